@@ -1,0 +1,5 @@
+import sys
+
+from pyoffload._cli import main
+
+sys.exit(main())

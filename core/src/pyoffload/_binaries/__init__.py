@@ -1,0 +1,1 @@
+"""What is in a binary, and which image each device takes. Opens no device."""

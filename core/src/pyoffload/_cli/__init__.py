@@ -1,0 +1,82 @@
+"""The `pyoffload` command.
+
+Each command is a module here with `add_arguments(parser)` and `main(arguments) -> int`. Only the
+chosen one is imported, which keeps `run` quick to reach its exec.
+"""
+
+from __future__ import annotations
+
+import argparse
+import importlib
+import io
+import os
+import signal
+import sys
+import warnings
+from collections.abc import Sequence
+
+from pyoffload import __version__
+from pyoffload._text import printable
+from pyoffload.errors import OffloadError
+
+COMMANDS = {
+    "plugins": "list the RTLs found, and why any is unusable",
+    "devices": "list devices and their properties",
+    "inspect": "list the device images in binaries",
+    "check": "say which image each device takes, and why it refuses the others",
+    "pack": "write images into an OffloadBinary",
+    "extract": "write a binary's images out as files",
+    "run": "run an unmodified OpenMP program on this runtime",
+    "conform": "run the conformance suite against one plugin",
+}
+
+BAD_INPUT = 2
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    words = sys.argv[1:] if argv is None else list(argv)
+    arguments = _parser(words[0] if words else "").parse_args(words)
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
+    try:
+        with warnings.catch_warnings():
+            warnings.showwarning = _show_warning
+            status: int = arguments.main(arguments)
+        sys.stdout.flush()
+    except OffloadError as error:
+        complain("error", error)
+        return BAD_INPUT
+    except BrokenPipeError:
+        # The reader has left. Keep the interpreter's last flush from failing as well.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return 128 + signal.SIGPIPE
+    except OSError as error:
+        complain("error", error)
+        return BAD_INPUT
+    except KeyboardInterrupt:
+        return 128 + signal.SIGINT
+    return status
+
+
+def complain(severity: str, message: object) -> None:
+    """Write an error, warning or note to standard error."""
+    print(printable(f"pyoffload: {severity}: {message}", keep="\n"), file=sys.stderr)
+
+
+def _show_warning(message: object, *_where: object, **_more: object) -> None:
+    complain("warning", message)
+
+
+def _parser(chosen: str) -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(
+        prog="pyoffload", description="Check fat binaries and run offload programs."
+    )
+    parser.add_argument("--version", action="version", version=f"pyoffload {__version__}")
+    commands = parser.add_subparsers(metavar="COMMAND", required=True)
+    for name, summary in COMMANDS.items():
+        command = commands.add_parser(name, help=summary, description=summary, allow_abbrev=False)
+        if name == chosen:
+            module = importlib.import_module(f"{__name__}.{name}")
+            module.add_arguments(command)
+            command.set_defaults(main=module.main)
+    return parser

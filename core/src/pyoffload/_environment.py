@@ -1,0 +1,49 @@
+"""Settings from environment variables, where a bad value warns and the default stands."""
+
+from __future__ import annotations
+
+import os
+import warnings
+from collections.abc import Callable
+
+from pyoffload.errors import OffloadWarning
+
+TYPE_CHECKING = False  # `pyoffload run` gets here before its exec, and typing is slow to import.
+if TYPE_CHECKING:
+    from typing import TypeVar
+
+    T = TypeVar("T")
+
+
+def setting(name: str, parse: Callable[[str], T], default: T, *, expected: str) -> T:
+    """Return variable `name` as read by `parse`, which raises ValueError on a bad value."""
+    text = os.environ.get(name, "").strip()
+    if not text:
+        return default
+    try:
+        return parse(text)
+    except ValueError:
+        message = f"ignoring {name}={text!r}: expected {expected}"
+        warnings.warn(message, OffloadWarning, stacklevel=2)
+        return default
+
+
+def switch(name: str, default: bool) -> bool:
+    """Return an on/off variable."""
+    return setting(name, _parse_switch, default, expected="1 or 0")
+
+
+def _parse_switch(text: str) -> bool:
+    if text.lower() in ("1", "on", "true", "yes"):
+        return True
+    if text.lower() in ("0", "off", "false", "no"):
+        return False
+    raise ValueError(text)
+
+
+def cache_directory() -> str:
+    """Return the folder for what can be rebuilt. It may not exist yet, or be writable."""
+    if chosen := os.environ.get("PYOFFLOAD_CACHE_DIR"):
+        return os.path.abspath(chosen)
+    base = os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache")
+    return os.path.abspath(os.path.join(base, "pyoffload"))

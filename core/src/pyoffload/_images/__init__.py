@@ -1,0 +1,1 @@
+"""Turns bytes into units of device images. Knows no device and no plugin."""

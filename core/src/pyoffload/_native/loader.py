@@ -1,0 +1,74 @@
+"""Loads shared libraries by trying candidates in order, and remembers each attempt."""
+
+from __future__ import annotations
+
+import ctypes
+import os
+from typing import Any, NamedTuple
+
+from pyoffload._debug import INIT
+from pyoffload._native.ffi import ffi
+from pyoffload.errors import SymbolError, UnavailableError
+
+
+class Attempt(NamedTuple):
+    candidate: str
+    error: str | None
+
+
+class NativeLibrary:
+    """A shared library, which stays loaded for the life of the process."""
+
+    def __init__(self, path: str, *, mode: int = os.RTLD_NOW | os.RTLD_LOCAL) -> None:
+        self.path = path
+        self._library = ctypes.CDLL(path, mode)
+
+    def address(self, symbol: str) -> int | None:
+        """Return the address of `symbol`, or None if the library lacks it."""
+        try:
+            return ctypes.cast(self._library[symbol], ctypes.c_void_p).value
+        except AttributeError:
+            return None
+
+    def function(self, symbol: str, signature: str) -> Any:
+        """Return `symbol` as a callable of a C type such as ``"int(*)(void *, size_t)"``.
+
+        Calls release the GIL.
+        """
+        address = self.address(symbol)
+        if address is None:
+            raise SymbolError(f"{self.path} has no function {symbol}", remedy="update the library")
+        return ffi.cast(signature, address)
+
+
+class LibraryLoader:
+    """One plugin's way to its driver. `pyoffload plugins` shows what it tried."""
+
+    def __init__(self) -> None:
+        self._attempts: list[Attempt] = []
+
+    def load(self, *candidates: str, override: str, remedy: str) -> NativeLibrary:
+        """Return the first of `candidates` that loads, or raise UnavailableError with `remedy`.
+
+        The environment variable named by `override` replaces the candidates.
+        """
+        if chosen := os.environ.get(override):
+            candidates, remedy = (chosen,), f"correct or unset {override}"
+        errors = []
+        for candidate in candidates:
+            try:
+                library = NativeLibrary(candidate)
+            except (OSError, UnicodeError) as error:
+                errors.append(str(error))
+                self._remember(Attempt(candidate, str(error)))
+            else:
+                self._remember(Attempt(candidate, None))
+                return library
+        raise UnavailableError(
+            f"cannot load {' or '.join(candidates)} ({errors[-1]})", remedy=remedy
+        )
+
+    def _remember(self, attempt: Attempt) -> None:
+        self._attempts.append(attempt)
+        if INIT.on:
+            INIT.log(f"loading {attempt.candidate}: {attempt.error or 'done'}")

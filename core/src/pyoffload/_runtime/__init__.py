@@ -1,0 +1,1 @@
+"""Devices, registration, memory, the mapping table, queues, launches and tool events."""

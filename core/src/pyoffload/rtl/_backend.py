@@ -1,0 +1,212 @@
+"""The objects that do a device's work. They hold primitives; all policy is in the core."""
+
+from __future__ import annotations
+
+import enum
+import struct
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Sequence
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple
+
+if TYPE_CHECKING:
+    from pyoffload._images.records import Image
+
+MemoryKind = Literal["device", "host", "shared"]
+Direction = Literal["to_device", "to_host", "on_device"]
+
+Convention = Literal["plain", "grid", "openmp"]
+"""How a kernel is called.
+
+plain: once, whatever the geometry. grid: once for each item of each group. openmp: the core
+puts the implicit pointer first and widens each scalar to 64 bits; a group count or size of 0
+leaves the choice to the backend.
+"""
+
+
+class Feature(enum.Flag):
+    """What a backend offers beyond the required methods."""
+
+    NONE = 0
+    HOST_MEMORY = enum.auto()
+    """`allocate` takes the kind "host"."""
+    SHARED_MEMORY = enum.auto()
+    """`allocate` takes the kind "shared"."""
+    UNIFIED_MEMORY = enum.auto()
+    """Kernels can use any host address, as `requires unified_shared_memory` demands."""
+    VARIABLES = enum.auto()
+    """`Module.symbol` finds an image's global variables."""
+    FILL = enum.auto()
+    PEER_COPY = enum.auto()
+    LOCK = enum.auto()
+    QUEUES = enum.auto()
+
+
+class Parameter(NamedTuple):
+    """What is known of one kernel parameter."""
+
+    kind: Literal["pointer", "int", "float"] | None = None
+    size: int | None = None
+    name: str = ""
+
+
+class EntryPoint(NamedTuple):
+    """A kernel of a loaded module. `handle` is the backend's own, and comes back in `launch`."""
+
+    handle: Any
+    convention: Convention
+    signature: Sequence[Parameter] | None = None
+    """All parameters, OpenMP's implicit one included, or None when they are unknown."""
+
+
+class Symbol(NamedTuple):
+    """A variable or function of a loaded module. A function has size 0."""
+
+    address: int
+    size: int
+
+
+class Launch(NamedTuple):
+    """The checked arguments and the geometry of one launch."""
+
+    types: str
+    """A `struct` code for each argument: P for a device address, else one of bBhHiIqQefd."""
+    values: Sequence[int | float]
+    groups: tuple[int, int, int]
+    group_size: tuple[int, int, int]
+
+    def packed(self) -> list[bytes]:
+        """Return each argument's bytes."""
+        return list(map(struct.pack, self.types, self.values))
+
+
+class PoolLimits(NamedTuple):
+    """How the core pools one kind of memory."""
+
+    largest: int = 1 << 20
+    """Larger requests go straight to the backend; 0 turns the pool off."""
+    chunks_per_block: int = 1
+    """How many requests of a size one backend allocation serves."""
+    size: int = 256 << 20
+    """The most idle bytes to keep."""
+
+
+class Module(ABC):
+    """An image loaded on one device, with its own copy of the image's variables."""
+
+    native_binary: bytes | None = None
+    """What the driver compiled the image to, where it tells."""
+
+    @abstractmethod
+    def kernel(self, name: str) -> EntryPoint | None:
+        """Return the kernel `name`, or None. The core asks once for each name."""
+
+    def symbol(self, name: str) -> Symbol | None:
+        """Return the variable or function `name`, or None. See `Feature.VARIABLES`."""
+        return None
+
+    @abstractmethod
+    def close(self) -> None:
+        """Run the image's destructors and unload it. None of its kernels is running."""
+
+
+class NativeQueue(ABC):
+    """A driver's in-order queue, made by `Backend.create_queue`. See `Feature.QUEUES`.
+
+    The core submits from one thread, and keeps alive whatever the submitted work uses.
+    """
+
+    @abstractmethod
+    def test(self) -> bool:
+        """Return, without blocking, whether all submitted work is done. Raise if any failed."""
+
+    @abstractmethod
+    def synchronize(self) -> None:
+        """Wait for all submitted work and raise if any failed. Either way, end empty and usable."""
+
+    @abstractmethod
+    def serialize(self, earlier: NativeQueue) -> None:
+        """Make later work here follow the present work of `earlier`, without blocking.
+
+        `earlier` belongs to the same backend. It may be closed before this queue gets that far.
+        """
+
+    @abstractmethod
+    def callback(self, done: Callable[[Exception | None], None]) -> None:
+        """Call `done` on any thread once the work so far has ended, with its error or None.
+
+        `done` is quick, never raises and never calls the backend, so later work need not wait
+        for it. It need not be called after `test` or `synchronize` has raised.
+        """
+
+    @abstractmethod
+    def close(self) -> None:
+        """Destroy the queue, which is idle."""
+
+
+class Backend(ABC):
+    """One open device.
+
+    Methods are called from any thread, several at once, with arguments that the core has
+    checked. Addresses are integers, and the core does arithmetic on them. With `queue=None`, which
+    is all that a backend without `Feature.QUEUES` sees, a method returns when the work is done.
+    A failure raises BackendError, or OutOfMemoryError when freeing memory might help.
+    """
+
+    features: Feature = Feature.NONE
+
+    @abstractmethod
+    def allocate(self, size: int, kind: MemoryKind) -> int:
+        """Return the address of `size` new bytes, aligned to at least 16."""
+
+    @abstractmethod
+    def free(self, address: int, kind: MemoryKind) -> None:
+        """Release what `allocate` returned. No work is using it."""
+
+    @abstractmethod
+    def copy(
+        self, target: int, source: int, size: int, direction: Direction, queue: NativeQueue | None
+    ) -> None:
+        """Copy `size` bytes, at least one, between ranges that do not overlap."""
+
+    @abstractmethod
+    def load(self, image: Image) -> Module:
+        """Load an image that this device accepted, and run its constructors."""
+
+    @abstractmethod
+    def launch(self, kernel: EntryPoint, launch: Launch, queue: NativeQueue | None) -> None:
+        """Run a kernel of a module that this backend loaded."""
+
+    def close(self) -> None:  # noqa: B027 (optional)
+        """Release the device. The core has already closed its queues, modules and memory."""
+
+    def pool_limits(self, kind: MemoryKind) -> PoolLimits:
+        """Say how the core should pool this kind of memory."""
+        return PoolLimits()
+
+    def fill(self, target: int, pattern: bytes, size: int, queue: NativeQueue | None) -> bool:
+        """Repeat `pattern` over `size` bytes. See `Feature.FILL`.
+
+        Return False for a pattern that the driver cannot take, and the core fills by copying.
+        """
+        raise NotImplementedError
+
+    def copy_peer(
+        self, target: int, peer: Backend, source: int, size: int, queue: NativeQueue | None
+    ) -> bool:
+        """Copy from the memory of `peer`, another device's backend. See `Feature.PEER_COPY`.
+
+        Return False for a peer that is out of reach, and the core copies through the host.
+        """
+        raise NotImplementedError
+
+    def lock(self, address: int, size: int) -> None:
+        """Pin host memory that is not yet pinned. See `Feature.LOCK`."""
+        raise NotImplementedError
+
+    def unlock(self, address: int, size: int) -> None:
+        """Undo one `lock` of the same range."""
+        raise NotImplementedError
+
+    def create_queue(self) -> NativeQueue:
+        """Return a new queue. See `Feature.QUEUES`."""
+        raise NotImplementedError

@@ -1,0 +1,1 @@
+"""AMD formats, load rules and simulated devices for pyoffload."""

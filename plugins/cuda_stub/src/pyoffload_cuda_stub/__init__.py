@@ -1,0 +1,1 @@
+"""NVIDIA formats, load rules and simulated devices for pyoffload."""

@@ -1,0 +1,1 @@
+"""CPU devices for pyoffload that really execute."""

@@ -1,0 +1,1 @@
+"""SPIR-V and Intel GPUs for pyoffload, through the Level Zero loader."""
