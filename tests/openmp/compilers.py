@@ -1,0 +1,137 @@
+"""List the OpenMP test programs, build them with clang, and run them on LLVM's own runtime.
+
+A program may open with marks, one comment line each:
+
+    // needs-clang: 22                 the oldest clang that compiles it correctly
+    // flags: -fopenmp-version=45      extra compiler flags
+    // needs: several-devices          what the machine must offer, from NEEDS
+    // llvm-fails: 22 19: reason       the LLVM runtimes that get this correct program wrong
+"""
+
+import os
+import platform
+import re
+import shutil
+import subprocess
+from dataclasses import dataclass
+from pathlib import Path
+
+PROGRAMS_DIR = Path(__file__).parent / "programs"
+CLANG_VERSIONS = (22, 19)
+NEEDS = frozenset({"several-devices", "shared-allocations", "unified-shared-memory"})
+
+_MARK = re.compile(r"^// ([a-z-]+): (.+)$", re.MULTILINE)
+# Debian installs one libomp-N-dev at a time, so every clang uses the newest omp.h.
+_OMP_HEADER = Path("/usr/lib/llvm-22/lib/clang/22/include/omp.h")
+
+
+@dataclass(frozen=True)
+class Program:
+    source: Path
+    oldest_clang: int
+    flags: tuple[str, ...]
+    needs: frozenset[str]
+    llvm_fails: frozenset[int]
+    llvm_fails_reason: str
+
+    @property
+    def name(self):
+        return self.source.stem
+
+    @property
+    def cases(self):
+        """The named cases in running order; each prints `ok NAME` when it passes."""
+        return re.findall(r"^\s+CASE\((\w+)\),$", self.source.read_text(), re.MULTILINE)
+
+    def builds_with(self, version):
+        return version >= self.oldest_clang
+
+
+def programs():
+    sources = [*PROGRAMS_DIR.glob("*.c"), *PROGRAMS_DIR.glob("*.cpp")]
+    return [_read_program(source) for source in sorted(sources)]
+
+
+def _read_program(source):
+    marks = dict(_MARK.findall(source.read_text().partition("#include")[0]))
+    versions, _, reason = marks.pop("llvm-fails", "").partition(": ")
+    program = Program(
+        source=source,
+        oldest_clang=int(marks.pop("needs-clang", min(CLANG_VERSIONS))),
+        flags=tuple(marks.pop("flags", "").split()),
+        needs=frozenset(marks.pop("needs", "").split()),
+        llvm_fails=frozenset(map(int, versions.split())),
+        llvm_fails_reason=reason,
+    )
+    if unknown := {*marks, *(program.needs - NEEDS)}:
+        raise ValueError(f"{source.name} has unknown marks: {', '.join(sorted(unknown))}")
+    return program
+
+
+def llvm_runtime(version):
+    return Path(f"/usr/lib/llvm-{version}/lib/libomptarget.so.{version}.1")
+
+
+def llvm_environment(version):
+    """The environment in which a program built by this clang offloads to LLVM's runtime."""
+    return {
+        **os.environ,
+        "LD_LIBRARY_PATH": str(llvm_runtime(version).parent),
+        "OMP_TARGET_OFFLOAD": "mandatory",
+    }
+
+
+def missing_tools(version):
+    """The commands and files that building with this clang needs and this machine lacks."""
+    commands = [f"clang-{version}", f"clang-linker-wrapper-{version}"]
+    files = [_OMP_HEADER, llvm_runtime(version)]
+    return [
+        *(command for command in commands if not shutil.which(command)),
+        *(str(file) for file in files if not file.exists()),
+    ]
+
+
+def compile_command(source, output, version, flags=()):
+    """The command that builds any C or C++ source for the host's own offload triple."""
+    driver = "clang++" if Path(source).suffix == ".cpp" else "clang"
+    return [
+        f"{driver}-{version}",
+        *("-O1", "-gline-tables-only", "-Wall", "-Wextra", "-Werror", "-pthread"),
+        *("-fopenmp", f"-fopenmp-targets={_host_triple()}"),
+        *(_stand_in_for_dev_package(version, Path(output).parent) if version < 22 else ()),
+        *(str(source), "-o", str(output), *flags),
+    ]
+
+
+def _host_triple():
+    machine = platform.machine()
+    return f"{machine}-{'pc' if machine == 'x86_64' else 'unknown'}-linux-gnu"
+
+
+def _stand_in_for_dev_package(version, directory):
+    """Link the names that libomp-N-dev would supply into `directory`; give the flags to use them."""
+    links = directory.resolve() / f"libomp-{version}-dev"
+    links.mkdir(exist_ok=True)
+    for name, target in {"omp.h": _OMP_HEADER, "libomptarget.so": llvm_runtime(version)}.items():
+        if not (links / name).is_symlink():
+            (links / name).symlink_to(target)
+    # -nogpulib drops libomptarget.devicertl.a, which only GPUs need.
+    return ["-isystem", str(links), f"-L{links}", "-nogpulib"]
+
+
+def compile_source(source, output, version, flags=()):
+    command = compile_command(source, output, version, flags)
+    result = subprocess.run(command, capture_output=True, text=True, timeout=300, check=False)
+    if result.returncode:
+        raise RuntimeError(f"{' '.join(command)} failed:\n{result.stderr}")
+    return Path(output)
+
+
+def build(program, version, directory):
+    """Build a program in `directory`, unless it is there already, and return the executable."""
+    output = Path(directory) / f"{program.name}-clang{version}"
+    if not output.exists():
+        # Renamed when whole, so that a failed or interrupted build is never taken for done.
+        partial = output.with_suffix(".partial")
+        compile_source(program.source, partial, version, program.flags).rename(output)
+    return output
