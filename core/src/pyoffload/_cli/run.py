@@ -1,0 +1,162 @@
+"""`pyoffload run`: becomes the program, with the stand-in preloaded.
+
+The runtime starts inside the program, at its first offload call, so nothing heavy is imported here.
+The program's children inherit the arrangement, which is how shells and mpirun work under it.
+"""
+
+from __future__ import annotations
+
+import argparse
+import os
+import signal
+import sys
+
+from pyoffload._native.standin import libraries_to_preload
+from pyoffload.errors import ArgumentError, UnavailableError
+
+_PREFIX = "PYOFFLOAD_RUN_"
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.usage = "%(prog)s [options] -- PROGRAM [ARGS ...]"
+    parser.add_argument(
+        "--simulate",
+        action="append",
+        metavar="SPECS",
+        help="give the machine exactly these devices, such as sm_86,gfx906",
+    )
+    parser.add_argument(
+        "--strict",
+        action=argparse.BooleanOptionalAction,
+        help="give each device its own address space (default: only simulated GPUs)",
+    )
+    parser.add_argument(
+        "--time-limit",
+        type=_seconds,
+        metavar="SECONDS",
+        help="fail when one kernel on a strict device runs for longer",
+    )
+    parser.add_argument(
+        "--bind",
+        choices=["local-rank"],
+        help="give each MPI rank on a node its own default device",
+    )
+    parser.add_argument("command", nargs=argparse.REMAINDER, help=argparse.SUPPRESS)
+
+
+def main(arguments: argparse.Namespace) -> int:
+    command = arguments.command[1:] if arguments.command[:1] == ["--"] else arguments.command
+    if not command or not command[0]:
+        raise ArgumentError("no program to run", remedy="use: pyoffload run -- PROGRAM [ARGS ...]")
+    _check_devices(arguments)
+    environment = _environment(arguments)
+    # Python ignores these two, and a program would inherit that.
+    for number in (signal.SIGPIPE, signal.SIGXFSZ):
+        signal.signal(number, signal.SIG_DFL)
+    try:
+        os.execvpe(command[0], command, environment)
+    except OSError as error:
+        beside = "/" not in command[0] and os.path.isfile(command[0])
+        raise ArgumentError(
+            f"cannot run {command[0]}: {error.strerror}",
+            remedy=f"write ./{command[0]} for the file in this folder" if beside else "",
+        ) from None
+
+
+def _seconds(text: str) -> float:
+    try:
+        seconds = float(text)
+    except ValueError:
+        seconds = 0
+    if not 0 < seconds < float("inf"):
+        raise argparse.ArgumentTypeError(f"expected a positive number of seconds, not {text!r}")
+    return seconds
+
+
+def _check_devices(arguments: argparse.Namespace) -> None:
+    """Refuse a mistyped option now, and not when the program first offloads."""
+    if arguments.time_limit and not (arguments.strict or arguments.simulate):
+        raise ArgumentError("--time-limit applies only to strict devices", remedy="add --strict")
+    if arguments.simulate:
+        from pyoffload._binaries.targets import parse_specs
+        from pyoffload.rtl._plugins import Plugins
+
+        parse_specs(arguments.simulate, Plugins.discover())
+
+
+def _environment(arguments: argparse.Namespace) -> dict[str, str]:
+    environment = {key: value for key, value in os.environ.items() if not key.startswith(_PREFIX)}
+    _undo_locale_coercion(environment)
+    settings = {
+        "PID": os.getpid(),
+        "PYTHON": sys.executable,
+        "PYTHONHOME": f"{sys.base_prefix}:{sys.base_exec_prefix}",
+        "LIBPYTHON": _libpython(),
+        "PATH": os.pathsep.join(_module_path()),
+        "SIMULATE": arguments.simulate and ",".join(arguments.simulate),
+        "STRICT": arguments.strict,
+        "TIME_LIMIT": arguments.time_limit,
+        "BIND": arguments.bind,
+    }
+    environment.update({_PREFIX + k: str(v) for k, v in settings.items() if v is not None})
+    if arguments.bind:
+        environment.pop("OMP_DEFAULT_DEVICE", None)
+    # Ours go last, because a sanitizer's runtime insists on being first.
+    preloads = [*environment.get("LD_PRELOAD", "").replace(":", " ").split(), *_preloads()]
+    environment["LD_PRELOAD"] = ":".join(dict.fromkeys(preloads))
+    return environment
+
+
+def _preloads() -> list[str]:
+    paths = libraries_to_preload()
+    if any(" " in path or ":" in path for path in paths):
+        raise UnavailableError(
+            f"the loader cannot preload {paths[0]}, whose path holds a space or a colon",
+            remedy="set PYOFFLOAD_CACHE_DIR to a folder without either",
+        )
+    return paths
+
+
+def _undo_locale_coercion(environment: dict[str, str]) -> None:
+    """In the C locale Python sets LC_CTYPE for itself, and the program must not see that."""
+    if environment.get("LC_CTYPE") not in ("C.UTF-8", "C.utf8", "UTF-8"):
+        return
+    if original := _own("environ"):
+        del environment["LC_CTYPE"]
+        for variable in original.split("\0"):
+            if variable.startswith("LC_CTYPE="):
+                environment["LC_CTYPE"] = variable.partition("=")[2]
+
+
+def _module_path() -> list[str]:
+    """Return sys.path without the launcher's own folder, unless pyoffload came from there."""
+    folders = [os.path.abspath(folder) for folder in sys.path]
+    needed = getattr(sys.flags, "safe_path", sys.flags.isolated) or __file__.startswith(
+        os.path.join(folders[0], "pyoffload", "")
+    )
+    return folders if needed else folders[1:]
+
+
+def _libpython() -> str:
+    """Return the shared libpython of this interpreter, or a bare name for the loader to find."""
+    name = "libpython{}.{}{}.so".format(*sys.version_info[:2], sys.abiflags)
+    for mapping in _own("maps").splitlines():
+        if f"/{name}" in mapping:
+            return mapping[mapping.index("/") :]
+
+    import sysconfig
+
+    library_folder, multiarch = sysconfig.get_config_vars("LIBDIR", "MULTIARCH")
+    folders = [os.path.join(sys.base_prefix, "lib"), library_folder or ""]
+    folders.append(os.path.join(folders[-1], multiarch or ""))
+    paths = (os.path.join(folder, f"{name}.1.0") for folder in folders)
+    return next(filter(os.path.exists, paths), f"{name}.1.0")
+
+
+def _own(name: str) -> str:
+    """Return what the kernel says of this process, or "" where /proc is not mounted."""
+    try:
+        with open(f"/proc/self/{name}", "rb") as file:
+            return os.fsdecode(file.read())
+    except OSError:
+        return ""

@@ -1,0 +1,59 @@
+/* The calls that clang makes for target constructs. A nowait construct is already inside a libomp
+   task that carries its depend clauses, so it is served like any other. */
+#include "standin.h"
+
+enum { KERNEL_ARGUMENTS_VERSION = 3, KERNEL_NOWAIT = 1, MAP_FROM = 2 };
+
+/* A construct's map clauses, as parallel arrays. */
+struct items {
+  word count;
+  void **bases, **begins;
+  int64_t *sizes, *types;
+  void **names, **mappers;
+};
+
+struct kernel_arguments {
+  uint32_t version, count;
+  void **bases, **begins;
+  int64_t *sizes, *types;
+  void **names, **mappers;
+  uint64_t trip_count, flags;
+  uint32_t teams[3], threads[3], group_memory;
+};
+
+#define SOURCE(ident) WORD((ident) ? (ident)->source : NULL)
+
+int __tgt_target_kernel(const struct ident *ident, int64_t device, int32_t teams, int32_t threads,
+                        void *region, const struct kernel_arguments *kernel) {
+  if (kernel->version != KERNEL_ARGUMENTS_VERSION)
+    return FORWARD_AS("unknown_kernel_arguments", SOURCE(ident), kernel->version);
+  struct items items = {kernel->count, kernel->bases, kernel->begins, kernel->sizes,
+                        kernel->types, kernel->names, kernel->mappers};
+  return FORWARD_AS("target", SOURCE(ident), resolve_device(device), WORD(&items),
+                    kernel->flags & KERNEL_NOWAIT, WORD(region), teams, threads);
+}
+
+/* Static destructors unmap their data after a Python host has gone, and the devices with it. */
+static bool is_late_release(const struct items *items) {
+  if (!runtime_has_closed())
+    return false;
+  for (word i = 0; i < items->count; i++)
+    if (items->types[i] & MAP_FROM)
+      return false;
+  return true;
+}
+
+#define DATA_CONSTRUCT(symbol, request, nowait, releases)                                          \
+  void symbol(const struct ident *ident, int64_t device, int32_t count, void **bases,              \
+              void **begins, int64_t *sizes, int64_t *types, void **names, void **mappers) {       \
+    struct items items = {count, bases, begins, sizes, types, names, mappers};                     \
+    if (!(releases && is_late_release(&items)))                                                    \
+      FORWARD_AS(request, SOURCE(ident), resolve_device(device), WORD(&items), nowait);            \
+  }
+
+DATA_CONSTRUCT(__tgt_target_data_begin_mapper, "target_enter_data", false, false)
+DATA_CONSTRUCT(__tgt_target_data_begin_nowait_mapper, "target_enter_data", true, false)
+DATA_CONSTRUCT(__tgt_target_data_end_mapper, "target_exit_data", false, true)
+DATA_CONSTRUCT(__tgt_target_data_end_nowait_mapper, "target_exit_data", true, true)
+DATA_CONSTRUCT(__tgt_target_data_update_mapper, "target_update", false, false)
+DATA_CONSTRUCT(__tgt_target_data_update_nowait_mapper, "target_update", true, false)

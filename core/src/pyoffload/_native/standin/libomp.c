@@ -1,0 +1,54 @@
+/* Calls into the program's libomp, which the stand-in cannot link to: it is built without one. */
+#include "standin.h"
+
+#include <dlfcn.h>
+
+/* libomp's kmp_depend_info. */
+struct dependence {
+  void *address;
+  size_t length;
+  uint8_t flags;
+};
+
+static void *find_libomp(void) {
+  Dl_info owner;
+  void *function = dlsym(RTLD_DEFAULT, "__kmpc_global_thread_num");
+  /* A library opened with RTLD_LOCAL keeps its libomp out of the global scope. */
+  const char *names[] = {function && dladdr(function, &owner) ? owner.dli_fname : "libomp.so.5",
+                         "libomp.so", "libiomp5.so"};
+  void *library = NULL;
+  for (size_t i = 0; i < LENGTH(names) && !library; i++)
+    library = dlopen(names[i], RTLD_LAZY | RTLD_NOLOAD);
+  return library;
+}
+
+/* Returns null while the process has no libomp. Once found, libomp is never unloaded. */
+void *libomp_function(const char *name) {
+  static void *_Atomic library;
+  if (!library)
+    library = find_libomp();
+  return library ? dlsym(library, name) : NULL;
+}
+
+void wait_for_dependences(int count, void *records) {
+  static struct ident here = {{0, 2, 0, 22}, ";unknown;unknown;0;0;;"};
+  if (count <= 0)
+    return;
+  int (*thread_number)(struct ident *) = libomp_function("__kmpc_global_thread_num");
+  void (*wait)(struct ident *, int, int, void *, int, void *) =
+      libomp_function("__kmpc_omp_wait_deps");
+  if (!thread_number || !wait)
+    die("task dependences need LLVM's libomp, which is not in the process; link with -fopenmp");
+  wait(&here, thread_number(&here), count, records, 0, NULL);
+}
+
+void wait_for_depobjs(int count, void *const *depobjs) {
+  for (int i = 0; i < count; i++) {
+    /* The record before the first holds their number. libomp gets copies, since it edits them. */
+    const struct dependence *records = depobjs[i];
+    for (word j = 0; j < WORD(records[-1].address); j++) {
+      struct dependence copy = records[j];
+      wait_for_dependences(1, &copy);
+    }
+  }
+}

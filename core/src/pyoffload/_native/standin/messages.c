@@ -1,0 +1,36 @@
+/* Messages for when Python cannot speak. */
+#include "standin.h"
+
+#include <stdarg.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <unistd.h>
+
+static void say(const char *severity, const char *format, va_list arguments) {
+  char text[2048];
+  vsnprintf(text, sizeof text, format, arguments);
+  /* One write, so that the lines of MPI ranks do not mix. */
+  dprintf(STDERR_FILENO, "pyoffload: %s: %s\n", severity, text);
+}
+
+void warn(const char *format, ...) {
+  va_list arguments;
+  va_start(arguments, format);
+  say("warning", format, arguments);
+  va_end(arguments);
+}
+
+/* Ends the process as LLVM's runtime does, but keeps what the program has printed. */
+_Noreturn void pyoffload_abort(void) {
+  if (ftrylockfile(stdout) == 0)
+    fflush(stdout);
+  abort();
+}
+
+void die(const char *format, ...) {
+  va_list arguments;
+  va_start(arguments, format);
+  say("error", format, arguments);
+  va_end(arguments);
+  pyoffload_abort();
+}
