@@ -2,31 +2,153 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
-from dataclasses import dataclass, field
+import sys
+from collections.abc import Callable, Iterable, Mapping
+from types import MappingProxyType
+from typing import Any, NamedTuple
+
+from pyoffload.errors import FormatError
+
+UNKNOWN = "unknown"
+NO_LABELS: Mapping[str, str] = MappingProxyType({})
 
 
-@dataclass(frozen=True, eq=False)
 class Image:
-    """Code for one kind of device."""
+    """Code for one kind of device. Treat it as read-only, and derive others with `replace`.
 
-    vendor: str
-    kind: str
-    arch: str
-    data: memoryview
-    kernels: tuple[str, ...] = ()
-    details: Mapping[str, object] = field(default_factory=dict)
+    `kernels` is their names, or a function that finds them in the unpacked bytes when asked.
+    For a compressed image, `data` is the stored bytes, and `unpack` turns them into `size` bytes.
+    """
+
+    __slots__ = (
+        "_kernels",
+        "_locate",
+        "_stored",
+        "_unpack",
+        "arch",
+        "details",
+        "kind",
+        "labels",
+        "link_input",
+        "size",
+        "stored_size",
+        "triple",
+        "vendor",
+    )
+
+    def __init__(
+        self,
+        vendor: str,
+        kind: str,
+        arch: str,
+        data: memoryview,
+        *,
+        triple: str = "",
+        kernels: Iterable[str] | Callable[[memoryview], Iterable[str]] = (),
+        labels: Mapping[str, str] = NO_LABELS,
+        details: Any = None,
+        link_input: bool = False,
+        unpack: Callable[[memoryview], memoryview] | None = None,
+        size: int | None = None,
+    ) -> None:
+        self.vendor = vendor
+        self.kind = kind
+        self.arch = arch
+        self.triple = triple
+        """The LLVM target triple that the payload itself implies."""
+        self.labels = labels
+        """What its containers say of it, such as ``triple``, ``arch`` and ``producer``."""
+        self.details = details
+        """Whatever the plugin that identified it needs for its rules."""
+        self.link_input = link_input
+        """Whether it must be linked before a device can load it."""
+        self.size = len(data) if size is None else size
+        self.stored_size = len(data)
+        self._stored = data
+        self._unpack = unpack
+        self._kernels = kernels if callable(kernels) else tuple(kernels)
+        self._locate: Callable[[memoryview], str] | None = None
 
     @property
-    def size(self) -> int:
-        return self.data.nbytes
+    def data(self) -> memoryview:
+        """The unpacked bytes. A compressed image is unpacked anew each time."""
+        if self._unpack is None:
+            return self._stored
+        try:
+            return self._unpack(self._stored)
+        except FormatError as error:
+            raise self._blame(error) from None
+
+    @property
+    def kernels(self) -> tuple[str, ...]:
+        find = self._kernels
+        if not callable(find):
+            return find
+        data = self.data
+        try:
+            # Every architecture of a library repeats the same long names.
+            self._kernels = names = tuple(sorted(map(sys.intern, set(find(data)))))
+        except FormatError as error:
+            raise self._blame(error) from None
+        return names
+
+    def replace(self, **changes: Any) -> Image:
+        """Return a copy with some of the constructor's arguments changed."""
+        kept: dict[str, Any] = {
+            "vendor": self.vendor,
+            "kind": self.kind,
+            "arch": self.arch,
+            "triple": self.triple,
+            "kernels": self._kernels,
+            "labels": self.labels,
+            "details": self.details,
+            "link_input": self.link_input,
+        }
+        if "data" in changes:
+            image = Image(**kept | changes)
+        else:
+            kept.update(data=self._stored, unpack=self._unpack, size=self.size)
+            image = Image(**kept | changes)
+            image.stored_size = self.stored_size
+        image._locate = self._locate
+        return image
 
     def __str__(self) -> str:
+        if self.kind == UNKNOWN:
+            return "unknown image" if self.arch == UNKNOWN else f"unknown image for {self.arch}"
         return f"{self.arch} {self.kind}"
 
+    def __repr__(self) -> str:
+        return f"<Image {self.vendor} {self.kind} {self.arch}, {self.size} bytes>"
 
-@dataclass(frozen=True, eq=False)
+    def _blame(self, error: FormatError) -> FormatError:
+        place = f"{self._locate(self._stored)}: " if self._locate else ""
+        return FormatError(f"{place}{self}: {error.cause}", remedy=error.remedy)
+
+
 class Unit:
     """A set of alternatives, of which a device needs one."""
 
-    images: tuple[Image, ...]
+    __slots__ = ("entries", "images")
+
+    def __init__(self, images: Iterable[Image], entries: Iterable[str] = ()) -> None:
+        self.images = tuple(images)
+        self.entries = tuple(entries)
+        """The kernels that the host code will look for, where the file lists them."""
+
+    def __repr__(self) -> str:
+        return f"<Unit of {', '.join(map(str, self.images))}>"
+
+
+class Binary(NamedTuple):
+    """One file, or one member of a wheel or archive, and the device code in it."""
+
+    path: str
+    units: tuple[Unit, ...]
+    is_object: bool = False
+    """Whether it is still to be linked, so that its link inputs count."""
+    warnings: tuple[str, ...] = ()
+
+    @property
+    def images(self) -> tuple[Image, ...]:
+        return tuple(image for unit in self.units for image in unit.images)

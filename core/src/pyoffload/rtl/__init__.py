@@ -2,7 +2,13 @@
 
 from pyoffload._debug import DebugCategory
 from pyoffload._environment import cache_directory, setting
-from pyoffload._images.records import Image
+from pyoffload._images.archives import archive_members
+from pyoffload._images.bounds import bytes_at, struct_at
+from pyoffload._images.compression import decompress
+from pyoffload._images.elf import Elf, Section
+from pyoffload._images.hosts import HostFile
+from pyoffload._images.reader import Container, Reader
+from pyoffload._images.records import Image, Unit
 from pyoffload._native.build import build_native
 from pyoffload._native.ffi import memory_at
 from pyoffload._native.loader import LibraryLoader, NativeLibrary
@@ -35,12 +41,15 @@ __all__ = [
     "API_VERSION",
     "Backend",
     "BackendOptions",
+    "Container",
     "Convention",
     "DebugCategory",
     "DeviceInfo",
     "Direction",
+    "Elf",
     "EntryPoint",
     "Feature",
+    "HostFile",
     "Image",
     "Launch",
     "LibraryLoader",
@@ -51,13 +60,20 @@ __all__ = [
     "NativeQueue",
     "Parameter",
     "PoolLimits",
+    "Reader",
     "RtlInfo",
+    "Section",
     "Symbol",
+    "Unit",
     "Verdict",
+    "archive_members",
     "build_native",
+    "bytes_at",
     "cache_directory",
+    "decompress",
     "hookimpl",
     "load_libomptarget",
     "memory_at",
     "setting",
+    "struct_at",
 ]

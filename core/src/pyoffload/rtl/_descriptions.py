@@ -48,6 +48,13 @@ class DeviceInfo:
     """Opens the device on first use. None if it only gives verdicts."""
     strict: bool = False
     """Whether `open` honours `BackendOptions.strict`."""
+    compile_with: str = ""
+    """The compiler flag that builds code for it, for the remedy when a binary has none."""
+    variants: tuple[DeviceInfo, ...] = ()
+    """The devices that a spec could mean, the usual one first, if it leaves a mode open.
+
+    Rules are asked about each of these instead. Where they disagree, the verdict is ``depends``.
+    """
 
 
 @dataclass(frozen=True)
@@ -59,10 +66,12 @@ class Verdict:
     rank: tuple[int, ...] = ()
     """Of a unit's accepted images a device takes the highest rank, and the first among equals."""
     remedy: str = ""
+    oldest_driver: str = ""
+    """Such as ``CUDA 12.2``. For a whole file, `check` shows the one with the highest numbers."""
 
     @classmethod
-    def accept(cls, reason: str, *, rank: tuple[int, ...] = ()) -> Verdict:
-        return cls(True, reason, rank)
+    def accept(cls, reason: str, *, rank: tuple[int, ...] = (), oldest_driver: str = "") -> Verdict:
+        return cls(True, reason, rank, oldest_driver=oldest_driver)
 
     @classmethod
     def refuse(cls, reason: str, *, remedy: str = "") -> Verdict:

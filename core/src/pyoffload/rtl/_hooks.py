@@ -8,7 +8,9 @@ from typing import TYPE_CHECKING
 import pluggy
 
 if TYPE_CHECKING:
-    from pyoffload._images.records import Image
+    from pyoffload._images.hosts import HostFile
+    from pyoffload._images.reader import Container, Reader
+    from pyoffload._images.records import Image, Unit
     from pyoffload._native.loader import LibraryLoader
     from pyoffload.rtl._descriptions import DeviceInfo, RtlInfo, Verdict
 
@@ -21,6 +23,26 @@ _question = pluggy.HookspecMarker(PROJECT)(firstresult=True)
 @_question
 def pyoffload_rtl() -> RtlInfo | None:
     """Which RTL are you?"""
+
+
+@_question
+def pyoffload_identify_image(image: Image, reader: Reader) -> Image | Sequence[Image] | None:
+    """Is this payload yours? Return `image.replace(vendor=..., ...)`, or None.
+
+    `image` is what the core can tell alone. Its kind is ``elf``, ``bitcode`` (with the module's
+    triple, processor and kernels) or ``unknown``, and its vendor is ``cpu`` or ``unknown``.
+    For a wrapper, return the images inside. Raise FormatError if it is yours but corrupt.
+    """
+
+
+@_question
+def pyoffload_containers() -> Sequence[Container] | None:
+    """Which container formats do you add?"""
+
+
+@_question
+def pyoffload_read_host(host: HostFile, reader: Reader) -> Sequence[Unit] | None:
+    """Which units do you find in this host file, other than in a `Container`?"""
 
 
 @_question
@@ -47,6 +69,11 @@ def pyoffload_parse_spec(spec: str) -> DeviceInfo | None:
 
     Raise DeviceSpecError if it is yours but wrong.
     """
+
+
+@_question
+def pyoffload_known_specs() -> Sequence[str] | None:
+    """Which specs should be suggested for a misspelt one? Put a typical one first."""
 
 
 @_question

@@ -1,0 +1,48 @@
+"""`ar` archives, with GNU, BSD or Windows member names."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator
+
+from pyoffload._images.bounds import bytes_at, struct_at, text_of
+from pyoffload.errors import FormatError
+
+_MAGIC = b"!<arch>\n"
+_THIN_MAGIC = b"!<thin>\n"
+_HEADER_SIZE = 60
+_LONG_NAME = re.compile(b"[^\n\0]{0,4096}")
+
+
+def is_archive(head: memoryview) -> bool:
+    return head[:8] in (_MAGIC, _THIN_MAGIC)
+
+
+def archive_members(data: memoryview) -> Iterator[tuple[str, memoryview]]:
+    """Yield the name and contents of each member of an `ar` archive."""
+    if data[:8] == _THIN_MAGIC:
+        raise FormatError("a thin archive holds only names", remedy="pass its object files instead")
+    if data[:8] != _MAGIC:
+        raise FormatError("it is not an ar archive")
+    position, long_names = len(_MAGIC), data[:0]
+    while position < len(data):
+        name, size, end = struct_at(data, position, "16s32x10s2s", "an archive member's header")
+        if end != b"`\n" or not size.strip().isdigit():
+            raise FormatError(f"the archive member's header at +{position:#x} is corrupt")
+        contents = bytes_at(data, position + _HEADER_SIZE, int(size), "an archive member")
+        position += _HEADER_SIZE + len(contents) + len(contents) % 2
+        name = name.rstrip()
+        if name == b"//":
+            long_names = contents
+        elif name.startswith(b"#1/") and name[3:].isdigit():
+            length = int(name[3:])
+            yield _name_at(contents[:length], 0), contents[length:]
+        elif name.startswith(b"/") and name[1:].isdigit():
+            yield _name_at(long_names, int(name[1:])), contents
+        elif not name.startswith(b"/"):  # The rest are symbol indexes.
+            yield text_of(name.removesuffix(b"/")), contents
+
+
+def _name_at(names: memoryview, offset: int) -> str:
+    found = _LONG_NAME.match(names, offset)
+    return text_of(found[0]).removesuffix("/") if found else ""

@@ -1,0 +1,37 @@
+"""The OpenMP kernels that a host file will look for in its device images."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from pyoffload._images.bounds import StringTable
+from pyoffload._images.common import REGION_PREFIX
+from pyoffload._images.hosts import HostFile
+
+# Per section name: the words in an entry, and which of them are its name and its size.
+_TABLES = {"llvm_offload_entries": (7, 3, 4), "omp_offloading_entries": (4, 1, 2)}
+_ENTRY_SYMBOLS = (".offloading.entry.", ".omp_offloading.entry.")
+_MAX_NAME = 1 << 16
+
+
+def host_entries(host: HostFile) -> list[str]:
+    names = _from_symbols(host) if host.is_object else _from_tables(host)
+    return sorted({name for name in names if name.startswith(REGION_PREFIX)})
+
+
+def _from_tables(host: HostFile) -> Iterator[str]:
+    for table, (length, name_at, size_at) in _TABLES.items():
+        for section in host.claim(table)[:1]:
+            words = host.words(section)
+            for start in range(0, len(words) - length + 1, length):
+                name, size = words[start + name_at], words[start + size_at]
+                if name and not size:  # A variable has a size.
+                    yield StringTable(host.at(name)[:_MAX_NAME]).at(0)
+
+
+def _from_symbols(host: HostFile) -> Iterator[str]:
+    """An object's table has no addresses yet, but each entry has a symbol named after it."""
+    names = {symbol.name for symbol in host._elf.symbols()} if host._elf else set()
+    for prefix in _ENTRY_SYMBOLS:
+        entries = (name.removeprefix(prefix) for name in names if name.startswith(prefix))
+        yield from (entry for entry in entries if f".{entry}.region_id" in names)

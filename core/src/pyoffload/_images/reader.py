@@ -1,0 +1,237 @@
+"""Unwraps containers, to any depth within the limits, until only images are left."""
+
+from __future__ import annotations
+
+import functools
+import re
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from typing import NamedTuple
+
+from pyoffload._images import bundles, offload_binary
+from pyoffload._images.bounds import offset_within
+from pyoffload._images.common import first_guess
+from pyoffload._images.compression import Compression, decompress, decompress_stream
+from pyoffload._images.hosts import HostFile
+from pyoffload._images.limits import Budget, check_depth, check_expansion
+from pyoffload._images.records import NO_LABELS, UNKNOWN, Image, Unit
+from pyoffload.errors import FormatError, OffloadError
+
+_NOT_PADDING = re.compile(b"[^\0]")
+
+
+class Container(NamedTuple):
+    """A format that holds the images of one unit and starts with a magic number."""
+
+    name: str
+    magic: bytes
+    read: Callable[[memoryview, Reader], tuple[int, Sequence[Image]]]
+    """Takes bytes that start with a container, and returns its length and its images."""
+    sections: tuple[str, ...] = ()
+    """The sections of a host file in which such containers lie end to end."""
+    link_input_sections: tuple[str, ...] = ()
+    """Likewise, for sections whose images are link inputs."""
+
+
+OFFLOAD_BINARY = Container(
+    "OffloadBinary", offload_binary.MAGIC, offload_binary.read, (".llvm.offloading",)
+)
+_COMMON = (
+    OFFLOAD_BINARY,
+    Container("bundle", bundles.MAGIC, bundles.read, (".hip_fatbin",)),
+    Container("compressed bundle", bundles.COMPRESSED_MAGIC, bundles.read_compressed),
+)
+
+
+class Formats:
+    """The common formats and the ones that this layer is given."""
+
+    def __init__(
+        self,
+        containers: Sequence[Container],
+        identify: Callable[[Image, Reader], Sequence[Image] | None],
+        read_host: Callable[[HostFile, Reader], Sequence[Unit]],
+    ) -> None:
+        self.containers = (*_COMMON, *containers)
+        self.identify = identify
+        self.read_host = read_host
+        self._latest: tuple[memoryview, memoryview] | None = None
+
+    def container_at(self, data: memoryview) -> Container | None:
+        head = data[:64].tobytes()
+        for container in self.containers:
+            if head.startswith(container.magic):
+                return container
+        return None
+
+    def decompress(self, stream: memoryview, method: Compression, size: int) -> memoryview:
+        """Keep the latest result, because the images of a stream are used one after another."""
+        latest = self._latest
+        if latest is None or latest[0] is not stream:
+            self._latest = None
+            self._latest = latest = stream, decompress(stream, method, size)
+        return latest[1]
+
+
+class LocatedError(FormatError):
+    """A FormatError whose text already says where the fault is."""
+
+
+class Reader:
+    """Reads one file. A plugin hands it the payloads that it finds, and never makes one."""
+
+    def __init__(self, path: str, data: memoryview, formats: Formats, budget: Budget) -> None:
+        self._path = path
+        self._data = data
+        self._formats = formats
+        self._budget = budget
+        self._depth = 0
+        self._warnings: dict[str, None] = {}
+
+    def images(
+        self,
+        data: memoryview,
+        labels: Mapping[str, str] = NO_LABELS,
+        *,
+        compression: Compression | None = None,
+        size: int = 0,
+    ) -> list[Image]:
+        """Return the images in a payload of any format; an unknown one is listed as unknown.
+
+        With `compression`, `data` starts with a stream that unpacks to `size` bytes.
+        """
+        if compression:
+            return self._decompressed(data, compression, size, lambda d, _: self.images(d, labels))[
+                1
+            ]
+        self._budget.spend(len(data))
+        self._depth += 1
+        try:
+            check_depth(self._depth)
+            if self._formats.container_at(data):
+                images = [image for _, found in self._containers(data) for image in found]
+                for image in images if labels else ():
+                    image.labels = {**labels, **image.labels}
+            else:
+                images = self._identify(data, labels)
+        finally:
+            self._depth -= 1
+        self._compare(labels, images)
+        return images
+
+    def warn(self, message: str) -> None:
+        """Tell the user of something odd about this file."""
+        self._warnings[f"{self._path}: {message}"] = None
+
+    def _identify(self, data: memoryview, labels: Mapping[str, str]) -> list[Image]:
+        try:
+            guess = first_guess(data, labels)
+            found = self._formats.identify(guess, self)
+        except FormatError as error:
+            raise self._blame(error, data, "image") from None
+        return [guess] if found is None else list(found)
+
+    def _containers(self, data: memoryview) -> Iterator[tuple[Container, Sequence[Image]]]:
+        """Read containers that lie end to end, with nothing but zeros between them."""
+        position = 0
+        while start := _NOT_PADDING.search(data, position):
+            rest = data[start.start() :]
+            container = self._formats.container_at(rest)
+            if container is None:
+                cause = f"corrupt: no known container starts with the bytes {rest[:8].hex(' ')}"
+                raise self._blame(FormatError(cause), rest, "data")
+            length, images = self._container(container, rest)
+            position = start.start() + length
+            yield container, images
+
+    def _container(self, container: Container, data: memoryview) -> tuple[int, Sequence[Image]]:
+        try:
+            length, images = container.read(data, self)
+            if not 0 < length <= len(data):
+                raise FormatError(
+                    f"truncated or corrupt: {length} bytes of {len(data)} are claimed"
+                )
+            self._budget.spend(0)
+        except FormatError as error:
+            raise self._blame(error, data, container.name) from None
+        except Exception as error:
+            raise OffloadError(
+                f"{self._locate(data)}: the {container.name} reader raised {error!r}",
+                remedy="update the package that provides it",
+            ) from error
+        return length, images
+
+    def _decompressed(
+        self,
+        data: memoryview,
+        method: Compression,
+        size: int,
+        read: Callable[[memoryview, Reader], list[Image]],
+    ) -> tuple[int, list[Image]]:
+        """Return a stream's length and its images, which do not keep it unpacked."""
+        check_expansion(len(data), size)
+        self._budget.spend(size)
+        plain, length = decompress_stream(data, method, size)
+        stream = data[:length]
+        try:
+            images = read(plain, self)
+        except FormatError as error:
+            # An offset into the unpacked bytes means nothing in the file: let the caller give one.
+            cause = error.cause.removeprefix(f"{self._path}: ")
+            raise FormatError(cause, remedy=error.remedy) from None
+        again = functools.partial(self._formats.decompress, method=method, size=size)
+        total = sum(image.stored_size for image in images) or 1
+        for image in images:
+            image.stored_size = image.stored_size * length // total
+            if (start := offset_within(plain, image._stored)) is not None:
+                part = slice(start, start + len(image._stored))
+                image._unpack = functools.partial(_part_of_stream, again, part, image._unpack)
+                image._stored = stream
+        return length, images
+
+    def _adopt(self, images: Sequence[Image], *, link_input: bool) -> None:
+        """Hold finished images to the limits, and let their later errors name this file."""
+        locate = self._locate
+        for image in images:
+            image._locate = locate
+            image.link_input |= link_input
+            try:
+                if image._unpack:
+                    check_expansion(len(image._stored), image.size)
+                self._budget.spend(image.size)
+            except FormatError as error:
+                raise self._blame(error, image._stored, str(image)) from None
+
+    def _compare(self, labels: Mapping[str, str], images: Sequence[Image]) -> None:
+        known = [image for image in images if image.triple and image.kind != UNKNOWN]
+        if known and not any(_agrees(labels, image) for image in known):
+            label = " ".join(filter(None, (labels.get("triple"), labels.get("arch"))))
+            self.warn(f"an image labelled {label} holds {known[0]}; going by the payload")
+
+    def _locate(self, data: memoryview) -> str:
+        offset = offset_within(self._data, data)
+        return self._path if offset is None else f"{self._path}: offset {offset:#x}"
+
+    def _blame(self, error: FormatError, data: memoryview, what: str) -> FormatError:
+        if isinstance(error, LocatedError):
+            return error
+        return LocatedError(f"{self._locate(data)}: {what}: {error.cause}", remedy=error.remedy)
+
+
+def _part_of_stream(
+    unpack_stream: Callable[[memoryview], memoryview],
+    part: slice,
+    unpack_part: Callable[[memoryview], memoryview] | None,
+    stream: memoryview,
+) -> memoryview:
+    data = unpack_stream(stream)[part]
+    return unpack_part(data) if unpack_part else data
+
+
+def _agrees(labels: Mapping[str, str], image: Image) -> bool:
+    # Four letters tell instruction sets apart, and let spir64 stand for spirv64.
+    if labels.get("triple", "")[:4] not in ("", image.triple[:4]):
+        return False
+    arch = labels.get("arch", "")
+    if arch in ("", "generic") or image.triple.startswith(image.arch):
+        return True  # One of the two names no particular processor.
+    return set(arch.split(":")) == set(image.arch.split(":"))

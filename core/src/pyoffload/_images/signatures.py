@@ -1,0 +1,76 @@
+"""Just enough about the built-in plugins' formats to say which one to install."""
+
+from __future__ import annotations
+
+import re
+from typing import NamedTuple
+
+from pyoffload._images.elf import Elf
+from pyoffload._images.records import Image
+
+
+class Signature(NamedTuple):
+    rtl: str
+    specs: str
+    """A pattern for the start of its device specs."""
+    triples: tuple[str, ...] = ()
+    machine: int | None = None
+    content: bytes = b"(?!)"
+    """A pattern that the start of a file of its formats holds."""
+    sections: tuple[str, ...] = ()
+
+    @property
+    def remedy(self) -> str:
+        package = f"pyoffload-{self.rtl.replace('_', '-')}"
+        return f"install the {package} package (plugins/{self.rtl} in the source tree)"
+
+
+SIGNATURES = (
+    Signature(
+        "cuda_stub",
+        r"sm_?\d|compute_|\d+\.\d|rtx|gtx|[abhltv]\d+$",
+        ("nvptx",),
+        190,
+        rb"\A\x50\xed\x55\xba|\.version \d+\.\d+\s+\.target sm_",
+        (".nv_fatbin", "__nv_relfatbin"),
+    ),
+    Signature(
+        "amdgpu_stub",
+        r"gfx|mi\d|rx|radeon",
+        ("amdgcn", "spirv64-amd"),
+        224,
+        sections=(".rocm_kpack_ref",),
+    ),
+    Signature(
+        "level_zero",
+        r"pvc|dg\d|arc|bmg|mtl|lnl",
+        ("spir",),
+        205,
+        rb"\A\x03\x02\x23\x07",
+        (".tgtimg",),
+    ),
+    Signature("host", r"x86|aarch64|arm64|host|cpu"),
+)
+
+
+def signature_of_spec(spec: str) -> Signature | None:
+    return next((s for s in SIGNATURES if re.match(s.specs, spec.lower())), None)
+
+
+def signature_of_content(data: memoryview) -> Signature | None:
+    return next((s for s in SIGNATURES if re.search(s.content, data[:4096])), None)
+
+
+def signature_of_image(image: Image) -> Signature | None:
+    """Say whose an image is that no plugin identified."""
+    elf = Elf(image.data) if image.kind == "elf" else None
+    triple = image.triple or image.labels.get("triple", "")
+    for signature in SIGNATURES:
+        if elf and elf.machine == signature.machine:
+            return signature
+        if (
+            triple.startswith(signature.triples)
+            or image.labels.get("section") in signature.sections
+        ):
+            return signature
+    return signature_of_content(image.data)
