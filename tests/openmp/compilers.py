@@ -109,7 +109,7 @@ def _host_triple():
 
 
 def _stand_in_for_dev_package(version, directory):
-    """Link the names that libomp-N-dev would supply into `directory`; give the flags to use them."""
+    """Link the names that libomp-N-dev would supply, and return the flags that find them."""
     links = directory.resolve() / f"libomp-{version}-dev"
     links.mkdir(exist_ok=True)
     for name, target in {"omp.h": _OMP_HEADER, "libomptarget.so": llvm_runtime(version)}.items():

@@ -45,8 +45,7 @@ static void a_pointer_walks_off_the_end_of_a_mapping(void) {
     uintptr_t seen = 0;
     #pragma omp target data map(to: values[0:4]) map(alloc: seen)
     for (int round = 0; round < ROUNDS; round++) {
-        // One past the end may count as inside, so the walk steps over it.
-        const int steps[] = {0, 1, 3, 6, 2, 7, 5, 0};
+        const int steps[] = {0, 1, 3, 4, 2, 7, 5, 0};
         int *pointer = &values[steps[round / STEADY]];
         void *mapped = omp_get_mapped_ptr(pointer, device);
         #pragma omp target map(alloc: seen)
