@@ -1,0 +1,108 @@
+"""The ordinary host device, whose kernels run in the application's process."""
+
+from __future__ import annotations
+
+import os
+
+from pyoffload.errors import OutOfMemoryError
+from pyoffload.rtl import (
+    Backend,
+    Direction,
+    EntryPoint,
+    Feature,
+    Image,
+    Launch,
+    MemoryKind,
+    Module,
+    NativeQueue,
+    PoolLimits,
+    load_libomptarget,
+)
+from pyoffload_host import _pinning
+from pyoffload_host._module import HostModule, LinkError
+from pyoffload_host._native import ffi, native
+
+MEMORY_SIZE = os.sysconf("SC_PHYS_PAGES") * _pinning.PAGE
+
+
+class CpuBackend(Backend):
+    """What ordinary and strict devices share."""
+
+    features = (
+        Feature.HOST_MEMORY
+        | Feature.SHARED_MEMORY
+        | Feature.VARIABLES
+        | Feature.FILL
+        | Feature.LOCK
+    )
+
+    def lock(self, address: int, size: int) -> None:
+        _pinning.pin(address, size)
+
+    def unlock(self, address: int, size: int) -> None:
+        _pinning.unpin(address, size)
+
+
+class HostBackend(CpuBackend):
+    features = CpuBackend.features | Feature.UNIFIED_MEMORY | Feature.PEER_COPY
+
+    def __init__(self) -> None:
+        self._native = native()
+        self._launch = self._native.launch
+
+    def allocate(self, size: int, kind: MemoryKind) -> int:
+        address: int = self._native.allocate(size) if size < 1 << 63 else 0
+        if not address:
+            raise OutOfMemoryError(f"the system refused {size} bytes")
+        return address
+
+    def free(self, address: int, kind: MemoryKind) -> None:
+        self._native.free(address)
+
+    def pool_limits(self, kind: MemoryKind) -> PoolLimits:
+        # Large buffers gain the most: faulting their pages in costs more than copying them.
+        return PoolLimits(largest=MEMORY_SIZE // 16, size=MEMORY_SIZE // 8)
+
+    def copy(
+        self, target: int, source: int, size: int, direction: Direction, queue: NativeQueue | None
+    ) -> None:
+        self._native.copy(target, source, size)
+
+    def copy_peer(
+        self, target: int, peer: Backend, source: int, size: int, queue: NativeQueue | None
+    ) -> bool:
+        if not isinstance(peer, HostBackend):
+            return False
+        self._native.copy(target, source, size)
+        return True
+
+    def fill(self, target: int, pattern: bytes, size: int, queue: NativeQueue | None) -> bool:
+        self._native.fill(target, pattern, len(pattern), size)
+        return True
+
+    def load(self, image: Image) -> Module:
+        return HostModule(image, OwnLinker())
+
+    def launch(self, kernel: EntryPoint, launch: Launch, queue: NativeQueue | None) -> None:
+        self._launch(kernel.handle.packers[launch.types](launch))
+
+
+class OwnLinker:
+    """The dynamic linker of this process."""
+
+    def provide(self, soname: str) -> None:
+        if soname.startswith("libomptarget.so"):
+            load_libomptarget(soname)
+
+    def open(self, path: str) -> int:
+        handle: int = native().dlopen(os.fsencode(path), os.RTLD_NOW)
+        if not handle:
+            raise LinkError(os.fsdecode(ffi.string(native().dlerror())))
+        return handle
+
+    def find(self, handle: int, name: str) -> int:
+        address: int = native().dlsym(handle, os.fsencode(name))
+        return address
+
+    def close(self, handle: int) -> None:
+        native().dlclose(handle)

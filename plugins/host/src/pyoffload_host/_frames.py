@@ -1,0 +1,44 @@
+"""Packs launches as the `struct frame` of native/launch.h."""
+
+from __future__ import annotations
+
+import struct
+from collections.abc import Callable
+
+from pyoffload.rtl import Launch
+
+_SLOTS = {
+    **dict.fromkeys("bhiq", "q"),
+    **dict.fromkeys("BHIQP", "Q"),
+    "e": "e6x",
+    "f": "f4x",
+    "d": "d",
+}
+
+
+class Kernel:
+    """A kernel's handle. `kernel.packers[launch.types](launch)` is a launch's frame."""
+
+    def __init__(self, name: str, address: int, *, is_grid: bool) -> None:
+        self.name = name
+        self.address = address
+        self.packers = _Packers(address, is_grid)
+
+
+class _Packers(dict[str, Callable[[Launch], bytes]]):
+    def __init__(self, address: int, is_grid: bool) -> None:
+        self._address = address
+        self._is_grid = is_grid
+
+    def __missing__(self, types: str) -> Callable[[Launch], bytes]:
+        slots = "".join(_SLOTS[letter] for letter in types)
+        pack = struct.Struct(f"=16s6q{slots}{len(types)}s").pack
+        head = struct.pack("=QII", self._address, self._is_grid, len(types))
+        tail = types.encode()
+
+        def frame(launch: Launch) -> bytes:
+            _, values, (x, y, z), (width, height, depth) = launch
+            return pack(head, x, y, z, width, height, depth, *values, tail)
+
+        self[types] = frame
+        return frame

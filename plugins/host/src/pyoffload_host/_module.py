@@ -1,0 +1,112 @@
+"""An image loaded on one device."""
+
+from __future__ import annotations
+
+import re
+import struct
+from typing import Protocol
+
+from pyoffload.errors import BackendError
+from pyoffload.rtl import DebugCategory, EntryPoint, Image, Module, Parameter, Symbol
+from pyoffload_host._frames import Kernel
+from pyoffload_host._image_file import ImageFile
+from pyoffload_host._symbols import OPENMP_PREFIX, PARAMETERS_SUFFIX, TYPES_SUFFIX
+
+MODULE = DebugCategory("host", "Module")
+
+
+class LinkError(Exception):
+    """What the dynamic linker said when it refused a library."""
+
+
+class Linker(Protocol):
+    """The dynamic linker of the process in which a device's kernels run."""
+
+    def provide(self, soname: str) -> None:
+        """Prepare for an image that needs `soname`."""
+
+    def open(self, path: str) -> int:
+        """Load a library and return its handle, or raise LinkError."""
+
+    def find(self, handle: int, name: str) -> int:
+        """Return the address of a symbol."""
+
+    def close(self, handle: int) -> None:
+        """Unload a library."""
+
+
+class HostModule(Module):
+    def __init__(self, image: Image, linker: Linker) -> None:
+        self._linker = linker
+        self.file = ImageFile(image)
+        try:
+            self._handle = self._open()
+        except BaseException as error:
+            self.file.close()
+            if isinstance(error, LinkError):
+                raise _explained(image, str(error).removeprefix(f"{self.file.path}: ")) from None
+            raise
+        if MODULE.on:
+            MODULE.log(f"loaded the {image} image as {self.file.path}")
+
+    def kernel(self, name: str) -> EntryPoint | None:
+        exports = self.file.exports
+        if name not in exports.functions:
+            return None
+        types = exports.text(name + TYPES_SUFFIX)
+        kernel = Kernel(name, self._linker.find(self._handle, name), is_grid=types is not None)
+        if types is None:
+            return EntryPoint(kernel, "openmp" if name.startswith(OPENMP_PREFIX) else "plain")
+        declarations = exports.text(name + PARAMETERS_SUFFIX) or ""
+        return EntryPoint(kernel, "grid", tuple(map(_parameter, types, _names(declarations))))
+
+    def symbol(self, name: str) -> Symbol | None:
+        variable = self.file.exports.variables.get(name)
+        if variable is None and name not in self.file.exports.functions:
+            return None
+        return Symbol(self._linker.find(self._handle, name), variable.size if variable else 0)
+
+    def close(self) -> None:
+        try:
+            self._linker.close(self._handle)
+        finally:
+            self.file.close()
+
+    def _open(self) -> int:
+        for soname in self.file.elf.needed:
+            self._linker.provide(soname)
+        handle = self._linker.open(self.file.path)
+        for soname in self.file.elf.needed:
+            if soname.startswith(("libomp.", "libgomp", "libiomp")):
+                # Never closed: an OpenMP runtime's threads outlive the image that started them.
+                self._linker.open(soname)
+        return handle
+
+
+def _names(declarations: str) -> list[str]:
+    """Return the name in each of the comma-separated C parameter `declarations`."""
+    text = re.sub(r"\[[^\]]*\]|\(\s*\*\s*(\w+)\s*\)", r" \1 ", declarations)
+    while (flatter := re.sub(r"\([^()]*\)", " ", text)) != text:
+        text = flatter
+    return ["".join(re.findall(r"\w+", part)[-1:]) for part in text.split(",")]
+
+
+def _parameter(letter: str, name: str) -> Parameter:
+    size = struct.calcsize(letter)
+    if letter == "P":
+        return Parameter("pointer", size, name)
+    return Parameter("float" if letter in "fd" else "int", size, name)
+
+
+def _explained(image: Image, reason: str) -> BackendError:
+    soname, missing, _ = reason.partition(": cannot open shared object file")
+    if missing:
+        return BackendError(
+            f"the {image} image needs {soname}, which was not found",
+            remedy="install it, or add its folder to LD_LIBRARY_PATH",
+        )
+    undefined = "undefined symbol" in reason
+    return BackendError(
+        f"cannot load the {image} image: {reason}",
+        remedy="link the image against the library that defines it" if undefined else "",
+    )

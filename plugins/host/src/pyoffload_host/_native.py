@@ -1,0 +1,64 @@
+"""The plugin's C library, built on first use, and the parts of libc that it needs."""
+
+from __future__ import annotations
+
+import functools
+import os
+from typing import Any
+
+import _cffi_backend  # Reads simple C types without importing a C parser.
+
+from pyoffload.rtl import NativeLibrary, build_native
+
+ffi: Any = _cffi_backend.FFI()
+
+LAUNCH_SOURCES = ("launch.c", "threads.c", "launch.h", "../include/pyoffload_kernel.h")
+"""What runs kernels, in this process and in a strict device's."""
+
+
+def build(name: str, sources: tuple[str, ...], *flags: str) -> str:
+    folder = os.path.join(os.path.dirname(__file__), "native")
+    paths = [os.path.join(folder, source) for source in sources]
+    return build_native(name, paths, [*flags, "-pthread", "-ldl"])
+
+
+class Native:
+    """C functions that take addresses as integers and release the GIL."""
+
+    def __init__(self) -> None:
+        sources = (*LAUNCH_SOURCES, "memory.c")
+        path = build("libpyoffload_host.so", sources, "-shared", "-fPIC", "-Wl,--no-as-needed")
+        self.library = NativeLibrary(path)
+        function = self.library.function
+        self.launch = function("pyoffload_launch", "void(*)(char *)")
+        self.allocate = function("pyoffload_allocate", "size_t(*)(size_t)")
+        self.free = function("pyoffload_free", "void(*)(size_t)")
+        self.copy = function("pyoffload_copy", "void(*)(size_t, size_t, size_t)")
+        self.fill = function("pyoffload_fill", "void(*)(size_t, char *, size_t, size_t)")
+        self.dlopen = function("dlopen", "size_t(*)(char *, int)")
+        self.dlsym = function("dlsym", "size_t(*)(size_t, char *)")
+        self.dlclose = function("dlclose", "int(*)(size_t)")
+        self.dlerror = function("dlerror", "char *(*)(void)")
+        self.memfd_create = function("memfd_create", "int(*)(char *, unsigned)")
+        self.mlock = function("mlock", "int(*)(size_t, size_t)")
+        self.munlock = function("munlock", "int(*)(size_t, size_t)")
+
+
+@functools.cache
+def native() -> Native:
+    """Return the library, or raise UnavailableError if there is no compiler to build it."""
+    return Native()
+
+
+def last_error() -> OSError:
+    """Return the error of the C call that has just failed on this thread."""
+    return OSError(ffi.errno, os.strerror(ffi.errno))
+
+
+def memory_file(name: str) -> int:
+    """Return the descriptor of a new anonymous file. Some Pythons lack `os.memfd_create`."""
+    close_on_exec = 1
+    descriptor: int = native().memfd_create(name.encode(), close_on_exec)
+    if descriptor < 0:
+        raise last_error()
+    return descriptor

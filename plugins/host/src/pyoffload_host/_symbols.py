@@ -1,0 +1,36 @@
+"""What a CPU image exports."""
+
+from __future__ import annotations
+
+from pyoffload.rtl import Elf
+
+OPENMP_PREFIX = "__omp_offloading_"
+# pyoffload_kernel.h exports two strings beside each grid kernel.
+TYPES_SUFFIX = "_pyoffload_types"
+PARAMETERS_SUFFIX = "_pyoffload_parameters"
+
+_DATA, _FUNCTION, _INDIRECT_FUNCTION = 1, 2, 10
+
+
+class Exports:
+    def __init__(self, elf: Elf) -> None:
+        self._elf = elf
+        defined = [s for s in elf.symbols(dynamic=True) if s.section and s.binding]
+        self.functions = {s.name for s in defined if s.type in (_FUNCTION, _INDIRECT_FUNCTION)}
+        self.variables = {s.name: s for s in defined if s.type == _DATA}
+
+    def text(self, name: str) -> str | None:
+        """Return the value of the constant string `name`, or None."""
+        symbol = self.variables.get(name)
+        if symbol is None or symbol.section >= len(self._elf.sections):
+            return None
+        section = self._elf.sections[symbol.section]
+        start = symbol.value - section.address
+        return bytes(section.data[start : start + symbol.size - 1]).decode(errors="replace")
+
+
+def kernel_names(data: memoryview) -> list[str]:
+    """Return an OpenMP image's regions, or else every function, since any can be launched."""
+    functions = Exports(Elf(data)).functions
+    regions = [name for name in functions if name.startswith(OPENMP_PREFIX)]
+    return regions or list(functions - {"_init", "_fini"})

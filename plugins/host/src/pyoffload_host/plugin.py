@@ -1,0 +1,110 @@
+"""The host RTL's answers to the core's questions."""
+
+from __future__ import annotations
+
+import os
+
+from pyoffload.rtl import (
+    Backend,
+    BackendOptions,
+    DeviceInfo,
+    Elf,
+    Image,
+    RtlInfo,
+    Verdict,
+    hookimpl,
+    setting,
+)
+from pyoffload_host._symbols import kernel_names
+
+_MACHINE = os.uname().machine
+_MACHINES = ("x86_64", "aarch64")
+_ALIASES = {"host": _MACHINE, "cpu": _MACHINE}
+_SHARED_LIBRARY = 3
+
+
+@hookimpl
+def pyoffload_rtl() -> RtlInfo:
+    return RtlInfo(api_version=1)
+
+
+@hookimpl
+def pyoffload_identify_image(image: Image) -> Image | None:
+    if image.vendor != "cpu" or image.kind != "elf" or image.link_input:
+        return None
+    return image.replace(kernels=kernel_names)
+
+
+@hookimpl
+def pyoffload_check_image(image: Image) -> Verdict | None:
+    if image.vendor != "cpu":
+        return None
+    elf = Elf.of(image.data)
+    if elf is None or elf.type != _SHARED_LIBRARY:
+        return Verdict.refuse(
+            "a CPU device loads only shared libraries", remedy="link it with -shared -fPIC"
+        )
+    if not elf.sections:
+        return Verdict.refuse(
+            "it has no section table to find its kernels in", remedy="strip it with plain strip"
+        )
+    return Verdict.accept("a shared library for a CPU")
+
+
+@hookimpl
+def pyoffload_check_device(image: Image, device: DeviceInfo) -> Verdict:
+    if image.arch == device.arch:
+        return Verdict.accept(f"built for {device.arch}")
+    return Verdict.refuse(
+        f"built for {image.arch}, and the device is {device.arch}",
+        remedy=f"build an image for {device.arch}-unknown-linux-gnu",
+    )
+
+
+@hookimpl
+def pyoffload_devices() -> list[DeviceInfo]:
+    from pyoffload_host._native import native
+
+    native()  # Says now, not at the first launch, that there is no compiler.
+    count = setting("PYOFFLOAD_HOST_DEVICES", _device_count, 4, expected="a count from 0 to 64")
+    return [_device(_MACHINE) for _ in range(count)]
+
+
+@hookimpl
+def pyoffload_parse_spec(spec: str) -> DeviceInfo | None:
+    arch = _ALIASES.get(spec, spec)
+    return _device(arch) if arch in (*_MACHINES, _MACHINE) else None
+
+
+@hookimpl
+def pyoffload_known_specs() -> list[str]:
+    return [*_MACHINES, *_ALIASES]
+
+
+@hookimpl
+def pyoffload_executor() -> DeviceInfo:
+    return _device(_MACHINE)
+
+
+def _device(arch: str) -> DeviceInfo:
+    here = arch == _MACHINE
+    return DeviceInfo(
+        arch=arch,
+        name=f"{arch} CPU",
+        kind="cpu",
+        properties={"cores": len(os.sched_getaffinity(0))} if here else {},
+        open=_open if here else None,
+        compile_with=f"-fopenmp-targets={arch}-unknown-linux-gnu",
+    )
+
+
+def _open(options: BackendOptions) -> Backend:
+    from pyoffload_host._backend import HostBackend
+
+    return HostBackend()
+
+
+def _device_count(text: str) -> int:
+    if not 0 <= int(text) <= 64:
+        raise ValueError(text)
+    return int(text)
