@@ -124,6 +124,7 @@ def environment(
         "ZE_ENABLE_ALT_DRIVERS": driver_path(),
         "ZE_ENABLE_VALIDATION_LAYER": 1,
         "ZE_ENABLE_PARAMETER_VALIDATION": 1,
+        "POCL_CACHE_DIR": driver_path().with_name("pocl-cache"),
         "SOFTWARE_ZE_OPENCL": runtime_path(runtime),
         "SOFTWARE_ZE_MACHINE": machine,
         "SOFTWARE_ZE_HIDE_NEWER_CALLS": 1 if hide_newer_calls else None,

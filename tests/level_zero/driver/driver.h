@@ -327,5 +327,6 @@ const void *read_native(const uint8_t *bytes, size_t *size, const struct device 
 /* Gives the modules one program, and their variables addresses and initial values. */
 bool build_program(struct module *const *modules, size_t count, FILE *log);
 void release_program(struct program *program);
-ze_result_t function_address(const struct program *program, const char *name, void **address);
+ze_result_t function_address(const struct program *program, const struct symbol *function,
+                             void **address);
 ze_result_t run_launch(const struct launch *launch);

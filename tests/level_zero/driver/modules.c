@@ -262,11 +262,12 @@ ze_result_t zeModuleGetFunctionPointer(ze_module_handle_t handle, const char *na
                                        void **pointer) {
     ENTER();
     RESOLVE(module, module, handle);
-    if (!find_symbol(module->spirv, FUNCTION, name) && !find_symbol(module->spirv, KERNEL, name))
+    const struct symbol *function = find_symbol(module->spirv, FUNCTION, name);
+    if (!function && !(function = find_symbol(module->spirv, KERNEL, name)))
         return ZE_RESULT_ERROR_INVALID_FUNCTION_NAME;
     if (!module->program)
         return ZE_RESULT_ERROR_INVALID_MODULE_UNLINKED;
-    return function_address(module->program, name, pointer);
+    return function_address(module->program, function, pointer);
 }
 
 const struct symbol *variable_at(const void *pointer, struct module **owner) {

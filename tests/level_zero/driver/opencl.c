@@ -28,6 +28,7 @@ static const cl_icd_dispatch *cl;
 static cl_platform_id platform;
 static cl_device_id device;
 static cl_context context;
+static cl_int (*get_function_pointer)(cl_device_id, cl_program, const char *, cl_ulong *);
 
 /* Goes straight to the runtime's dispatch table, so no ICD loader has to be configured. */
 static bool open_runtime(FILE *log) {
@@ -40,6 +41,8 @@ static bool open_runtime(FILE *log) {
         find ? find("clIcdGetPlatformIDsKHR") : NULL;
     if (get_platforms && get_platforms(1, &platform, NULL) == CL_SUCCESS) {
         cl = *(const cl_icd_dispatch **)platform;
+        get_function_pointer = cl->clGetExtensionFunctionAddressForPlatform(
+            platform, "clGetDeviceFunctionPointerINTEL");
         if (cl->clGetDeviceIDs(platform, CL_DEVICE_TYPE_CPU, 1, &device, NULL) == CL_SUCCESS)
             context = cl->clCreateContext(NULL, 1, &device, NULL, NULL, NULL);
     }
@@ -108,6 +111,20 @@ static bool succeeded(cl_int error, cl_program program, FILE *log) {
     return false;
 }
 
+static cl_program load(const char *bytes, size_t size, cl_int *error, FILE *log) {
+    struct spirv *spirv = get_function_pointer ? NULL : read_spirv(bytes, size, log);
+    if (!spirv)
+        return cl->clCreateProgramWithIL(context, bytes, size, error);
+    char *emulated;
+    FILE *out = open_memstream(&emulated, &size);
+    emulate_function_pointers(spirv, out);
+    fclose(out);
+    cl_program program = cl->clCreateProgramWithIL(context, emulated, size, error);
+    free(emulated);
+    free_spirv(spirv);
+    return program;
+}
+
 /* Part i of the source lies between offsets[i] and offsets[i + 1]. */
 static cl_program compile(const char *source, const size_t *offsets, size_t count, FILE *log) {
     cl_program parts[count], built = NULL;
@@ -115,8 +132,8 @@ static cl_program compile(const char *source, const size_t *offsets, size_t coun
     bool good = true;
     size_t made = 0;
     for (; good && made < count; made++) {
-        cl_program part = parts[made] = cl->clCreateProgramWithIL(
-            context, source + offsets[made], offsets[made + 1] - offsets[made], &error);
+        cl_program part = parts[made] =
+            load(source + offsets[made], offsets[made + 1] - offsets[made], &error, log);
         if (!error && count == 1)
             error = cl->clBuildProgram(part, 1, &device, "", NULL, NULL);
         else if (!error)
@@ -239,13 +256,11 @@ bool build_program(struct module *const *modules, size_t count, FILE *log) {
 
 void release_program(struct program *program) { program->users--; }
 
-ze_result_t function_address(const struct program *program, const char *name, void **address) {
-    cl_int (*look_up)(cl_device_id, cl_program, const char *, cl_ulong *) =
-        cl->clGetExtensionFunctionAddressForPlatform(platform, "clGetDeviceFunctionPointerINTEL");
-    cl_ulong found = 0;
-    if (!look_up)
-        return ZE_RESULT_ERROR_UNSUPPORTED_FEATURE;
-    if (look_up(device, program->built, name, &found) || !found)
+ze_result_t function_address(const struct program *program, const struct symbol *function,
+                             void **address) {
+    cl_ulong found = emulated_address(function->id);
+    if (get_function_pointer &&
+        (get_function_pointer(device, program->built, function->name, &found) || !found))
         return ZE_RESULT_ERROR_INVALID_FUNCTION_NAME;
     *address = (void *)(uintptr_t)found;
     return ZE_RESULT_SUCCESS;

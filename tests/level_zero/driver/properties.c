@@ -138,6 +138,15 @@ ze_result_t zeDeviceGetCacheProperties(ze_device_handle_t handle, uint32_t *coun
     return ZE_RESULT_SUCCESS;
 }
 
+ze_result_t zeDeviceGetImageProperties(ze_device_handle_t handle,
+                                       ze_device_image_properties_t *out) {
+    ENTER();
+    RESOLVE(device, device, handle);
+    REQUIRE_TYPE(out, DEVICE_IMAGE_PROPERTIES);
+    ANSWER(out, .maxImageDims1D = 0); /* and every other limit: there are no images */
+    return ZE_RESULT_SUCCESS;
+}
+
 ze_result_t zeDeviceGetGlobalTimestamps(ze_device_handle_t handle, uint64_t *host_nanoseconds,
                                         uint64_t *device_ticks) {
     ENTER();

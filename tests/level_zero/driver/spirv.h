@@ -61,3 +61,20 @@ static inline bool needs_storage(const struct symbol *symbol) {
  * name it gains a kernel that stores the addresses of the others, in order, in its argument;
  * without one it is a library, and loses its kernels and the exports that are not wanted. */
 void write_for_opencl(const struct spirv *spirv, const char *probe, FILE *out);
+
+/* For a runtime without function pointers: a function's address becomes a made-up number, and a
+ * call through a pointer becomes a switch on it. Takes the output of write_for_opencl. */
+void emulate_function_pointers(const struct spirv *spirv, FILE *out);
+
+static inline uint64_t emulated_address(uint32_t function) {
+    return 0xf00000000000 + 16ull * function;
+}
+
+void emit_words(FILE *out, uint32_t opcode, const uint32_t *words, size_t count);
+void emit_header(const struct spirv *original, uint32_t bound, FILE *out);
+/* Defines the result of an instruction as a constant address. */
+void emit_pointer_constant(FILE *out, const uint32_t *replaced, uint32_t address_type,
+                           uint32_t new_id, uint64_t address);
+
+#define EMIT(out, opcode, ...)                                                                     \
+    emit_words(out, opcode, (uint32_t[]){__VA_ARGS__}, LENGTH(((uint32_t[]){__VA_ARGS__})))

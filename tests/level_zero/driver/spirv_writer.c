@@ -10,14 +10,19 @@ struct writer {
     uint32_t void_type, address_type, slot_type, probe_type, probe, one;
 };
 
-static void emit_words(struct writer *writer, SpvOp opcode, const uint32_t *words, size_t count) {
+void emit_words(FILE *out, uint32_t opcode, const uint32_t *words, size_t count) {
     uint32_t first = (count + 1) << 16 | opcode;
-    fwrite(&first, sizeof first, 1, writer->out);
-    fwrite(words, sizeof *words, count, writer->out);
+    fwrite(&first, sizeof first, 1, out);
+    if (count)
+        fwrite(words, sizeof *words, count, out);
 }
 
-#define EMIT(writer, opcode, ...)                                                                  \
-    emit_words(writer, opcode, (uint32_t[]){__VA_ARGS__}, LENGTH(((uint32_t[]){__VA_ARGS__})))
+void emit_header(const struct spirv *original, uint32_t bound, FILE *out) {
+    uint32_t header[SPIRV_HEADER_WORDS];
+    memcpy(header, original->words, sizeof header);
+    header[SPIRV_BOUND_WORD] = bound;
+    fwrite(header, sizeof header, 1, out);
+}
 
 static uint32_t words_in(const char *text) { return strlen(text) / sizeof(uint32_t) + 1; }
 
@@ -45,35 +50,35 @@ static void emit_probe_entry(struct writer *writer, const char *name) {
     FOR_EACH_SYMBOL (writer->spirv, symbol)
         if (needs_storage(symbol))
             words[count++] = symbol->id;
-    emit_words(writer, SpvOpEntryPoint, words, count);
+    emit_words(writer->out, SpvOpEntryPoint, words, count);
     free(words);
 }
 
 static void emit_added_types(struct writer *writer) {
-    EMIT(writer, SpvOpTypeVoid, writer->void_type);
-    EMIT(writer, SpvOpTypeInt, writer->address_type, 64, 0);
-    EMIT(writer, SpvOpTypePointer, writer->slot_type, SpvStorageClassCrossWorkgroup,
+    EMIT(writer->out, SpvOpTypeVoid, writer->void_type);
+    EMIT(writer->out, SpvOpTypeInt, writer->address_type, 64, 0);
+    EMIT(writer->out, SpvOpTypePointer, writer->slot_type, SpvStorageClassCrossWorkgroup,
          writer->address_type);
-    EMIT(writer, SpvOpTypeFunction, writer->probe_type, writer->void_type, writer->slot_type);
-    EMIT(writer, SpvOpConstant, writer->address_type, writer->one, 1, 0);
+    EMIT(writer->out, SpvOpTypeFunction, writer->probe_type, writer->void_type, writer->slot_type);
+    EMIT(writer->out, SpvOpConstant, writer->address_type, writer->one, 1, 0);
 }
 
 static void emit_probe(struct writer *writer) {
     uint32_t slot = writer->next_id++, label = writer->next_id++;
-    EMIT(writer, SpvOpFunction, writer->void_type, writer->probe, 0, writer->probe_type);
-    EMIT(writer, SpvOpFunctionParameter, writer->slot_type, slot);
-    EMIT(writer, SpvOpLabel, label);
+    EMIT(writer->out, SpvOpFunction, writer->void_type, writer->probe, 0, writer->probe_type);
+    EMIT(writer->out, SpvOpFunctionParameter, writer->slot_type, slot);
+    EMIT(writer->out, SpvOpLabel, label);
     FOR_EACH_SYMBOL (writer->spirv, symbol) {
         if (!needs_storage(symbol))
             continue;
         uint32_t address = writer->next_id++, next_slot = writer->next_id++;
-        EMIT(writer, SpvOpConvertPtrToU, writer->address_type, address, symbol->id);
-        EMIT(writer, SpvOpStore, slot, address);
-        EMIT(writer, SpvOpPtrAccessChain, writer->slot_type, next_slot, slot, writer->one);
+        EMIT(writer->out, SpvOpConvertPtrToU, writer->address_type, address, symbol->id);
+        EMIT(writer->out, SpvOpStore, slot, address);
+        EMIT(writer->out, SpvOpPtrAccessChain, writer->slot_type, next_slot, slot, writer->one);
         slot = next_slot;
     }
-    emit_words(writer, SpvOpReturn, &slot, 0);
-    emit_words(writer, SpvOpFunctionEnd, &slot, 0);
+    emit_words(writer->out, SpvOpReturn, NULL, 0);
+    emit_words(writer->out, SpvOpFunctionEnd, NULL, 0);
 }
 
 /* A kernel lists the variables that it uses, and a constant may not be among them. */
@@ -83,15 +88,14 @@ static void copy_entry(struct writer *writer, const uint32_t *at) {
     for (size_t i = count; i < WORD_COUNT(at); i++)
         if (!fixed_address(writer, at[i]))
             words[count++] = at[i];
-    emit_words(writer, SpvOpEntryPoint, words + 1, count - 1);
+    emit_words(writer->out, SpvOpEntryPoint, words + 1, count - 1);
     free(words);
 }
 
-static void emit_fixed_variable(struct writer *writer, const uint32_t *at) {
-    uint64_t address = (uintptr_t)fixed_address(writer, at[2]);
-    uint32_t constant = writer->next_id++;
-    EMIT(writer, SpvOpConstant, writer->address_type, constant, address, address >> 32);
-    EMIT(writer, SpvOpSpecConstantOp, at[1], at[2], SpvOpConvertUToPtr, constant);
+void emit_pointer_constant(FILE *out, const uint32_t *replaced, uint32_t address_type,
+                           uint32_t new_id, uint64_t address) {
+    EMIT(out, SpvOpConstant, address_type, new_id, address, address >> 32);
+    EMIT(out, SpvOpSpecConstantOp, replaced[1], replaced[2], SpvOpConvertUToPtr, new_id);
 }
 
 static bool is_unwanted_export(const struct writer *writer, uint32_t id) {
@@ -134,7 +138,7 @@ void write_for_opencl(const struct spirv *spirv, const char *probe, FILE *out) {
     writer.probe = writer.next_id++;
     writer.one = writer.next_id++;
 
-    EMIT(&writer, SpvOpCapability, SpvCapabilityInt64);
+    EMIT(writer.out, SpvOpCapability, SpvCapabilityInt64);
     bool types_added = false;
     FOR_EACH_INSTRUCTION (spirv, at) {
         if (!types_added && OPCODE(at) >= SpvOpTypeVoid && OPCODE(at) <= SpvOpTypeForwardPointer) {
@@ -146,7 +150,8 @@ void write_for_opencl(const struct spirv *spirv, const char *probe, FILE *out) {
         if (OPCODE(at) == SpvOpEntryPoint)
             copy_entry(&writer, at);
         else if (OPCODE(at) == SpvOpVariable && fixed_address(&writer, at[2]))
-            emit_fixed_variable(&writer, at);
+            emit_pointer_constant(writer.out, at, writer.address_type, writer.next_id++,
+                                  (uintptr_t)fixed_address(&writer, at[2]));
         else
             fwrite(at, sizeof *at, WORD_COUNT(at), writer.out);
         if (OPCODE(at) == SpvOpMemoryModel && probe)
@@ -155,11 +160,7 @@ void write_for_opencl(const struct spirv *spirv, const char *probe, FILE *out) {
     if (probe)
         emit_probe(&writer);
     fclose(writer.out);
-
-    uint32_t header[SPIRV_HEADER_WORDS];
-    memcpy(header, spirv->words, sizeof header);
-    header[SPIRV_BOUND_WORD] = writer.next_id;
-    fwrite(header, sizeof header, 1, out);
+    emit_header(spirv, writer.next_id, out);
     fwrite(body, body_size, 1, out);
     free(body);
 }

@@ -57,6 +57,7 @@ TABLE(Device, ze_device_dditable_t) {
     table->pfnGetCommandQueueGroupProperties = zeDeviceGetCommandQueueGroupProperties;
     table->pfnGetMemoryProperties = zeDeviceGetMemoryProperties;
     table->pfnGetMemoryAccessProperties = zeDeviceGetMemoryAccessProperties;
+    table->pfnGetImageProperties = zeDeviceGetImageProperties;
     table->pfnGetCacheProperties = zeDeviceGetCacheProperties;
     table->pfnGetGlobalTimestamps = zeDeviceGetGlobalTimestamps;
     table->pfnCanAccessPeer = zeDeviceCanAccessPeer;
