@@ -45,22 +45,24 @@ def _split(specs: str | Iterable[str]) -> Iterator[str]:
 def _parse(spec: str, plugins: Sequence[Plugin]) -> list[tuple[str, Target]]:
     # Spaces belong to a name in "RTX 4090", and separate specs in "7.5 8.6+PTX".
     words = spec.split()
+    error = None
     try:
-        if target := _ask(spec, plugins):
-            return [(spec, target)]
-    except DeviceSpecError:
-        if len(words) == 1 or not _ask(words[0], plugins):
-            raise
+        if found := _ask(spec, plugins):
+            return found
+    except DeviceSpecError as raised:
+        error = raised
     if len(words) > 1 and _ask(words[0], plugins):
         return [found for word in words for found in _parse(word, plugins)]
-    raise _unknown(spec[:_MAX_SPEC], plugins)
+    raise error or _unknown(spec[:_MAX_SPEC], plugins)
 
 
-def _ask(spec: str, plugins: Sequence[Plugin]) -> Target | None:
+def _ask(spec: str, plugins: Sequence[Plugin]) -> list[tuple[str, Target]]:
     for plugin in plugins if len(spec) <= _MAX_SPEC else ():
-        if info := plugin.ask("pyoffload_parse_spec", spec=spec):
-            return Target(plugin, info)
-    return None
+        if answer := plugin.ask("pyoffload_parse_spec", spec=spec):
+            infos = [answer] if isinstance(answer, DeviceInfo) else answer
+            names = [spec] if len(infos) == 1 else [f"{spec} ({info.arch})" for info in infos]
+            return [(name, Target(plugin, info)) for name, info in zip(names, infos, strict=True)]
+    return []
 
 
 def _unknown(spec: str, plugins: Sequence[Plugin]) -> DeviceSpecError:

@@ -25,6 +25,8 @@ class Section(NamedTuple):
     type: int = 0
     flags: int = 0
     link: int = 0
+    offset: int = 0
+    """Where it starts in an ELF file."""
 
 
 class ElfSymbol(NamedTuple):
@@ -97,7 +99,7 @@ class Elf:
         for row in rows:
             name = names.at(row[0]) if names_index else ""
             data = self._contents(row, f"section {name}")
-            sections.append(Section(name, row[3], data, row[1], row[2], row[6]))
+            sections.append(Section(name, row[3], data, row[1], row[2], row[6], row[4]))
         return tuple(sections)
 
     def section(self, name: str) -> Section | None:

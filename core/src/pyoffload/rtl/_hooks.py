@@ -64,10 +64,10 @@ def pyoffload_devices(loader: LibraryLoader) -> Sequence[DeviceInfo] | None:
 
 
 @_question
-def pyoffload_parse_spec(spec: str) -> DeviceInfo | None:
+def pyoffload_parse_spec(spec: str) -> DeviceInfo | Sequence[DeviceInfo] | None:
     """Which device does this spec describe? None if it is not yours.
 
-    Raise DeviceSpecError if it is yours but wrong.
+    A family's name may stand for several. Raise DeviceSpecError if it is yours but wrong.
     """
 
 

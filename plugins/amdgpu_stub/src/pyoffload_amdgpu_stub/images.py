@@ -1,0 +1,107 @@
+"""AMD code objects, and the bitcode and SPIR-V that are AMD's."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator
+
+from pyoffload.errors import FormatError
+from pyoffload.rtl import Elf, HostFile, Image, Reader, Unit, bytes_at, struct_at
+from pyoffload_amdgpu_stub.target_ids import FEATURES, PROCESSORS, TargetId, features_of
+
+VENDOR = "amd"
+UNKNOWN = "unknown"
+
+_MACHINE = 224
+_FIRST_ABI_WITH_MODES = 2  # Code object v4.
+_MODES = ("", "", "-", "+")  # Unsupported, any, off, on.
+_OBJECT, _V2_KERNEL = 1, 10
+_SPIRV_MAGIC = b"\x03\x02\x23\x07"
+_AMD_GENERATOR = b"\xff\xff\0\0"
+_OP_ENTRY_POINT, _OP_FUNCTION = 15, 54
+_KPACK_SECTION = ".rocm_kpack_ref"
+_KPACK_PE_SECTION = ".kpackrf"
+
+
+def identify(image: Image, reader: Reader) -> Image | None:
+    data = image.data
+    if image.kind == "bitcode":
+        return _bitcode(image) if image.triple.startswith("amdgcn") else None
+    if elf := Elf.of(data, machine=_MACHINE):
+        target = _target_of(elf)
+        if target is None:
+            reader.warn(f"AMD processor number {elf.flags & 0xFF:#x} is unknown")
+        return image.replace(
+            vendor=VENDOR,
+            kind="hsaco",
+            arch=str(target or UNKNOWN),
+            triple="amdgcn-amd-amdhsa",
+            kernels=_code_object_kernels,
+            details=target,
+        )
+    if data[:4] == _SPIRV_MAGIC and (
+        data[8:12] == _AMD_GENERATOR or "-amd-" in image.labels.get("triple", "")
+    ):
+        return image.replace(
+            vendor=VENDOR,
+            kind="spirv",
+            arch="amdgcnspirv",
+            triple="spirv64-amd-amdhsa",
+            kernels=_spirv_kernels,
+        )
+    return None
+
+
+def moved_by_kpack(host: HostFile, reader: Reader) -> list[Unit]:
+    """Stand in for device code that ROCm's packaging has moved to another file."""
+    markers = host.claim(_KPACK_SECTION) + host.claim(_KPACK_PE_SECTION)
+    if not markers:
+        return []
+    names = re.findall(rb"[\w@./+-]{1,200}\.kpack", markers[0].data[:4096])
+    where = ", ".join(name.decode() for name in names) or "a .kpack file"
+    reader.warn(f"kpack moved its AMD device code out, to {where}")
+    return [Unit([Image(VENDOR, "kpack", UNKNOWN, markers[0].data, details=where)])]
+
+
+def _target_of(elf: Elf) -> TargetId | None:
+    processor = PROCESSORS.get(elf.flags & 0xFF)
+    if processor is None:
+        return None
+    if elf.abi_version >= _FIRST_ABI_WITH_MODES:
+        return TargetId(processor, _MODES[elf.flags >> 10 & 3], _MODES[elf.flags >> 8 & 3])
+    # Older objects have one bit for each feature, which compilers set for "any" as well as "on".
+    bits = {"xnack": 0x100, "sramecc": 0x200}
+    off = {name: "-" for name in features_of(processor) if not elf.flags & bits[name]}
+    return TargetId(processor, **off)
+
+
+def _bitcode(image: Image) -> Image:
+    processor = image.arch.partition(":")[0]
+    if not processor.startswith("gfx"):
+        return image.replace(vendor=VENDOR)
+    features = image.labels.get("target-features", "").split(",")
+    modes = {word[1:]: word[0] for word in features if word[1:] in FEATURES and word[0] in "+-"}
+    target = TargetId(processor, **modes)
+    return image.replace(vendor=VENDOR, arch=str(target), details=target)
+
+
+def _code_object_kernels(data: memoryview) -> Iterator[str]:
+    for symbol in Elf(data).symbols(dynamic=True):
+        if symbol.type == _V2_KERNEL:
+            yield symbol.name
+        elif symbol.type == _OBJECT and symbol.name.endswith(".kd"):
+            yield symbol.name.removesuffix(".kd")
+
+
+def _spirv_kernels(data: memoryview) -> Iterator[str]:
+    position = 20
+    while position < len(data):
+        opcode, words = struct_at(data, position, "<HH", "a SPIR-V instruction")
+        if opcode == _OP_FUNCTION:
+            return
+        if not words:
+            raise FormatError(f"the SPIR-V instruction at +{position:#x} is corrupt")
+        if opcode == _OP_ENTRY_POINT:
+            operands = bytes_at(data, position, 4 * words, "a SPIR-V entry point")[12:]
+            yield operands.tobytes().partition(b"\0")[0].decode(errors="backslashreplace")
+        position += 4 * words

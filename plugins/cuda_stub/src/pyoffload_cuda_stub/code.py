@@ -1,0 +1,37 @@
+"""What the rules need to know about an NVIDIA image."""
+
+from __future__ import annotations
+
+import functools
+import re
+from typing import NamedTuple
+
+VENDOR = "nvidia"
+TRIPLE = "nvptx64-nvidia-cuda"
+
+Version = tuple[int, int]
+
+
+class Code(NamedTuple):
+    """The `details` of an image."""
+
+    sm: int
+    suffix: str = ""
+    """``a`` for one capability only, ``f`` for one family."""
+    version: Version = (0, 0)
+    """Of PTX, the ISA version. Of a cubin, 1 and the ELF ABI version."""
+    zstd: bool = False
+
+    @property
+    def arch(self) -> str:
+        return f"sm_{self.sm}{self.suffix}"
+
+
+@functools.lru_cache(256)
+def code_named(arch: str) -> Code | None:
+    found = re.fullmatch(r"(?:sm|compute)_([0-9]{2,4})([af]?)", arch)
+    return Code(int(found[1]), found[2]) if found else None
+
+
+def dotted(version: Version) -> str:
+    return f"{version[0]}.{version[1]}"

@@ -1,0 +1,74 @@
+"""NVIDIA GPUs: what the rules know of one, and how to find those in this machine."""
+
+from __future__ import annotations
+
+import ctypes
+from collections.abc import Mapping
+from typing import Any
+
+from pyoffload.errors import SymbolError, UnavailableError
+from pyoffload.rtl import DeviceInfo, LibraryLoader, NativeLibrary, setting
+from pyoffload_cuda_stub.code import Version, dotted
+
+_CAPABILITY_MAJOR, _CAPABILITY_MINOR = 75, 76
+_NO_DEVICE = 100
+
+
+class CudaDevice(DeviceInfo):
+    def __init__(self, sm: int, cuda: Version | None, name: str = "") -> None:
+        properties: Mapping[str, str] = {"cuda": dotted(cuda)} if cuda else {}
+        super().__init__(
+            arch=f"sm_{sm}",
+            name=name,
+            properties=properties,
+            compile_with=f"-gencode arch=compute_{sm},code=sm_{sm}",
+        )
+        self.sm = sm
+        self.cuda = cuda
+        """The release that its driver provides. None stands for the newest."""
+        self.ignores_cubins = bool(
+            setting("CUDA_FORCE_PTX_JIT", ("0", "1").index, 0, expected="1 or 0")
+        )
+
+
+def detect(loader: LibraryLoader) -> list[CudaDevice]:
+    driver = loader.load(
+        "libcuda.so.1",
+        override="PYOFFLOAD_CUDA_LIBRARY",
+        remedy="name devices by spec, such as sm_86, or install NVIDIA's driver",
+    )
+    _call(driver, "cuInit", "unsigned", 0)
+    version = _integer(driver, "cuDriverGetVersion")
+    devices = []
+    for ordinal in range(_integer(driver, "cuDeviceGetCount")):
+        handle = _integer(driver, "cuDeviceGet", ordinal)
+        major = _integer(driver, "cuDeviceGetAttribute", _CAPABILITY_MAJOR, handle)
+        minor = _integer(driver, "cuDeviceGetAttribute", _CAPABILITY_MINOR, handle)
+        name = ctypes.create_string_buffer(256)
+        arguments = ctypes.addressof(name), len(name), handle
+        _call(driver, "cuDeviceGetName", "uintptr_t, int, int", *arguments)
+        cuda = version // 1000, version % 1000 // 10
+        devices.append(CudaDevice(10 * major + minor, cuda, name.value.decode(errors="replace")))
+    return devices
+
+
+def _integer(driver: NativeLibrary, function: str, *arguments: int) -> int:
+    result = ctypes.c_int()
+    parameters = "uintptr_t" + ", int" * len(arguments)
+    _call(driver, function, parameters, ctypes.addressof(result), *arguments)
+    return result.value
+
+
+def _call(driver: NativeLibrary, function: str, parameters: str, *arguments: Any) -> None:
+    try:
+        status = driver.function(function, f"int(*)({parameters})")(*arguments)
+    except SymbolError as error:
+        raise UnavailableError(error.cause, remedy="reinstall NVIDIA's driver") from None
+    if status == _NO_DEVICE:
+        raise UnavailableError(
+            "NVIDIA's driver found no GPU", remedy="name devices by spec, such as sm_86"
+        )
+    if status:
+        raise UnavailableError(
+            f"{function} failed with CUDA error {status}", remedy="see whether nvidia-smi works"
+        )

@@ -1,0 +1,76 @@
+"""The hooks of the cuda_stub RTL, which reads NVIDIA's formats and launches nothing."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from pyoffload.rtl import (
+    Container,
+    DeviceInfo,
+    Elf,
+    Image,
+    LibraryLoader,
+    RtlInfo,
+    Verdict,
+    hookimpl,
+)
+from pyoffload_cuda_stub import cubin, devices, fatbin, ptx, rules
+from pyoffload_cuda_stub.code import TRIPLE, VENDOR, code_named
+
+
+@hookimpl
+def pyoffload_rtl() -> RtlInfo:
+    return RtlInfo(api_version=1, launches=False)
+
+
+@hookimpl
+def pyoffload_containers() -> Sequence[Container]:
+    return [fatbin.FATBIN]
+
+
+@hookimpl
+def pyoffload_identify_image(image: Image) -> Image | None:
+    if image.kind == "bitcode":
+        if not image.triple.startswith("nvptx"):
+            return None
+        return image.replace(vendor=VENDOR, details=code_named(image.arch))
+    if elf := Elf.of(image.data, machine=cubin.MACHINE):
+        kind, code, kernels = "cubin", cubin.code_of(elf), cubin.kernels
+    elif text := ptx.code_of(image.data):
+        kind, code, kernels = "ptx", text, ptx.kernels
+    else:
+        return None
+    return image.replace(
+        vendor=VENDOR, kind=kind, arch=code.arch, triple=TRIPLE, kernels=kernels, details=code
+    )
+
+
+@hookimpl
+def pyoffload_check_image(image: Image) -> Verdict | None:
+    # A payload that nobody knows still counts against the devices that it is labelled for.
+    labelled = image.vendor == "unknown" and image.labels.get("triple", "").startswith("nvptx")
+    return rules.check_image(image) if image.vendor == VENDOR or labelled else None
+
+
+@hookimpl
+def pyoffload_check_device(image: Image, device: devices.CudaDevice) -> Verdict:
+    return rules.check_device(image, device)
+
+
+@hookimpl
+def pyoffload_devices(loader: LibraryLoader) -> Sequence[DeviceInfo]:
+    return devices.detect(loader)
+
+
+@hookimpl
+def pyoffload_parse_spec(spec: str) -> Sequence[DeviceInfo] | None:
+    from pyoffload_cuda_stub import specs
+
+    return specs.parse(spec)
+
+
+@hookimpl
+def pyoffload_known_specs() -> Sequence[str]:
+    from pyoffload_cuda_stub import specs
+
+    return specs.known()
