@@ -1,0 +1,188 @@
+"""One open Level Zero device."""
+
+from __future__ import annotations
+
+import contextlib
+import threading
+from typing import Any
+
+from pyoffload.errors import BackendError, OutOfMemoryError
+from pyoffload.rtl import (
+    Backend,
+    Direction,
+    EntryPoint,
+    Feature,
+    Image,
+    Launch,
+    MemoryKind,
+    Module,
+    NativeQueue,
+    PoolLimits,
+)
+from pyoffload_level_zero._debug import ALLOC
+from pyoffload_level_zero._driver.api import (
+    address_of,
+    check,
+    ffi,
+    pointer,
+    structure,
+    undone_on_failure,
+    ze,
+)
+from pyoffload_level_zero._driver.building import Builder
+from pyoffload_level_zero._driver.commands import Append, CommandList
+from pyoffload_level_zero._driver.events import EventPool
+from pyoffload_level_zero._driver.hardware import Hardware
+from pyoffload_level_zero._driver.modules import LevelZeroModule
+from pyoffload_level_zero._driver.queues import Queue
+from pyoffload_level_zero._driver.settings import Settings
+from pyoffload_level_zero._gpus import Gpu
+
+_ALIGNMENT = 128  # That of the widest OpenCL type, double16.
+_RELAXED_LIMITS_SINCE = (1, 1)
+_ALWAYS = (
+    Feature.HOST_MEMORY | Feature.VARIABLES | Feature.FILL | Feature.PEER_COPY | Feature.QUEUES
+)
+
+
+class LevelZeroBackend(Backend):
+    def __init__(self, hardware: Hardware, gpu: Gpu) -> None:
+        self._hardware = hardware
+        self._driver = hardware.driver
+        self._api = hardware.driver.api
+        self._settings = Settings.from_environment()
+        self.features = _features(hardware)
+        self._lock = threading.Lock()
+        # For work outside a queue. Each thread takes its own, so none waits for another's.
+        self._idle_lists: list[CommandList] = []
+        self._context = self._driver.acquire_context()
+        self._events = EventPool(self._api, self._context, hardware.handle)
+        self._builder = Builder(hardware, gpu, self._context, self._settings)
+        with undone_on_failure(self.close):
+            self._idle_lists.append(self._create_list())
+
+    def close(self) -> None:
+        with contextlib.ExitStack() as steps:
+            steps.callback(self._driver.release_context)
+            steps.callback(self._events.close)
+            for commands in self._idle_lists:
+                steps.callback(commands.close)
+
+    def pool_limits(self, kind: MemoryKind) -> PoolLimits:
+        return self._settings.pools[kind]
+
+    def allocate(self, size: int, kind: MemoryKind) -> int:
+        limits = structure(
+            "ze_relaxed_allocation_limits_exp_desc_t",
+            flags=ze.ZE_RELAXED_ALLOCATION_LIMITS_EXP_FLAG_MAX_SIZE,
+        )
+        is_huge = size > self._hardware.max_allocation
+        chain = (
+            limits if is_huge and self._driver.api_version >= _RELAXED_LIMITS_SINCE else ffi.NULL
+        )
+        device, created = self._hardware.handle, ffi.new("void **")
+        on_device = structure("ze_device_mem_alloc_desc_t", pNext=chain)
+        on_host = structure("ze_host_mem_alloc_desc_t", pNext=chain)
+        function = f"zeMemAlloc{kind.title()}"
+        arguments = {
+            "device": (on_device, size, _ALIGNMENT, device),
+            "host": (on_host, size, _ALIGNMENT),
+            "shared": (on_device, on_host, size, _ALIGNMENT, device),
+        }[kind]
+        result = self._api.result(function, self._context, *arguments, created)
+        if result == ze.ZE_RESULT_ERROR_UNSUPPORTED_SIZE:
+            raise OutOfMemoryError(f"the driver cannot allocate {size} bytes of {kind} memory")
+        check(function, result)
+        address = address_of(created[0])
+        if kind == "device":
+            # A driver may promise more than it has. This way the lack shows here, not in a kernel.
+            with undone_on_failure(lambda: self.free(address, kind)):
+                self._api.call(
+                    "zeContextMakeMemoryResident", self._context, device, created[0], size
+                )
+        if ALLOC.on:
+            ALLOC.log(f"{function} gave {size} bytes at {address:#x}", level=2)
+        return address
+
+    def free(self, address: int, kind: MemoryKind) -> None:
+        self._api.call("zeMemFree", self._context, pointer(address))
+
+    def lock(self, address: int, size: int) -> None:
+        self._driver.lock(address, size)
+
+    def unlock(self, address: int, size: int) -> None:
+        self._driver.unlock(address, size)
+
+    def copy(
+        self, target: int, source: int, size: int, direction: Direction, queue: NativeQueue | None
+    ) -> None:
+        self._append(queue, "zeCommandListAppendMemoryCopy", pointer(target), pointer(source), size)
+
+    def copy_peer(
+        self, target: int, peer: Backend, source: int, size: int, queue: NativeQueue | None
+    ) -> bool:
+        if not isinstance(peer, LevelZeroBackend) or peer._driver is not self._driver:
+            return False
+        reachable = ffi.new("uint8_t *")
+        self._api.call(
+            "zeDeviceCanAccessPeer", self._hardware.handle, peer._hardware.handle, reachable
+        )
+        if reachable[0]:
+            self.copy(target, source, size, "on_device", queue)
+        return bool(reachable[0])
+
+    def fill(self, target: int, pattern: bytes, size: int, queue: NativeQueue | None) -> bool:
+        period = (pattern * 2).find(pattern, 1)
+        if period & (period - 1) or period > self._hardware.max_fill_pattern or size % period:
+            return False
+        unit = ffi.from_buffer(pattern[:period])
+        self._append(queue, "zeCommandListAppendMemoryFill", pointer(target), unit, period, size)
+        return True
+
+    def load(self, image: Image) -> Module:
+        return LevelZeroModule(self, self._hardware, self._builder, image)
+
+    def launch(self, kernel: EntryPoint, launch: Launch, queue: NativeQueue | None) -> None:
+        self._submit(queue, kernel.handle.prepare(launch))
+
+    def create_queue(self) -> NativeQueue:
+        commands = self._create_list()
+        with undone_on_failure(commands.close):
+            try:
+                return Queue(self._api, commands, synchronous=self._settings.synchronous)
+            except RuntimeError as error:
+                raise BackendError(f"cannot start the thread of a queue: {error}") from error
+
+    def _create_list(self) -> CommandList:
+        device, ordinal = self._hardware.handle, self._hardware.compute_ordinal
+        return CommandList(self._api, self._context, device, ordinal, self._events)
+
+    def _append(self, queue: NativeQueue | None, function: str, *operands: object) -> None:
+        def append(commands: Any, *events: object) -> None:
+            self._api.call(function, commands, *operands, *events)
+
+        self._submit(queue, append)
+
+    def _submit(self, queue: NativeQueue | None, append: Append) -> None:
+        if isinstance(queue, Queue):
+            queue.submit(append)
+            return
+        with self._lock:
+            commands = self._idle_lists.pop() if self._idle_lists else self._create_list()
+        try:
+            commands.submit(append)
+            commands.synchronize()
+        finally:
+            with self._lock:
+                self._idle_lists.append(commands)
+
+
+def _features(hardware: Hardware) -> Feature:
+    features = _ALWAYS
+    if hardware.has_shared_memory:
+        features |= Feature.SHARED_MEMORY
+    if hardware.has_unified_memory:
+        features |= Feature.UNIFIED_MEMORY
+    if hardware.driver.locks_memory:
+        features |= Feature.LOCK
+    return features

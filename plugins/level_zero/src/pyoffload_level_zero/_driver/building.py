@@ -1,0 +1,203 @@
+"""Turns an image into the driver's modules: options, the cache, build logs and linking."""
+
+from __future__ import annotations
+
+import contextlib
+import threading
+from collections.abc import Callable
+from typing import Any
+
+from pyoffload.errors import BackendError, OutOfMemoryError, SymbolError
+from pyoffload.rtl import Elf, Image
+from pyoffload_level_zero._debug import MODULE
+from pyoffload_level_zero._driver.api import check, ffi, structure, text, undone_on_failure, ze
+from pyoffload_level_zero._driver.cache import CacheEntry
+from pyoffload_level_zero._driver.hardware import Hardware
+from pyoffload_level_zero._driver.settings import Settings
+from pyoffload_level_zero._formats.native import Native, embedded_spirv
+from pyoffload_level_zero._formats.spirv import Spirv
+from pyoffload_level_zero._gpus import Gpu
+from pyoffload_level_zero._rules import must_rebuild
+
+_LIBRARY = "-library-compilation"
+# Flags of Intel's host compilers that travel in images, and what the driver calls them.
+_SPELLINGS = {
+    "-ftarget-compile-fast": "-igc_opts 'PartitionUnit=1,SubroutineThreshold=50000'",
+    "-foffload-fp32-prec-div": "-ze-fp32-correctly-rounded-divide-sqrt",
+    "-foffload-fp32-prec-sqrt": "-ze-fp32-correctly-rounded-divide-sqrt",
+}
+
+
+class Program:
+    """The driver's modules for one image. It lives on while a program linked to it does."""
+
+    def __init__(self, source: Spirv | None) -> None:
+        self.source = source
+        self.modules: list[Any] = []
+        self.native_binaries: list[bytes] = []
+        self.linked_to: list[Program] = []
+        self.users = 1
+
+
+class Builder:
+    """Builds and links the programs of one device."""
+
+    def __init__(self, hardware: Hardware, gpu: Gpu, context: Any, settings: Settings) -> None:
+        self._hardware = hardware
+        self._api = hardware.driver.api
+        self._gpu = gpu
+        self._context = context
+        self._settings = settings
+        self._lock = threading.RLock()
+        self._loaded: list[Program] = []
+
+    def build(self, image: Image) -> Program:
+        native = image.details if isinstance(image.details, Native) else None
+        data = image.data
+        program = Program(embedded_spirv(Elf(data)) if native else Spirv(data))
+        options = self._options(image, program.source)
+        with undone_on_failure(lambda: self._release(program)):
+            if program.source and (not native or must_rebuild(native, self._gpu)):
+                self._compile(program, program.source, options)
+            elif native:
+                sections = {section.name: section.data for section in Elf(data).sections}
+                for part in [sections[name] for name in native.parts] or [data]:
+                    self._load_native(program, bytes(part), options)
+            with self._lock:
+                self._link(program)
+                self._loaded.append(program)
+        return program
+
+    def unload(self, program: Program) -> None:
+        with self._lock:
+            self._loaded.remove(program)
+            self._release(program)
+
+    def _release(self, program: Program) -> None:
+        with self._lock, contextlib.ExitStack() as steps:
+            program.users -= 1
+            if not program.users:
+                for other in program.linked_to:
+                    steps.callback(self._release, other)
+                for module in program.modules:
+                    steps.callback(self._api.call, "zeModuleDestroy", module)
+
+    def _options(self, image: Image, source: Spirv | None) -> str:
+        words = ["-cl-std=CL2.0", self._settings.build_options, "-cl-take-global-address"]
+        for key in ("compile-opts", "link-opts"):
+            words += (_SPELLINGS.get(word, word) for word in image.labels.get(key, "").split())
+        # Without it, Intel's compiler drops the functions that no kernel calls.
+        if source and source.exports and not source.kernels and _LIBRARY not in words:
+            words.append(_LIBRARY)
+        return " ".join(filter(None, words))
+
+    def _compile(self, program: Program, source: Spirv, options: str) -> None:
+        entry = self._cache_entry(source, options)
+        if entry and (binary := entry.read()):
+            try:
+                return self._load_native(program, binary, options)
+            except OutOfMemoryError:
+                raise
+            except BackendError as error:
+                if MODULE.on:
+                    MODULE.log(f"rebuilding {entry.path}: {error}")
+        self._create(program, ze.ZE_MODULE_FORMAT_IL_SPIRV, source.data, options)
+        found = self._api.array(
+            "zeModuleGetNativeBinary", program.modules[0], of="uint8_t", count_type="size_t"
+        )
+        if binary := bytes(ffi.buffer(found)):
+            program.native_binaries.append(binary)
+            if entry:
+                entry.write(binary)
+        return None
+
+    def _cache_entry(self, source: Spirv, options: str) -> CacheEntry | None:
+        if not self._settings.cache_size:
+            return None
+        device, driver = self._hardware, self._hardware.driver
+        compiler = (device.vendor_id, device.device_id, device.ip_version, device.native_uuid)
+        identity = repr((*compiler, driver.uuid, driver.version))
+        return CacheEntry(source.data, options, identity, self._settings.cache_size)
+
+    def _load_native(self, program: Program, binary: bytes, options: str) -> None:
+        self._create(program, ze.ZE_MODULE_FORMAT_NATIVE, memoryview(binary), options)
+        program.native_binaries.append(binary)
+
+    def _create(self, program: Program, form: int, code: memoryview, options: str) -> None:
+        if MODULE.on:
+            action = "loading native code" if form else "compiling SPIR-V"
+            MODULE.log(f"{action} of {len(code)} bytes", options=options)
+        # Copied, because SPIR-V in a container need not be aligned.
+        c_code = ffi.new("uint8_t[]", bytes(code))
+        c_options = ffi.new("char[]", options.encode(errors="surrogateescape"))
+        description = structure(
+            "ze_module_desc_t",
+            format=form,
+            inputSize=len(code),
+            pInputModule=c_code,
+            pBuildFlags=c_options,
+        )
+        module = ffi.new("void **")
+
+        def create(log: Any) -> int:
+            device = self._hardware.handle
+            result = self._api.result(
+                "zeModuleCreate", self._context, device, description, module, log
+            )
+            if not result:
+                program.modules.append(module[0])
+            return result
+
+        check("zeModuleCreate", *self._with_log(create))
+
+    def _link(self, program: Program) -> None:
+        if not any(map(self._has_imports, program.modules)):
+            return
+        others = [other for other in self._loaded if _may_supply(other, program)]
+        modules = [module for each in (program, *others) for module in each.modules]
+        result, log = self._with_log(
+            lambda log: self._api.result("zeModuleDynamicLink", len(modules), modules, log)
+        )
+        if result == ze.ZE_RESULT_ERROR_MODULE_LINK_FAILURE:
+            raise SymbolError(
+                f"no image loaded on the device exports all that this one imports:\n{log}",
+                remedy="load the library that defines them first",
+            )
+        check("zeModuleDynamicLink", result, log)
+        for other in others:
+            other.users += 1
+        program.linked_to = others
+
+    def _has_imports(self, module: Any) -> bool:
+        found = self._api.properties("zeModuleGetProperties", module, "ze_module_properties_t")
+        return bool(found.flags & ze.ZE_MODULE_PROPERTY_FLAG_IMPORTS)
+
+    def _with_log(self, action: Callable[[Any], int]) -> tuple[int, str]:
+        """Run a build or link, and return its result and its log, which is then destroyed."""
+        log = ffi.new("void **")
+        result = action(log)
+        if not log[0]:
+            return result, ""
+        try:
+            report = self._read_log(log[0]) if result or MODULE.on else ""
+        finally:
+            self._api.call("zeModuleBuildLogDestroy", log[0])
+        if MODULE.on:
+            for line in report.splitlines():
+                MODULE.log(f"build log: {line}", level=2)
+        return result, report
+
+    def _read_log(self, log: Any) -> str:
+        try:
+            found = self._api.array(
+                "zeModuleBuildLogGetString", log, of="char", count_type="size_t"
+            )
+        except BackendError as error:
+            return f"(no log: {error})"
+        return text(found).strip()
+
+
+def _may_supply(exporter: Program, importer: Program) -> bool:
+    if exporter.source and importer.source:
+        return bool(exporter.source.exports & importer.source.imports)
+    return True

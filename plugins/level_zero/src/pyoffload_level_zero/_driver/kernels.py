@@ -1,0 +1,190 @@
+"""A kernel: its parameters, its limits and its launch."""
+
+from __future__ import annotations
+
+import functools
+import threading
+import warnings
+from collections.abc import Sequence
+from typing import Any
+
+from pyoffload.errors import ArgumentError, BackendError, OffloadWarning
+from pyoffload.rtl import Convention, EntryPoint, Launch, Parameter
+from pyoffload_level_zero._debug import KERNEL
+from pyoffload_level_zero._driver.api import check, ffi, structure, undone_on_failure, ze
+from pyoffload_level_zero._driver.commands import Append
+from pyoffload_level_zero._driver.hardware import Hardware, Triple
+from pyoffload_level_zero._formats.spirv import KernelParameter
+
+_OPENMP_PREFIX = "__omp_offloading_"
+_DEFAULT_GROUP_SIZE = 256
+_LAUNCH_WITH_ARGUMENTS = "zeCommandListAppendLaunchKernelWithArguments"
+# Any allocation may hold a pointer to any other.
+_ALL_MEMORY = (
+    ze.ZE_KERNEL_INDIRECT_ACCESS_FLAG_HOST
+    | ze.ZE_KERNEL_INDIRECT_ACCESS_FLAG_DEVICE
+    | ze.ZE_KERNEL_INDIRECT_ACCESS_FLAG_SHARED
+)
+
+
+class Kernel:
+    def __init__(
+        self, hardware: Hardware, module: Any, name: str, declared: list[KernelParameter] | None
+    ) -> None:
+        """Create the kernel `name`. `declared` are its parameters, where SPIR-V is at hand."""
+        self._hardware = hardware
+        self._api = api = hardware.driver.api
+        self._name = name
+        # The handle holds the arguments until the launch is appended.
+        self._lock = threading.Lock()
+        c_name = ffi.new("char[]", name.encode())
+        description = structure("ze_kernel_desc_t", pKernelName=c_name)
+        self._handle = api.create("zeKernelCreate", module, description)
+        with undone_on_failure(self.close):
+            api.call("zeKernelSetIndirectAccess", self._handle, _ALL_MEMORY)
+            found = api.properties("zeKernelGetProperties", self._handle, "ze_kernel_properties_t")
+            self._signature = self._read_signature(found.numKernelArgs, declared)
+        self._kinds = [parameter.kind for parameter in declared or ()]
+        self._required_size: Triple = (
+            found.requiredGroupSizeX,
+            found.requiredGroupSizeY,
+            found.requiredGroupSizeZ,
+        )
+        limit = hardware.max_group_items
+        self._max_items: int = min(found.maxSubgroupSize * found.maxNumSubgroups or limit, limit)
+        # That call takes no sizes, so it is safe only where each has been checked.
+        self._launches_in_one_call = api.exports(_LAUNCH_WITH_ARGUMENTS) and (
+            declared is not None and "local" not in self._kinds
+        )
+
+    @property
+    def entry_point(self) -> EntryPoint:
+        convention: Convention = "openmp" if self._name.startswith(_OPENMP_PREFIX) else "grid"
+        return EntryPoint(self, convention, self._signature)
+
+    def prepare(self, launch: Launch) -> Append:
+        """Check `launch` against the kernel, and return the command that runs it."""
+        arguments = launch.packed()
+        self._check_arguments(launch, arguments)
+        groups, group_size = self._groups(launch.groups), self._group_size(launch.group_size)
+        if KERNEL.on:
+            KERNEL.log(f"launching {self._name}", groups=groups, group_size=group_size)
+        return functools.partial(self._append, launch, arguments, groups, group_size)
+
+    def close(self) -> None:
+        self._api.call("zeKernelDestroy", self._handle)
+
+    def _read_signature(
+        self, count: int, declared: list[KernelParameter] | None
+    ) -> list[Parameter]:
+        if declared is None:
+            return [Parameter(size=self._argument_size(index)) for index in range(count)]
+        if len(declared) != count:
+            raise BackendError(
+                f"the driver gives {self._name} {count} parameters, and its SPIR-V {len(declared)}"
+            )
+        return list(map(_parameter, declared))
+
+    def _argument_size(self, index: int) -> int | None:
+        ask = self._hardware.driver.argument_size
+        if ask is None:
+            return None
+        size = ffi.new("uint32_t *")
+        check("zexKernelGetArgumentSize", ask(self._handle, index, size))
+        return size[0] or None
+
+    def _check_arguments(self, launch: Launch, arguments: Sequence[bytes]) -> None:
+        if "aggregate" in self._kinds:
+            raise ArgumentError(
+                f"parameter {self._kinds.index('aggregate') + 1} of {self._name} is a structure, "
+                "vector, image or sampler, and only numbers and pointers can be passed",
+                remedy="make the kernel take a pointer to it",
+            )
+        if len(arguments) != len(self._signature):
+            raise ArgumentError(
+                f"{self._name} takes {len(self._signature)} arguments, not {len(arguments)}"
+            )
+        for index, parameter in enumerate(self._signature):
+            if parameter.size not in (None, size := len(arguments[index])):
+                raise ArgumentError(
+                    f"argument {index + 1} of {self._name} has {size} bytes, "
+                    f"and the kernel takes {parameter.size}"
+                )
+        if "local" in self._kinds:
+            sizes = [launch.values[i] for i, kind in enumerate(self._kinds) if kind == "local"]
+            if min(sizes) < 1 or sum(sizes) > self._hardware.max_local_memory:
+                raise ArgumentError(
+                    f"{self._name} cannot have {sizes} bytes of local memory",
+                    remedy="for each local pointer pass a size of at least 1, and at most "
+                    f"{self._hardware.max_local_memory} in all",
+                )
+
+    def _groups(self, wanted: Triple) -> Triple:
+        groups = (wanted[0] or self._hardware.compute_units, wanted[1] or 1, wanted[2] or 1)
+        most = self._hardware.max_groups
+        if any(count > limit for count, limit in zip(groups, most, strict=True)):
+            raise ArgumentError(
+                f"{self._name} cannot run in {groups} groups: the device's limit is {most}",
+                remedy="use fewer, larger groups",
+            )
+        return groups
+
+    def _group_size(self, wanted: Triple) -> Triple:
+        size = (wanted[0] or _DEFAULT_GROUP_SIZE, wanted[1] or 1, wanted[2] or 1)
+        if all(self._required_size):
+            if wanted[0] and size != self._required_size:
+                raise ArgumentError(
+                    f"{self._name} was compiled for groups of {self._required_size}, not {size}",
+                    remedy=f"pass group_size={self._required_size}",
+                )
+            return self._required_size
+        most = self._hardware.max_group_size
+        x = min(size[0], most[0], self._max_items)
+        y = min(size[1], most[1], self._max_items // x)
+        z = min(size[2], most[2], self._max_items // (x * y))
+        if wanted[0] and (x, y, z) != size:
+            warnings.warn(
+                f"the group size of {self._name} is clamped from {size} to {(x, y, z)}, so fewer "
+                "items run; use more, smaller groups",
+                OffloadWarning,
+                stacklevel=1,
+            )
+        return x, y, z
+
+    def _append(
+        self,
+        launch: Launch,
+        arguments: Sequence[bytes],
+        groups: Triple,
+        group_size: Triple,
+        commands: Any,
+        *events: object,
+    ) -> None:
+        api, kernel = self._api, self._handle
+        values = [
+            # A driver looks any other pointer up among its allocations.
+            ffi.NULL if code == "P" and not value else ffi.from_buffer(argument)
+            for code, value, argument in zip(launch.types, launch.values, arguments, strict=True)
+        ]
+        with self._lock:
+            if self._launches_in_one_call and all(values):
+                rest = (groups, group_size, values or ffi.NULL, ffi.NULL, *events)
+                if api.call_if_offered(_LAUNCH_WITH_ARGUMENTS, commands, kernel, *rest):
+                    return
+                self._launches_in_one_call = False
+            api.call("zeKernelSetGroupSize", kernel, *group_size)
+            for index, value in enumerate(values):
+                size = len(arguments[index])
+                if self._kinds and self._kinds[index] == "local":
+                    size, value = int(launch.values[index]), ffi.NULL
+                api.call("zeKernelSetArgumentValue", kernel, index, size, value)
+            counts = ffi.new("ze_group_count_t *", groups)
+            api.call("zeCommandListAppendLaunchKernel", commands, kernel, counts, *events)
+
+
+def _parameter(declared: KernelParameter) -> Parameter:
+    if declared.kind == "aggregate":
+        return Parameter(name=declared.name)
+    if declared.kind == "local":  # The argument is the number of bytes to point at.
+        return Parameter("int", 8, declared.name)
+    return Parameter(declared.kind, declared.size, declared.name)

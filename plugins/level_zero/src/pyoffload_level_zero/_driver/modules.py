@@ -1,0 +1,99 @@
+"""A loaded image: its kernels, its symbols, and its constructors and destructors."""
+
+from __future__ import annotations
+
+import contextlib
+import functools
+import threading
+from typing import Any
+
+from pyoffload.errors import FormatError
+from pyoffload.rtl import Backend, Elf, EntryPoint, Image, Module, Symbol
+from pyoffload_level_zero._driver.api import address_of, check, ffi, text, undone_on_failure, ze
+from pyoffload_level_zero._driver.building import Builder
+from pyoffload_level_zero._driver.constructors import run_table
+from pyoffload_level_zero._driver.hardware import Hardware
+from pyoffload_level_zero._driver.kernels import Kernel
+
+_HIDDEN = 2
+# How drivers say that a module has no such symbol.
+_MISSES = (
+    ze.ZE_RESULT_ERROR_INVALID_ARGUMENT,
+    ze.ZE_RESULT_ERROR_INVALID_GLOBAL_NAME,
+    ze.ZE_RESULT_ERROR_INVALID_FUNCTION_NAME,
+    ze.ZE_RESULT_ERROR_UNSUPPORTED_FEATURE,
+)
+
+
+class LevelZeroModule(Module):
+    def __init__(
+        self, backend: Backend, hardware: Hardware, builder: Builder, image: Image
+    ) -> None:
+        self._backend = backend
+        self._hardware = hardware
+        self._api = hardware.driver.api
+        self._builder = builder
+        self._lock = threading.Lock()
+        self._kernels: dict[str, Kernel] = {}
+        self._program = builder.build(image)
+        self.native_binary = next(iter(self._program.native_binaries), None)
+        with undone_on_failure(self._destroy):
+            self._module_of = {
+                text(name): module
+                for module in self._program.modules
+                for name in self._api.array("zeModuleGetKernelNames", module, of="char *")
+            }
+            run_table("init", backend, self, lambda: self._defined)
+
+    def kernel(self, name: str) -> EntryPoint | None:
+        if name not in self._module_of:
+            return None
+        with self._lock:
+            if name not in self._kernels:
+                source = self._program.source
+                declared = source.parameters(name) if source else None
+                self._kernels[name] = Kernel(self._hardware, self._module_of[name], name, declared)
+            return self._kernels[name].entry_point
+
+    def symbol(self, name: str) -> Symbol | None:
+        if "\0" in name:
+            return None
+        size, c_name = ffi.new("size_t *"), name.encode(errors="surrogateescape")
+        for module in self._program.modules:
+            if address := self._look_up("zeModuleGetGlobalPointer", module, c_name, size):
+                return Symbol(address, size[0] or self._defined.get(name, 0))
+            if address := self._look_up("zeModuleGetFunctionPointer", module, c_name):
+                return Symbol(address, 0)
+        return None
+
+    def close(self) -> None:
+        with undone_on_failure(self._destroy):
+            run_table("fini", self._backend, self, lambda: self._defined)
+        self._destroy()
+
+    @functools.cached_property
+    def _defined(self) -> dict[str, int]:
+        """The size of each symbol, from the native ELF. Without one, SPIR-V gives the names."""
+        sizes = {}
+        for binary in self._program.native_binaries:
+            # What a driver's own format holds is up to the driver.
+            with contextlib.suppress(FormatError):
+                for symbol in Elf(memoryview(binary)).symbols():
+                    if symbol.section and symbol.other & 3 != _HIDDEN:
+                        sizes[symbol.name] = symbol.size
+        source = self._program.source
+        return sizes or dict.fromkeys(sorted(source.exports) if source else (), 0)
+
+    def _look_up(self, function: str, *arguments: Any) -> int:
+        found = ffi.new("void **")
+        result = self._api.result(function, *arguments, found)
+        if result in _MISSES:
+            return 0
+        check(function, result)
+        return address_of(found[0])
+
+    def _destroy(self) -> None:
+        with contextlib.ExitStack() as steps:
+            steps.callback(self._builder.unload, self._program)
+            while self._kernels:
+                steps.callback(self._kernels.popitem()[1].close)
