@@ -54,18 +54,16 @@ class LibraryLoader:
         """
         if chosen := os.environ.get(override):
             candidates, remedy = (chosen,), f"correct or unset {override}"
-        errors = []
         for candidate in candidates:
             try:
                 library = NativeLibrary(candidate)
             except (OSError, UnicodeError) as error:
-                errors.append(str(error))
-                self._remember(Attempt(candidate, str(error)))
+                self._remember(Attempt(candidate, str(error).removeprefix(f"{candidate}: ")))
             else:
                 self._remember(Attempt(candidate, None))
                 return library
         raise UnavailableError(
-            f"cannot load {' or '.join(candidates)} ({errors[-1]})", remedy=remedy
+            f"cannot load {' or '.join(candidates)} ({self._attempts[-1].error})", remedy=remedy
         )
 
     def _remember(self, attempt: Attempt) -> None:

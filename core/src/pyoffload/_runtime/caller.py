@@ -1,0 +1,45 @@
+"""Where in the user's program a call came from."""
+
+from __future__ import annotations
+
+import os
+import sys
+from types import FrameType
+from typing import NamedTuple
+
+_PACKAGE = os.path.dirname(os.path.dirname(__file__)) + os.sep
+
+
+class Location(NamedTuple):
+    """A place in source code. A program built without -g has "" and 0."""
+
+    file: str = ""
+    line: int = 0
+    function: str = ""
+    address: int = 0
+    """The return address, for compiled code."""
+
+    def __str__(self) -> str:
+        return f"{self.file}:{self.line}" if self.file else "an unknown line"
+
+
+def location() -> Location:
+    frame = _frame()
+    return Location(frame.f_code.co_filename, frame.f_lineno, frame.f_code.co_name)
+
+
+def name_of(value: object) -> str:
+    """Return what the calling Python code calls `value`, or ""."""
+    frame = _frame()
+    for scope in (frame.f_locals, frame.f_globals):
+        for name, candidate in list(scope.items()):
+            if candidate is value and name.isidentifier():
+                return name
+    return ""
+
+
+def _frame() -> FrameType:
+    frame = sys._getframe(1)
+    while frame.f_code.co_filename.startswith(_PACKAGE) and frame.f_back:
+        frame = frame.f_back
+    return frame

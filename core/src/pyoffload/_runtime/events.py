@@ -1,0 +1,141 @@
+"""What tools are told. The names and the order of events are OMPT's."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Literal
+
+if TYPE_CHECKING:
+    from pyoffload._runtime.caller import Location
+    from pyoffload._runtime.device import Device
+    from pyoffload.rtl import Image
+
+Endpoint = Literal["begin", "end"]
+TargetKind = Literal["target", "enter_data", "exit_data", "update"]
+DataOpKind = Literal[
+    "alloc", "to_device", "to_host", "on_device", "fill", "delete", "associate", "disassociate"
+]
+
+
+@dataclass(frozen=True, kw_only=True)
+class MappedRange:
+    name: str
+    host_address: int
+    device_address: int
+    """0 when the range has no counterpart on the device."""
+    size: int
+    map_type: frozenset[str]
+    """Of to, from, always, delete, implicit, close, present, hold and attach."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class DeviceEvent:
+    time: int
+    """From `time.perf_counter_ns`, as in every event."""
+    device: Device
+    mappings: tuple[MappedRange, ...] = ()
+    """For `device_finalize`: what the program left mapped."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class LoadEvent:
+    time: int
+    device: Device
+    module_id: int
+    library: str
+    image: Image
+    """The image that the device took, even where a simulated device runs its CPU twin."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class PairedEvent:
+    """One half of a begin/end pair. Both halves have the same `id`."""
+
+    time: int
+    endpoint: Endpoint
+    id: int
+    error: BaseException | None = None
+    """At the end, what went wrong."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class TargetEvent(PairedEvent):
+    """A construct, or its Python equivalent. With a queue, it spans only the queueing."""
+
+    kind: TargetKind
+    device: Device | None
+    """None when the region fell back to the host."""
+    location: Location
+    kernel: str = ""
+    fallback: str = ""
+    """Why the region fell back."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class MapEvent:
+    time: int
+    target_id: int | None
+    device: Device
+    items: tuple[MappedRange, ...]
+
+
+@dataclass(frozen=True, kw_only=True)
+class DataOpEvent(PairedEvent):
+    kind: DataOpKind
+    target_id: int | None
+    device: Device
+    queue: int | None = None
+    """The `id` of the queue that ran it."""
+    name: str = ""
+    host_address: int = 0
+    device_address: int = 0
+    """An allocation's is known at its end."""
+    size: int
+    source: tuple[Device, int] | None = None
+    """For "on_device": the device and the address copied from."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class SubmitEvent(PairedEvent):
+    target_id: int | None
+    device: Device
+    queue: int | None = None
+    kernel: str
+    image: Image
+    groups: tuple[int, int, int]
+    group_size: tuple[int, int, int]
+
+
+class Tool:
+    """Override the callbacks that you want.
+
+    They are called on the thread that does the work, which for queued work is the queue's, and
+    on several threads at once. They must not call back into the runtime.
+    """
+
+    def device_initialize(self, event: DeviceEvent) -> None:
+        """A device was opened, or was open when this tool attached."""
+
+    def device_finalize(self, event: DeviceEvent) -> None:
+        """A device was closed or reset."""
+
+    def device_load(self, event: LoadEvent) -> None:
+        """An image was loaded, or was already when this tool attached."""
+
+    def device_unload(self, event: LoadEvent) -> None:
+        """An image was unloaded."""
+
+    def target(self, event: TargetEvent) -> None:
+        """A launch, map, unmap or update begins or ends."""
+
+    def target_map(self, event: MapEvent) -> None:
+        """The items of a construct, with their device addresses."""
+
+    def target_data_op(self, event: DataOpEvent) -> None:
+        """An allocation, copy, fill or release begins or ends."""
+
+    def target_submit(self, event: SubmitEvent) -> None:
+        """A kernel begins or ends."""
+
+    def close(self) -> None:
+        """The tool was detached, or its runtime closed. No event follows."""

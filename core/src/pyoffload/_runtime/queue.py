@@ -1,0 +1,172 @@
+"""Queues and events."""
+
+from __future__ import annotations
+
+import functools
+import threading
+from collections.abc import Callable
+from typing import TYPE_CHECKING
+
+from pyoffload._debug import SYNC
+from pyoffload._runtime.operation import Failure, Operation
+from pyoffload._runtime.worker import Worker
+from pyoffload.errors import ArgumentError, QueueError
+
+if TYPE_CHECKING:
+    from pyoffload._runtime.context import Context
+    from pyoffload._runtime.device import Device
+
+
+class Queue:
+    """Runs work in order, while the caller goes on. Get one from `Device.queue`.
+
+    After a failure the queue skips its work until `query` or `synchronize` has raised QueueError.
+    Work that is queued after that runs.
+    """
+
+    def __init__(self, context: Context) -> None:
+        self._worker = Worker(context)
+
+    @property
+    def device(self) -> Device:
+        return self._worker.context.device
+
+    @property
+    def id(self) -> int:
+        """The number by which errors and tools know this queue."""
+        return self._worker.id
+
+    def call(self, function: Callable[..., object], /, *arguments: object) -> None:
+        """Queue a call on the host. It runs on the queue's thread, and later work waits for it."""
+        if not callable(function):
+            raise ArgumentError(f"{function!r} is not callable", remedy="pass the function itself")
+        what = f"the call of {getattr(function, '__qualname__', function)}"
+        call = functools.partial(function, *arguments)
+        self._worker.submit(Operation(self._worker, what, work=lambda _native: call()))
+
+    def record(self) -> Event:
+        """Return an event that happens when the work queued so far has ended."""
+        return Event(self._worker.mark("an event"))
+
+    def wait(self, other: Event | Queue) -> None:
+        """Make later work wait for an event, or for another queue's present work.
+
+        It returns at once. `other` may belong to any device.
+        """
+        if not isinstance(other, Event | Queue):
+            raise ArgumentError(f"cannot wait for {other!r}", remedy="pass an Event or a Queue")
+        worker = self._worker
+        worker.check()
+        awaited = (other.record() if isinstance(other, Queue) else other)._operation
+        _check_process(awaited.worker)
+        on_device = awaited.worker.context is worker.context
+        worker.submit(Operation(worker, "a wait", after=awaited, on_device=on_device))
+
+    def query(self) -> bool:
+        """Return whether all work has ended. It never blocks."""
+        worker = self._worker
+        worker.check()
+        with worker.changed:
+            _raise_if(worker, worker.failure)
+            return worker.last is None or worker.last.done
+
+    def synchronize(self, timeout: float | None = None) -> None:
+        """Wait for the work queued so far. Raise TimeoutError after `timeout` seconds."""
+        self._worker.check()
+        synchronize(self._worker, timeout)
+
+    def close(self) -> None:
+        """Let the queued work finish, and raise if any failed. Events stay valid."""
+        close(self._worker)
+
+    def __enter__(self) -> Queue:
+        return self
+
+    def __exit__(self, *_exception: object) -> None:
+        self.close()
+
+    def __repr__(self) -> str:
+        return f"<Queue {self.id} of {self.device}>"
+
+
+class Event:
+    """A point in a queue. Get one from `Queue.record`."""
+
+    def __init__(self, operation: Operation) -> None:
+        self._operation = operation
+
+    def query(self) -> bool:
+        """Return whether it has happened, without blocking. Raise if work before it failed."""
+        operation = self._operation
+        _check_process(operation.worker)
+        done = operation.done
+        _raise_if(operation.worker, operation.failure)
+        return done
+
+    def synchronize(self, timeout: float | None = None) -> None:
+        """Wait for it. Raise TimeoutError after `timeout` seconds."""
+        _await(self._operation, timeout)
+        self.query()
+
+    def seconds_since(self, earlier: Event) -> float:
+        """Return the time between two events that have both happened."""
+        if not (earlier.query() and self.query()):
+            raise QueueError("an event has not happened yet", remedy="synchronize it first")
+        return self._operation.time - earlier._operation.time
+
+
+def worker_of(queue: Queue | None, context: Context) -> Worker | None:
+    """Check the `queue` argument of an operation on `context`."""
+    if queue is None:
+        return None
+    if not isinstance(queue, Queue):
+        raise ArgumentError(f"queue is {queue!r}", remedy="pass what device.queue() returns")
+    queue._worker.check()
+    if queue._worker.context is not context:
+        raise ArgumentError(
+            f"{queue._worker} cannot do work of {context.device}",
+            remedy="use a queue of that device, and order the two with queue.wait()",
+        )
+    return queue._worker
+
+
+def synchronize(worker: Worker, timeout: float | None = None) -> None:
+    with worker.changed:
+        last, failure = worker.last, worker.failure
+        # Every thread that is waiting hears of a failure; one that comes later does not again.
+        known = last and last.failure and last.failure.reported
+    if SYNC.on:
+        SYNC.log(f"synchronizing {worker}")
+    if last:
+        _await(last, timeout)
+        failure = failure or (None if known else last.failure)
+    _raise_if(worker, failure)
+
+
+def close(worker: Worker) -> None:
+    if not worker.inherited:
+        worker.stop()
+        _raise_if(worker, worker.failure)
+
+
+def _await(operation: Operation, timeout: float | None) -> None:
+    worker = operation.worker
+    _check_process(worker)
+    if not operation.done and worker.thread is threading.current_thread():
+        raise QueueError(
+            f"a call on {worker} waits for its own queue, which would never end",
+            remedy="synchronize outside the queued call",
+        )
+    if not operation.await_end(timeout):
+        raise TimeoutError(f"{worker} is still busy after {timeout} s")
+
+
+def _check_process(worker: Worker) -> None:
+    if worker.inherited:
+        raise worker.closed_error()
+
+
+def _raise_if(worker: Worker, failure: Failure | None) -> None:
+    if failure:
+        worker.report(failure)
+        raise failure.exception()

@@ -1,0 +1,134 @@
+"""OpenACC's numbered queues. Each device has its own numbers, which all threads share.
+
+kernel.launch(x, queue=acc.queue(device, 1))
+acc.wait(device, 1)
+"""
+
+from __future__ import annotations
+
+import functools
+import operator
+import threading
+from typing import TYPE_CHECKING
+
+from pyoffload._runtime.resource import call_all
+from pyoffload.errors import ArgumentError
+
+if TYPE_CHECKING:
+    from pyoffload._runtime.device import Device
+    from pyoffload._runtime.queue import Queue
+
+__all__ = [
+    "NOVAL",
+    "SYNC",
+    "get_default_async",
+    "queue",
+    "set_default_async",
+    "test",
+    "test_all",
+    "wait",
+    "wait_all",
+    "wait_all_async",
+    "wait_async",
+]
+
+NOVAL = -1
+"""The calling thread's default queue. At first that is a queue with no number, not queue 0."""
+SYNC = -2
+"""No queue: the work is done before the call returns."""
+
+
+class _Default(threading.local):
+    number = NOVAL
+
+
+_default = _Default()
+
+
+def queue(device: Device, number: int = NOVAL) -> Queue | None:
+    """Return what to pass as `queue=`. A queue is made on first use; SYNC gives None."""
+    number = _resolved(number)
+    if number == SYNC:
+        return None
+    numbered = device._context().numbered_queues
+    return numbered.get(number) or numbered.setdefault(number, device.queue())
+
+
+def get_default_async() -> int:
+    """Return the number that NOVAL stands for on this thread."""
+    return _default.number
+
+
+def set_default_async(number: int) -> None:
+    """Make NOVAL stand for `number` on this thread. NOVAL itself restores the first default."""
+    _default.number = _checked(number)
+
+
+def test(device: Device, number: int = NOVAL) -> bool:
+    """Return whether a queue has finished. One that was never used has."""
+    used = _used(device, number)
+    return used is None or used.query()
+
+
+def test_all(device: Device) -> bool:
+    finished: list[bool] = []
+    call_all(functools.partial(_query_into, finished, used) for used in _all(device))
+    return all(finished)
+
+
+def wait(device: Device, *numbers: int) -> None:
+    """Wait for the queues named, or for all if none is. Each is visited before any error."""
+    chosen = [_used(device, number) for number in numbers] if numbers else _all(device)
+    call_all(used.synchronize for used in chosen if used)
+
+
+def wait_all(device: Device) -> None:
+    wait(device)
+
+
+def wait_async(device: Device, earlier: int, later: int) -> None:
+    """Make the later work of queue `later` follow the present work of `earlier`.
+
+    It blocks only when `later` is SYNC.
+    """
+    _order(device, [_used(device, earlier)], later)
+
+
+def wait_all_async(device: Device, later: int) -> None:
+    """Make the later work of queue `later` follow the present work of every queue."""
+    _order(device, [*_all(device)], later)
+
+
+def _order(device: Device, earlier: list[Queue | None], later: int) -> None:
+    if _resolved(later) == SYNC:
+        call_all(used.synchronize for used in earlier if used)
+        return
+    for used in earlier:
+        if used and (follower := queue(device, later)) and follower is not used:
+            follower.wait(used)
+
+
+def _query_into(finished: list[bool], used: Queue) -> None:
+    finished.append(used.query())
+
+
+def _used(device: Device, number: int) -> Queue | None:
+    return device._context().numbered_queues.get(_resolved(number))
+
+
+def _all(device: Device) -> list[Queue]:
+    return list(device._context().numbered_queues.values())
+
+
+def _resolved(number: int) -> int:
+    number = _checked(number)
+    return _default.number if number == NOVAL else number
+
+
+def _checked(number: int) -> int:
+    try:
+        if (checked := operator.index(number)) >= SYNC:
+            return checked
+    except TypeError:
+        pass
+    raise ArgumentError(f"{number!r} is no queue number", remedy="pass 0 or more, NOVAL or SYNC")
