@@ -4,16 +4,17 @@ from __future__ import annotations
 
 import os
 import warnings
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import TypeAlias
 
 from pyoffload._images.archives import is_archive
 from pyoffload._images.elf import Elf
 from pyoffload._images.hosts import HostFile
 from pyoffload._images.limits import Budget
+from pyoffload._images.mapping import map_file
 from pyoffload._images.reader import Formats, Reader
-from pyoffload._images.records import Image, Unit
-from pyoffload._images.units import read_binary
+from pyoffload._images.records import NO_LABELS, Image, Unit
+from pyoffload._images.units import read_binary, unknown_format
 from pyoffload._native.ffi import BufferLike
 from pyoffload.errors import ArgumentError, FormatError, OffloadWarning
 from pyoffload.rtl._plugins import Plugin
@@ -42,22 +43,40 @@ def formats_of(plugins: Iterable[Plugin]) -> Formats:
 def read_units(source: Source, plugins: Iterable[Plugin]) -> list[Unit]:
     """Read a file or bytes for loading. The units hold a copy, so the source may then change."""
     name, data = copy_of(source)
-    formats, budget = formats_of(plugins), Budget(len(data))
+    working = list(plugins)
     if is_archive(data):
         raise FormatError(f"{name} is a static archive", remedy="link it into a shared library")
-    binary = read_binary(name, data, formats, budget)
+    binary = read_binary(name, data, formats_of(working), Budget(len(data)))
     if binary is None:
         raise unknown_format(name, data)
-    if not binary.units and Elf.of(data):
-        return [_unit(name, [data], formats)]
     report(binary.warnings)
+    if not binary.units and Elf.of(data):
+        return [read_payloads(name, [data], working)]
     return list(binary.units)
 
 
 def unit_of(blobs: Sequence[BufferLike], plugins: Iterable[Plugin]) -> Unit:
     """Read the images of one OpenMP descriptor, without copying them."""
     views = [memoryview(blob).cast("B") for blob in blobs]
-    return _unit("the program's device code", views, formats_of(plugins))
+    return read_payloads("the program's device code", views, plugins)
+
+
+def read_payloads(
+    name: str,
+    payloads: Sequence[memoryview],
+    plugins: Iterable[Plugin],
+    labels: Mapping[str, str] = NO_LABELS,
+) -> Unit:
+    """Read bytes that are known to be device code, so that a CPU library is an image too."""
+    formats = formats_of(plugins)
+    images = []
+    for payload in payloads:
+        reader = Reader(name, payload, formats, Budget(len(payload)))
+        found = reader.images(payload, labels)
+        reader._adopt(found, link_input=False)
+        report(reader._warnings)
+        images += found
+    return Unit(images)
 
 
 def copy_of(source: Source) -> tuple[str, memoryview]:
@@ -67,37 +86,10 @@ def copy_of(source: Source) -> tuple[str, memoryview]:
             return "<bytes>", memoryview(memoryview(source).tobytes())
         except TypeError:
             raise ArgumentError(f"expected a path or bytes, not {type(source).__name__}") from None
-    path = os.fspath(source)
-    try:
-        with open(path, "rb") as file:
-            return path, memoryview(file.read())
-    except OSError as error:
-        raise unreadable(path, error) from error
-
-
-def unreadable(path: str, error: OSError) -> FormatError:
-    return FormatError(f"{path}: cannot read it: {error.strerror or error}")
-
-
-def unknown_format(path: str, data: memoryview) -> FormatError:
-    cause = f"no known format starts with {data[:8].hex(' ')}" if data else "the file is empty"
-    return FormatError(
-        f"{path}: offset 0x0: {cause}",
-        remedy="pass a program, library, object, archive, wheel or device image",
-    )
+    path = os.fsdecode(source)
+    return path, memoryview(map_file(path).tobytes())
 
 
 def report(messages: Iterable[str]) -> None:
     for message in messages:
         warnings.warn(message, OffloadWarning, stacklevel=4)
-
-
-def _unit(name: str, payloads: Sequence[memoryview], formats: Formats) -> Unit:
-    images = []
-    for payload in payloads:
-        reader = Reader(name, payload, formats, Budget(len(payload)))
-        found = reader.images(payload)
-        reader._adopt(found, link_input=False)
-        report(reader._warnings)
-        images += found
-    return Unit(images)

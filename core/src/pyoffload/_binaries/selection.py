@@ -26,22 +26,24 @@ class Choice(NamedTuple):
     """One for every image of the unit."""
     by_variant: tuple[Image | None, ...]
     """The best image for each of the device's variants; just `image` if it has none."""
+    own: tuple[Image, ...]
+    """The images that the device's plugin knows as its vendor's."""
 
 
 def choose(unit: Unit, target: Target, *, link_inputs: bool = False) -> Choice:
     """Ask the target's plugin about each image. With `link_inputs`, those count as loadable."""
     plugin, device = target
     variants = device.variants or (device,)
-    concerns = False
+    own = []
     rows: list[list[Verdict]] = []
     for image in unit.images:
         general = plugin.ask("pyoffload_check_image", image=image)
         if general is None:
             general = _foreign(image, device)
-        elif image.link_input and not link_inputs:
-            general = _NOT_LINKED
         else:
-            concerns = True
+            own.append(image)
+            if image.link_input and not link_inputs:
+                general = _NOT_LINKED
         rows.append([_on_device(plugin, image, variant, general) for variant in variants])
     best = tuple(_best(unit.images, [row[i] for row in rows]) for i in range(len(variants)))
     chosen = best[0] if all(best) else None
@@ -49,7 +51,8 @@ def choose(unit: Unit, target: Target, *, link_inputs: bool = False) -> Choice:
         (image, row[0] if chosen else _whatever_the_variant(row, variants))
         for image, row in zip(unit.images, rows, strict=True)
     )
-    return Choice(chosen, concerns, verdicts, best)
+    concerns = any(link_inputs or not image.link_input for image in own)
+    return Choice(chosen, concerns, verdicts, best, tuple(own))
 
 
 def missing_plugin_hint(units: Iterable[Unit], plugins: Iterable[Plugin]) -> str:

@@ -26,10 +26,11 @@ def archive_members(data: memoryview) -> Iterator[tuple[str, memoryview]]:
         raise FormatError("it is not an ar archive")
     position, long_names = len(_MAGIC), data[:0]
     while position < len(data):
-        name, size, end = struct_at(data, position, "16s32x10s2s", "an archive member's header")
+        where = f"the member at offset {position:#x}"
+        name, size, end = struct_at(data, position, "16s32x10s2s", where)
         if end != b"`\n" or not size.strip().isdigit():
-            raise FormatError(f"the archive member's header at +{position:#x} is corrupt")
-        contents = bytes_at(data, position + _HEADER_SIZE, int(size), "an archive member")
+            raise FormatError(f"{where} has a corrupt header")
+        contents = bytes_at(data, position + _HEADER_SIZE, int(size), where)
         position += _HEADER_SIZE + len(contents) + len(contents) % 2
         name = name.rstrip()
         if name == b"//":

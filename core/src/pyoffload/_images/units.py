@@ -37,6 +37,11 @@ def read_binary(path: str, data: memoryview, formats: Formats, budget: Budget) -
     return Binary(path, tuple(u for u in units if u.images), is_object, tuple(reader._warnings))
 
 
+def unknown_format(path: str, data: memoryview) -> FormatError:
+    cause = f"no known format starts with {data[:8].hex(' ')}" if data else "the file is empty"
+    return FormatError(f"{path}: offset 0x0: {cause}", remedy="pass a binary or a device image")
+
+
 def might_be_binary(head: memoryview, formats: Formats) -> bool:
     """Judge a file by its first bytes, to spare unpacking the rest."""
     if head[:4] == Elf.MAGIC or is_bitcode(head) or is_windows_file(head):

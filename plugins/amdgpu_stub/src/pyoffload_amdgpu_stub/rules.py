@@ -42,7 +42,7 @@ def check_device(image: Image, device: AmdDevice) -> Verdict:
         if actual.modes.get(feature, mode) != mode:
             fitting = built._replace(**{name: actual.modes[name] for name in built.modes})
             return Verdict.refuse(
-                f"it needs {feature}{mode}, and the device is {feature}{actual.modes[feature]}{aside}",
+                f"it needs {feature}{mode}, and the device is {actual}{aside}",
                 remedy=f"build with --offload-arch={fitting}",
             )
     if is_generic(built.processor):

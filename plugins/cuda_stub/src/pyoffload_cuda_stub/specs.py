@@ -97,7 +97,8 @@ def _release(spec: str, option: str) -> Version:
         if release >= OLDEST:
             return release
     elif found := re.fullmatch(r"driver *= *r?([0-9]{3})(?:\.[0-9]+)*", option):
-        if provided := provided_by(int(found[1])):
+        provided = provided_by(int(found[1]))
+        if provided:
             return provided
     raise DeviceSpecError(
         f"cannot use {option!r} in {spec!r}",

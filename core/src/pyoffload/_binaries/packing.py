@@ -1,0 +1,97 @@
+"""Writes images into an OffloadBinary."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterator, Mapping
+
+from pyoffload._binaries.reading import Source, copy_of, read_payloads, read_units
+from pyoffload._binaries.selection import missing_plugin_hint
+from pyoffload._binaries.writing import replace_file
+from pyoffload._images import offload_binary
+from pyoffload._images.records import UNKNOWN, Image, Unit
+from pyoffload.errors import ArgumentError, FormatError
+from pyoffload.rtl._plugins import Plugins
+
+_PRODUCER = "openmp"
+_NOT_CARRIED = ("triple", "arch", "producer", "target-features")
+
+
+def pack(
+    *sources: Source | Mapping[str, str], output: str | os.PathLike[str] | None = None
+) -> bytes:
+    """Return an OffloadBinary that holds the images of `sources`, and write it to `output`.
+
+    A path or bytes gives its images, labelled by what they are. A mapping gives one file as it
+    is, under llvm-offload-binary's keys: ``file``, ``triple``, ``arch``, ``kind`` and any others.
+    """
+    if not sources:
+        raise ArgumentError("there is nothing to pack", remedy="name at least one image")
+    plugins = Plugins.discover()
+    packs = []
+    for source in sources:
+        if isinstance(source, Mapping):
+            packs.append(_described(dict(source), plugins))
+        else:
+            packs += _recognised(source, plugins)
+    data = b"".join(packs)
+    if output is not None:
+        path = os.fspath(output)
+        if os.path.exists(path) and not os.path.isfile(path):  # Such as /dev/stdout.
+            with open(path, "wb") as file:
+                file.write(data)
+        else:
+            replace_file(os.path.realpath(path), data)
+    return data
+
+
+def _recognised(source: Source, plugins: Plugins) -> Iterator[bytes]:
+    name = os.fspath(source) if isinstance(source, str | os.PathLike) else "<bytes>"
+    units = read_units(source, plugins)
+    if len(units) != 1:
+        raise FormatError(
+            f"{name} holds {len(units)} units of device code, and a pack is one",
+            remedy="extract its images and pack the ones that are alternatives",
+        )
+    for image in units[0].images:
+        strings = _strings(image) | {
+            key: value for key, value in image.labels.items() if key not in _NOT_CARRIED
+        }
+        if not strings["triple"]:
+            raise _no_triple(name, units[0], plugins)
+        producer = image.labels.get("producer", "")
+        producer = producer if producer in offload_binary.PRODUCERS else _PRODUCER
+        yield offload_binary.write(image.data, image.kind, producer, strings)
+
+
+def _described(strings: dict[str, str], plugins: Plugins) -> bytes:
+    if "file" not in strings:
+        raise ArgumentError("an image has no file", remedy="add file=PATH")
+    producer = strings.pop("kind", _PRODUCER)
+    if producer not in offload_binary.PRODUCERS:
+        kinds = ", ".join(offload_binary.PRODUCERS)
+        raise ArgumentError(f"unknown kind {producer!r}", remedy=f"use one of {kinds}")
+    if any("\0" in key + value for key, value in strings.items()):
+        raise ArgumentError("an image's keys and values cannot hold NUL")
+    name, data = copy_of(strings.pop("file"))
+    unit = read_payloads(name, [data], plugins, strings)
+    first = unit.images[0] if unit.images else Image(UNKNOWN, UNKNOWN, UNKNOWN, data)
+    strings = _strings(first) | strings
+    if not strings["triple"]:
+        raise _no_triple(name, unit, plugins)
+    # The one container with a kind of its own. LLVM too tells it by the file's name.
+    kind = "fatbin" if name.endswith(".fatbin") else first.kind
+    return offload_binary.write(data, kind, producer, strings)
+
+
+def _strings(image: Image) -> dict[str, str]:
+    triple = image.triple or image.labels.get("triple", "")
+    particular = image.arch != UNKNOWN and not triple.startswith(image.arch)
+    return {"triple": triple, "arch": image.arch if particular else ""}
+
+
+def _no_triple(name: str, unit: Unit, plugins: Plugins) -> FormatError:
+    return FormatError(
+        f"{name}: cannot tell which target it is for",
+        remedy=missing_plugin_hint([unit], plugins) or f"say so: --image=file={name},triple=TRIPLE",
+    )

@@ -1,0 +1,27 @@
+"""An assertion that a binary has code for a list of devices."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from pyoffload._binaries.reading import Source
+    from pyoffload._binaries.results import CheckReport
+
+
+def assert_covers(
+    source: Source,
+    devices: str | Iterable[str],
+    *,
+    include: str | Iterable[str] = (),
+    allow_partial: bool = False,
+) -> CheckReport:
+    """Fail with the table of `pyoffload check` unless the check passes."""
+    __tracebackhide__ = True
+    from pyoffload._binaries.checking import check
+
+    report = check(source, devices=devices, include=include, allow_partial=allow_partial)
+    if not report.passed:
+        raise AssertionError(f"not every device is covered\n\n{report}")
+    return report
