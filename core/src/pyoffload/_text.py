@@ -27,6 +27,13 @@ def counted(count: int, noun: str) -> str:
     return f"{count} {noun}" if count == 1 else f"{count} {noun}s"
 
 
+def natural_order(text: str) -> str:
+    """Return a sort key under which sm_90 comes before sm_100."""
+    import re
+
+    return re.sub("[0-9]+", lambda number: number[0].zfill(20), text)
+
+
 def suggestion(word: str, known: Iterable[str]) -> str:
     """Return "did you mean ...?" with the nearest of `known`, or "" when none is near."""
     import difflib

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 
 from pyoffload._binaries.inspection import Listing, scan_or_raise
@@ -11,7 +10,7 @@ from pyoffload._binaries.results import CheckReport, CheckResult, Coverage
 from pyoffload._binaries.selection import Choice, build_remedy, choose
 from pyoffload._binaries.targets import Target, named_targets
 from pyoffload._images.records import Binary, Image, Unit
-from pyoffload._text import counted
+from pyoffload._text import counted, natural_order
 from pyoffload.errors import DeviceSpecError, FormatError, UnavailableError
 from pyoffload.rtl._descriptions import Verdict
 from pyoffload.rtl._plugins import Plugins
@@ -38,7 +37,7 @@ def check(
         if listing.errors:
             raise listing.errors[0]
         results += judged
-    return CheckReport(results, allow_partial=allow_partial)
+    return CheckReport(targets, results, allow_partial=allow_partial)
 
 
 def targets_to_check(specs: str | Iterable[str] | None, plugins: Plugins) -> dict[str, Target]:
@@ -67,7 +66,7 @@ def judge(listing: Listing, targets: Mapping[str, Target]) -> list[CheckResult]:
     if not listing.errors:
         answered = {result.device for result in results}
         results += [_nothing_for(listing, n, t) for n, t in targets.items() if n not in answered]
-    if len(listing.binaries) == 1:
+    if all(result.path == listing.path for result in results):
         order = list(targets)
         results.sort(key=lambda result: order.index(result.device))
     return results
@@ -83,12 +82,12 @@ def _judge_binary(binary: Binary, name: str, target: Target) -> CheckResult | No
     lacking = _entries_without_kernels(choices)
     by_variant = _coverage_by_variant(choices, complete=not lacking)
     verdict = by_variant[0] if len(set(by_variant)) == 1 else "depends"
-    problems = _explained(
-        (i, v) for choice in failed for i, v in choice.verdicts if i in choice.own
-    )
+    link_inputs = [choice for _, choice in every if not choice.concerns]
+    problems = _refusals(failed + link_inputs) if failed else []
     if verdict == "depends":
         outcomes = zip(target.info.variants, by_variant, strict=True)
-        problems.insert(0, ", ".join(f"{coverage} on {v.arch}" for v, coverage in outcomes))
+        cases = ", ".join(f"{coverage} on {variant.arch}" for variant, coverage in outcomes)
+        problems.insert(0, f"{name} leaves a mode open, and the verdict is {cases}")
     problems += (
         f"{image} has no kernel for the OpenMP host entry {entry}; "
         "rebuild the host and device code together"
@@ -107,7 +106,7 @@ def _judge_binary(binary: Binary, name: str, target: Target) -> CheckResult | No
         problems=tuple(problems),
         reasons=tuple(dict.fromkeys(problems + others)),
         missing_kernels=tuple(sorted(missing)),
-        oldest_driver=max({v.oldest_driver for _, v in taken}, key=_numbers, default=""),
+        oldest_driver=max({v.oldest_driver for _, v in taken}, key=natural_order, default=""),
     )
 
 
@@ -144,6 +143,10 @@ def _all_verdicts(choice: Choice) -> Iterator[tuple[Image, Verdict]]:
             yield image, Verdict.refuse(verdict.reason)  # With another taken, nothing needs fixing.
 
 
+def _refusals(choices: Iterable[Choice]) -> list[str]:
+    return _explained((i, v) for choice in choices for i, v in choice.verdicts if i in choice.own)
+
+
 def _explained(verdicts: Iterable[tuple[Image, Verdict]]) -> list[str]:
     """Give each distinct verdict one line, however many units repeat it."""
     images: dict[tuple[str, str], dict[str, None]] = {}
@@ -158,9 +161,7 @@ def _explained(verdicts: Iterable[tuple[Image, Verdict]]) -> list[str]:
 
 def _nothing_for(listing: Listing, name: str, target: Target) -> CheckResult:
     choices = [choose(unit, target) for binary in listing.binaries for unit in binary.units]
-    problems = _explained(
-        (i, v) for choice in choices for i, v in choice.verdicts if i in choice.own
-    )
+    problems = _refusals(choices)
     if not problems:
         images = [image for binary in listing.binaries for image in binary.images]
         names = ", ".join(dict.fromkeys(map(str, images)))
@@ -170,7 +171,3 @@ def _nothing_for(listing: Listing, name: str, target: Target) -> CheckResult:
         problems = ["; ".join(filter(None, (cause, build_remedy(target.info))))]
     reasons = tuple(problems)
     return CheckResult(listing.path, name, target.info.arch, "none", 0, (), reasons, reasons)
-
-
-def _numbers(text: str) -> list[int]:
-    return [int(number) for number in re.findall(r"\d+", text)]

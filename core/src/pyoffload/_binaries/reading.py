@@ -44,9 +44,10 @@ def read_units(source: Source, plugins: Iterable[Plugin]) -> list[Unit]:
     """Read a file or bytes for loading. The units hold a copy, so the source may then change."""
     name, data = copy_of(source)
     working = list(plugins)
-    if is_archive(data):
+    formats = formats_of(working)
+    if is_archive(data) and not formats.container_at(data):
         raise FormatError(f"{name} is a static archive", remedy="link it into a shared library")
-    binary = read_binary(name, data, formats_of(working), Budget(len(data)))
+    binary = read_binary(name, data, formats, Budget(len(data)))
     if binary is None:
         raise unknown_format(name, data)
     report(binary.warnings)

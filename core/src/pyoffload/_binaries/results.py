@@ -38,7 +38,10 @@ class CheckResult(NamedTuple):
 class CheckReport:
     """Binaries against devices. It is true if the check passed, and prints as a table."""
 
-    def __init__(self, results: Iterable[CheckResult], *, allow_partial: bool = False) -> None:
+    def __init__(
+        self, devices: Iterable[str], results: Iterable[CheckResult], *, allow_partial: bool
+    ) -> None:
+        self.devices = tuple(devices)
         self.results = tuple(results)
         passing = ("all", "some") if allow_partial else ("all",)
         self.passed = bool(self.results) and all(r.verdict in passing for r in self.results)
@@ -55,7 +58,7 @@ class CheckReport:
 
 
 def render(report: CheckReport, *, verbose: bool) -> str:
-    devices = list(dict.fromkeys(result.device for result in report.results))
+    devices = report.devices
     rows: dict[tuple[str, int], dict[str, str]] = {}
     repeats: Counter[tuple[str, str]] = Counter()  # An archive can hold one name twice.
     for result in report.results:

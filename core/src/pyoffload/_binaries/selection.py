@@ -48,7 +48,7 @@ def choose(unit: Unit, target: Target, *, link_inputs: bool = False) -> Choice:
     best = tuple(_best(unit.images, [row[i] for row in rows]) for i in range(len(variants)))
     chosen = best[0] if all(best) else None
     verdicts = tuple(
-        (image, row[0] if chosen else _whatever_the_variant(row, variants))
+        (image, row[0] if chosen else _whatever_the_variant(row, device))
         for image, row in zip(unit.images, rows, strict=True)
     )
     concerns = any(link_inputs or not image.link_input for image in own)
@@ -94,12 +94,12 @@ def _best(images: Sequence[Image], verdicts: Sequence[Verdict]) -> Image | None:
     return images[max(accepted, key=lambda index: verdicts[index].rank)] if accepted else None
 
 
-def _whatever_the_variant(verdicts: Sequence[Verdict], variants: Sequence[DeviceInfo]) -> Verdict:
-    takers = [v.arch for v, verdict in zip(variants, verdicts, strict=True) if verdict.accepted]
-    if len(takers) in (0, len(variants)):
+def _whatever_the_variant(verdicts: Sequence[Verdict], device: DeviceInfo) -> Verdict:
+    if len({verdict.accepted for verdict in verdicts}) == 1:
         return verdicts[0]
-    refusal = next(verdict for verdict in verdicts if not verdict.accepted)
+    pairs = zip(device.variants, verdicts, strict=True)
+    takers = " or ".join(variant.arch for variant, verdict in pairs if verdict.accepted)
     return Verdict.refuse(
-        f"it loads only if the device is {' or '.join(takers)}",
-        remedy=", or ".join(filter(None, ("say which it is", refusal.remedy))),
+        f"it loads only if the device is {takers}",
+        remedy=", or ".join(filter(None, ("name the device in full", build_remedy(device)))),
     )

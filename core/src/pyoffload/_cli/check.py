@@ -44,7 +44,7 @@ def main(arguments: argparse.Namespace) -> int:
     with Progress() as progress:
         listings = scan(arguments.files, plugins, arguments.include, progress)
         results = [result for listing in listings for result in judge(listing, targets)]
-    report = CheckReport(results, allow_partial=arguments.allow_partial)
+    report = CheckReport(targets, results, allow_partial=arguments.allow_partial)
     errors = [str(error) for listing in listings for error in listing.errors]
     if arguments.json:
         import json

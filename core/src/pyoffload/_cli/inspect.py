@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from pyoffload._binaries.inspection import Listing, scan
 from pyoffload._cli._scanning import Progress, add_input_arguments, complain_of
 from pyoffload._images.records import Binary, Image
-from pyoffload._text import byte_size, counted, printable, table
+from pyoffload._text import byte_size, counted, natural_order, printable, table
 from pyoffload.errors import FormatError
 from pyoffload.rtl._plugins import Plugins
 
@@ -113,6 +113,7 @@ def _sizes(images: tuple[Image, ...]) -> str:
     groups: dict[str, list[Image]] = {}
     for image in images:
         groups.setdefault(image.arch, []).append(image)
+    in_order = sorted(groups.items(), key=lambda item: natural_order(item[0]))
     rows = (
         (
             arch,
@@ -120,6 +121,6 @@ def _sizes(images: tuple[Image, ...]) -> str:
             byte_size(sum(image.stored_size for image in group)),
             byte_size(sum(image.size for image in group)),
         )
-        for arch, group in (*groups.items(), ("total", images))
+        for arch, group in (*in_order, ("total", images))
     )
     return table(("arch", "images", "stored", "unpacked"), rows)

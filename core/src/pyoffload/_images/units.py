@@ -76,7 +76,7 @@ def _read(data: memoryview, reader: Reader) -> tuple[list[Unit], bool] | None:
             reader.warn(f"no plugin knows ELF files for {machine_name(elf)}")
         elif images[0].kind == UNKNOWN and not signature_of_content(data):
             return None
-    return [Unit(images)], bool(elf and elf.relocatable)
+    return [Unit(images)], elf is not None and any(image.link_input for image in images)
 
 
 def _host_units(host: HostFile, reader: Reader) -> list[Unit]:

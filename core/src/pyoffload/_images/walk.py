@@ -67,7 +67,7 @@ class Walk:
             yield from self._contents(path, data, Budget(len(data)), 0)
 
     def _contents(self, path: str, data: memoryview, budget: Budget, depth: int) -> Found:
-        if is_archive(data) or _is_zip(data):
+        if self._has_members(data):
             try:
                 check_depth(depth + 1)
                 members = self._zip if _is_zip(data) else self._archive
@@ -109,8 +109,12 @@ class Walk:
             else:
                 yield from self._contents(member, contents, budget, depth) if contents else ()
 
+    def _has_members(self, head: memoryview) -> bool:
+        # A plugin's container may be a kind of archive, whose members are one unit.
+        return (is_archive(head) or _is_zip(head)) and not self._formats.container_at(head)
+
     def _worth_unpacking(self, path: str, head: memoryview) -> bool:
-        if is_archive(head) or _is_zip(head):
+        if self._has_members(head):
             return True
         return self._included(path) and might_be_binary(head, self._formats)
 

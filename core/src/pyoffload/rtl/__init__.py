@@ -34,7 +34,7 @@ from pyoffload.rtl._descriptions import (
     RtlInfo,
     Verdict,
 )
-from pyoffload.rtl._faults import MemoryFault
+from pyoffload.rtl._faults import MemoryFault, StrictBackend
 from pyoffload.rtl._hooks import hookimpl
 
 __all__ = [
@@ -63,6 +63,7 @@ __all__ = [
     "Reader",
     "RtlInfo",
     "Section",
+    "StrictBackend",
     "Symbol",
     "Unit",
     "Verdict",

@@ -3,11 +3,10 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
-from typing import TYPE_CHECKING
 
-if TYPE_CHECKING:
-    from pyoffload._binaries.reading import Source
-    from pyoffload._binaries.results import CheckReport
+from pyoffload._binaries.checking import check
+from pyoffload._binaries.reading import Source
+from pyoffload._binaries.results import CheckReport
 
 
 def assert_covers(
@@ -19,8 +18,6 @@ def assert_covers(
 ) -> CheckReport:
     """Fail with the table of `pyoffload check` unless the check passes."""
     __tracebackhide__ = True
-    from pyoffload._binaries.checking import check
-
     report = check(source, devices=devices, include=include, allow_partial=allow_partial)
     if not report.passed:
         raise AssertionError(f"not every device is covered\n\n{report}")

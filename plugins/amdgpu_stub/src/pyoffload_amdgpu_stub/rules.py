@@ -36,7 +36,7 @@ def check_device(image: Image, device: AmdDevice) -> Verdict:
         if is_generic(built.processor):
             reason = f"{built.processor} does not cover {actual.processor}"
         else:
-            reason = f"{built.processor} code runs on no other processor"
+            reason = f"it is for another processor than {actual.processor}"
         return Verdict.refuse(reason + aside, remedy=f"build with {device.compile_with}")
     for feature, mode in built.modes.items():
         if actual.modes.get(feature, mode) != mode:

@@ -57,7 +57,7 @@ def _obstacle(code: Code, device: int, is_cubin: bool) -> str:
     if code.suffix == "f" and not same_major:
         return f"{code.arch} code runs only within the sm_{built // 10}x family"
     if is_cubin and not same_major:
-        return f"a cubin runs only within its major version, sm_{built // 10}x"
+        return f"a cubin runs only within its major version, and sm_{device} is {actual // 10}.x"
     if code.sm > actual:
         return f"{code.arch} code needs sm_{code.sm} or newer"
     if is_cubin and _TEGRA & {built, actual}:
