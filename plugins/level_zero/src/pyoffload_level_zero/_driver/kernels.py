@@ -5,7 +5,7 @@ from __future__ import annotations
 import functools
 import threading
 import warnings
-from collections.abc import Sequence
+from collections.abc import Container, Sequence
 from typing import Any
 
 from pyoffload.errors import ArgumentError, BackendError, OffloadWarning
@@ -17,6 +17,8 @@ from pyoffload_level_zero._driver.hardware import Hardware, Triple
 from pyoffload_level_zero._formats.spirv import KernelParameter
 
 _OPENMP_PREFIX = "__omp_offloading_"
+# OpenMP's implicit argument when it points nowhere. Drivers refuse it, so it becomes null.
+_NO_ENVIRONMENT = 2**64 - 1
 _DEFAULT_GROUP_SIZE = 256
 _LAUNCH_WITH_ARGUMENTS = "zeCommandListAppendLaunchKernelWithArguments"
 # Any allocation may hold a pointer to any other.
@@ -29,12 +31,18 @@ _ALL_MEMORY = (
 
 class Kernel:
     def __init__(
-        self, hardware: Hardware, module: Any, name: str, declared: list[KernelParameter] | None
+        self,
+        hardware: Hardware,
+        module: Any,
+        name: str,
+        declared: list[KernelParameter] | None,
+        local: Container[int],
     ) -> None:
-        """Create the kernel `name`. `declared` are its parameters, where SPIR-V is at hand."""
+        """`declared` comes from SPIR-V. Without it, only the `local` pointers are known."""
         self._hardware = hardware
         self._api = api = hardware.driver.api
         self._name = name
+        self._convention: Convention = "openmp" if name.startswith(_OPENMP_PREFIX) else "grid"
         # The handle holds the arguments until the launch is appended.
         self._lock = threading.Lock()
         c_name = ffi.new("char[]", name.encode())
@@ -43,8 +51,9 @@ class Kernel:
         with undone_on_failure(self.close):
             api.call("zeKernelSetIndirectAccess", self._handle, _ALL_MEMORY)
             found = api.properties("zeKernelGetProperties", self._handle, "ze_kernel_properties_t")
-            self._signature = self._read_signature(found.numKernelArgs, declared)
-        self._kinds = [parameter.kind for parameter in declared or ()]
+            parameters = self._parameters(found.numKernelArgs, declared, local)
+        self._signature = list(map(_parameter, parameters))
+        self._kinds = [parameter.kind for parameter in parameters]
         self._required_size: Triple = (
             found.requiredGroupSizeX,
             found.requiredGroupSizeY,
@@ -59,31 +68,36 @@ class Kernel:
 
     @property
     def entry_point(self) -> EntryPoint:
-        convention: Convention = "openmp" if self._name.startswith(_OPENMP_PREFIX) else "grid"
-        return EntryPoint(self, convention, self._signature)
+        return EntryPoint(self, self._convention, self._signature)
 
     def prepare(self, launch: Launch) -> Append:
         """Check `launch` against the kernel, and return the command that runs it."""
+        if self._convention == "openmp" and launch.values[0] == _NO_ENVIRONMENT:
+            launch = launch._replace(values=(0, *launch.values[1:]))
         arguments = launch.packed()
         self._check_arguments(launch, arguments)
         groups, group_size = self._groups(launch.groups), self._group_size(launch.group_size)
         if KERNEL.on:
             KERNEL.log(f"launching {self._name}", groups=groups, group_size=group_size)
-        return functools.partial(self._append, launch, arguments, groups, group_size)
+        launch = launch._replace(groups=groups, group_size=group_size)
+        return functools.partial(self._append, launch, arguments)
 
     def close(self) -> None:
         self._api.call("zeKernelDestroy", self._handle)
 
-    def _read_signature(
-        self, count: int, declared: list[KernelParameter] | None
-    ) -> list[Parameter]:
+    def _parameters(
+        self, count: int, declared: list[KernelParameter] | None, local: Container[int]
+    ) -> list[KernelParameter]:
         if declared is None:
-            return [Parameter(size=self._argument_size(index)) for index in range(count)]
+            return [
+                KernelParameter("local" if index in local else None, self._argument_size(index))
+                for index in range(count)
+            ]
         if len(declared) != count:
             raise BackendError(
                 f"the driver gives {self._name} {count} parameters, and its SPIR-V {len(declared)}"
             )
-        return list(map(_parameter, declared))
+        return declared
 
     def _argument_size(self, index: int) -> int | None:
         ask = self._hardware.driver.argument_size
@@ -152,33 +166,26 @@ class Kernel:
         return x, y, z
 
     def _append(
-        self,
-        launch: Launch,
-        arguments: Sequence[bytes],
-        groups: Triple,
-        group_size: Triple,
-        commands: Any,
-        *events: object,
+        self, launch: Launch, arguments: Sequence[bytes], commands: Any, *events: object
     ) -> None:
         api, kernel = self._api, self._handle
-        values = [
-            # A driver looks any other pointer up among its allocations.
-            ffi.NULL if code == "P" and not value else ffi.from_buffer(argument)
-            for code, value, argument in zip(launch.types, launch.values, arguments, strict=True)
-        ]
+        values = list(map(ffi.from_buffer, arguments))
         with self._lock:
-            if self._launches_in_one_call and all(values):
-                rest = (groups, group_size, values or ffi.NULL, ffi.NULL, *events)
+            if self._launches_in_one_call:
+                rest = (launch.groups, launch.group_size, values or ffi.NULL, ffi.NULL, *events)
                 if api.call_if_offered(_LAUNCH_WITH_ARGUMENTS, commands, kernel, *rest):
                     return
                 self._launches_in_one_call = False
-            api.call("zeKernelSetGroupSize", kernel, *group_size)
+            api.call("zeKernelSetGroupSize", kernel, *launch.group_size)
             for index, value in enumerate(values):
-                size = len(arguments[index])
-                if self._kinds and self._kinds[index] == "local":
-                    size, value = int(launch.values[index]), ffi.NULL
+                size, number = len(value), launch.values[index]
+                kind = self._kinds[index] or ("pointer" if launch.types[index] == "P" else "int")
+                if kind == "local":
+                    size, value = int(number), ffi.NULL
+                elif kind == "pointer" and not number:
+                    value = ffi.NULL  # A driver looks any given value up among its allocations.
                 api.call("zeKernelSetArgumentValue", kernel, index, size, value)
-            counts = ffi.new("ze_group_count_t *", groups)
+            counts = ffi.new("ze_group_count_t *", launch.groups)
             api.call("zeCommandListAppendLaunchKernel", commands, kernel, counts, *events)
 
 

@@ -7,13 +7,13 @@ import functools
 import threading
 from typing import Any
 
-from pyoffload.errors import FormatError
 from pyoffload.rtl import Backend, Elf, EntryPoint, Image, Module, Symbol
 from pyoffload_level_zero._driver.api import address_of, check, ffi, text, undone_on_failure, ze
 from pyoffload_level_zero._driver.building import Builder
 from pyoffload_level_zero._driver.constructors import run_table
 from pyoffload_level_zero._driver.hardware import Hardware
 from pyoffload_level_zero._driver.kernels import Kernel
+from pyoffload_level_zero._formats.native import local_parameters
 
 _HIDDEN = 2
 # How drivers say that a module has no such symbol.
@@ -52,7 +52,14 @@ class LevelZeroModule(Module):
             if name not in self._kernels:
                 source = self._program.source
                 declared = source.parameters(name) if source else None
-                self._kernels[name] = Kernel(self._hardware, self._module_of[name], name, declared)
+                local = (
+                    set()
+                    if source
+                    else {n for e in self._native_files for n in local_parameters(e, name)}
+                )
+                self._kernels[name] = Kernel(
+                    self._hardware, self._module_of[name], name, declared, local
+                )
             return self._kernels[name].entry_point
 
     def symbol(self, name: str) -> Symbol | None:
@@ -72,15 +79,15 @@ class LevelZeroModule(Module):
         self._destroy()
 
     @functools.cached_property
+    def _native_files(self) -> list[Elf]:
+        """The native binaries that are ELF files, which a driver's need not be."""
+        return [elf for b in self._program.native_binaries if (elf := Elf.of(memoryview(b)))]
+
+    @functools.cached_property
     def _defined(self) -> dict[str, int]:
         """The size of each symbol, from the native ELF. Without one, SPIR-V gives the names."""
-        sizes = {}
-        for binary in self._program.native_binaries:
-            # What a driver's own format holds is up to the driver.
-            with contextlib.suppress(FormatError):
-                for symbol in Elf(memoryview(binary)).symbols():
-                    if symbol.section and symbol.other & 3 != _HIDDEN:
-                        sizes[symbol.name] = symbol.size
+        symbols = (symbol for elf in self._native_files for symbol in elf.symbols())
+        sizes = {s.name: s.size for s in symbols if s.section and s.other & 3 != _HIDDEN}
         source = self._program.source
         return sizes or dict.fromkeys(sorted(source.exports) if source else (), 0)
 

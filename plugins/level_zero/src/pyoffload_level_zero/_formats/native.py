@@ -96,13 +96,25 @@ def embedded_spirv(elf: Elf) -> Spirv | None:
     return Spirv(data) if data else None
 
 
+def local_parameters(elf: Elf, kernel: str) -> set[int]:
+    """Return the positions of a kernel's pointers to group memory, which a driver does not tell."""
+    arguments = _described_kernels(elf).get(kernel, b"").split(b"- arg_type:")
+    local = (text for text in arguments if re.search(rb"addrspace: +local", text))
+    return {int(n) for text in local for n in re.findall(rb"arg_index: +([0-9]{1,4})", text)[:1]}
+
+
 def _kernels(data: memoryview) -> Iterator[str]:
     elf = Elf(data)
-    if metadata := elf.section(".ze_info"):
-        # The YAML is machine-written, so two patterns do in place of a parser.
-        block = re.search(rb"(?m)^kernels:[ \t]*\n((?: .*\n?)*)", metadata.data)
-        found = re.findall(rb"(?m)^  - name: +(\S+)", block[1] if block else b"")
-        names = (name.strip(b"'\"").decode(errors="replace") for name in found)
-    else:
-        names = (s.name for s in elf.symbols() if s.type == _FUNCTION and not s.binding)
+    local_functions = (s.name for s in elf.symbols() if s.type == _FUNCTION and not s.binding)
+    names = _described_kernels(elf) if elf.section(".ze_info") else local_functions
     return (name for name in names if name != _PLACEHOLDER_KERNEL)
+
+
+def _described_kernels(elf: Elf) -> dict[str, bytes]:
+    """Return each kernel's part of the YAML, which is machine-written and needs no parser."""
+    metadata = elf.section(".ze_info")
+    text = bytes(metadata.data if metadata else b"").partition(b"\nkernels:")[2]
+    block = re.split(rb"\n[^ ]", text, maxsplit=1)[0]
+    _, *parts = re.split(rb"\n  - name: +(\S+)", block)
+    names = (name.strip(b"'\"").decode(errors="replace") for name in parts[::2])
+    return dict(zip(names, parts[1::2], strict=True))

@@ -70,7 +70,7 @@ ParameterKind = Literal["pointer", "int", "float", "local", "aggregate"]
 
 
 class KernelParameter(NamedTuple):
-    kind: ParameterKind
+    kind: ParameterKind | None
     size: int | None
     name: str = ""
 

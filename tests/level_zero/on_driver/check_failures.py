@@ -1,0 +1,103 @@
+"""Fails each driver call of a whole scenario in turn."""
+
+import itertools
+import shutil
+import threading
+import warnings
+
+import numpy as np
+import pytest
+
+import pyoffload
+from pyoffload.errors import OffloadError, OffloadWarning
+from tests.level_zero import images
+from tests.level_zero.software_driver import DEVICE_LOST, FOR_EVER, OUT_OF_DEVICE_MEMORY
+
+
+def scenario():
+    """Use every part of the backend, and check the results."""
+    with pyoffload.Runtime() as runtime:
+        library = runtime.load(images.spirv("basics.cl"))
+        device, peer = runtime.devices[0], runtime.devices[-1]
+        x, y = np.arange(64, dtype=np.float32), np.ones(64, dtype=np.float32)
+        saxpy = library.kernel("saxpy")
+        with device.lock(x), device.queue() as first, device.queue() as second:
+            device.map(to=[x, y], queue=first)
+            second.wait(first)
+            saxpy.launch(2.0, x, y, 64, group_size=64, queue=second)
+            device.unmap(from_=[y], release=[x], queue=second)
+            second.synchronize()
+        assert (y == 2 * x + 1).all()
+
+        for kind in ("device", "host", "shared"):
+            with device.allocate(64, kind) as buffer, peer.allocate(64) as copy:
+                device.fill(buffer, b"ok")
+                peer.copy(copy, buffer)
+                assert copy.read() == b"ok" * 32
+
+        constructed = runtime.load(images.spirv("constructors.ll")).symbol("constructed")
+        assert constructed.read() == np.int32(123).tobytes()
+
+        runtime.load(images.spirv("exporter.cl")).native_binary()
+        value = np.array([14], dtype=np.int32)
+        with device.map(tofrom=[value]):
+            runtime.load(images.spirv("importer.cl")).kernel("use_triple").launch(value)
+        assert value == 42
+
+
+def outcome(driver):
+    """Run the scenario, and return the faults that fired and whether anything was said of them."""
+    driver.clear_records()
+    with warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter("always", OffloadWarning)
+        try:
+            scenario()
+        except OffloadError as error:
+            caught.append(error)
+    report = driver.report()
+    driver.clear_faults()
+    assert (report.violations, dict(+report.live), report.pending) == ([], {}, 0), report.injected
+    assert not [t for t in threading.enumerate() if t.name == "level_zero queue"], report.injected
+    return report.injected, bool(caught)
+
+
+@pytest.fixture(autouse=True)
+def two_devices(driver):
+    driver.configure("discrete,discrete")
+    assert outcome(driver) == ([], False)
+
+
+@pytest.mark.parametrize(
+    ("result", "times"),
+    [(DEVICE_LOST, 1), (OUT_OF_DEVICE_MEMORY, 1), (DEVICE_LOST, FOR_EVER)],
+    ids=["lost once", "out of memory once", "lost for good"],
+)
+def test_each_call(driver, tmp_path, result, times):
+    unreported = set()
+    for nth in itertools.count(1):
+        shutil.rmtree(tmp_path / "cache", ignore_errors=True)
+        driver.fail_call("*", nth, result, times)
+        injected, reported = outcome(driver)
+        if not injected:
+            break
+        if not reported:
+            unreported.add(injected[0].split()[0])
+    assert nth > 200
+    # The pool empties itself and asks again.
+    retried = {
+        "zeMemAllocDevice",
+        "zeMemAllocHost",
+        "zeMemAllocShared",
+        "zeContextMakeMemoryResident",
+    }
+    assert unreported <= (retried if result == OUT_OF_DEVICE_MEMORY else set())
+
+
+def test_each_command(driver):
+    for nth in itertools.count(1):
+        driver.fail_command("*", nth)
+        injected, reported = outcome(driver)
+        if not injected:
+            break
+        assert reported, injected
+    assert nth > 20

@@ -1,0 +1,123 @@
+"""Allocation, pools, fill, locking and peers."""
+
+import numpy as np
+import pytest
+
+import pyoffload
+from pyoffload.errors import OffloadWarning, OutOfMemoryError
+from tests.level_zero import images
+from tests.level_zero.software_driver import OUT_OF_DEVICE_MEMORY
+
+MB = 1 << 20
+POOL = "LIBOMPTARGET_LEVEL_ZERO_MEMORY_POOL"
+ALLOCATORS = {"device": "zeMemAllocDevice", "host": "zeMemAllocHost", "shared": "zeMemAllocShared"}
+
+
+@pytest.mark.parametrize("kind", ALLOCATORS)
+def test_a_kernel_can_use_each_kind_of_memory(driver, runtime, device, kind):
+    saxpy = runtime.load(images.spirv("basics.cl")).kernel("saxpy")
+    with device.allocate(64, kind) as buffer:
+        buffer.write(np.ones(16, dtype=np.float32))
+        saxpy.launch(2.0, buffer, buffer, 16, group_size=16)
+        contents = buffer.read() if kind == "device" else bytes(buffer.view())
+    assert contents == np.full(16, 3, dtype=np.float32).tobytes()
+    assert driver.report().calls[ALLOCATORS[kind]] == 1
+
+
+def pooled_kinds(driver, size):
+    """Return the kinds of which a second request of `size` does not reach the driver."""
+    driver.clear_records()
+    with pyoffload.Runtime() as runtime:
+        for kind in [*ALLOCATORS] * 2:
+            runtime.devices[0].allocate(size, kind).close()
+    return [kind for kind, function in ALLOCATORS.items() if driver.report().calls[function] == 1]
+
+
+@pytest.mark.parametrize(
+    ("value", "size", "pooled"),
+    [
+        ("", MB, ["device", "host", "shared"]),
+        ("", 2 * MB, ["shared"]),
+        ("", 9 * MB, []),
+        ("0", 64, []),
+        ("device,0", 64, ["host", "shared"]),
+        ("host,4,2,64,shared", 2 * MB, ["host"]),
+        ("device,0,ALL,16", 9 * MB, ["device", "host", "shared"]),
+    ],
+)
+def test_the_pool_variable(driver, monkeypatch, value, size, pooled):
+    monkeypatch.setenv(POOL, value)
+    assert pooled_kinds(driver, size) == pooled
+
+
+@pytest.mark.parametrize("value", ["1", "gpu,1", "device,0,host,-1", "all,0,2,3,4", "host,1,0"])
+def test_a_bad_pool_value_is_ignored_whole(driver, monkeypatch, value):
+    monkeypatch.setenv(POOL, value)
+    with pytest.warns(OffloadWarning, match=POOL):
+        assert pooled_kinds(driver, 64) == ["device", "host", "shared"]
+
+
+def test_a_full_device_is_out_of_memory_and_stays_usable(driver):
+    driver.configure(f"discrete:memory={8 * MB}")
+    with pyoffload.Runtime() as runtime:
+        device = runtime.devices[0]
+        with device.allocate(6 * MB), pytest.raises(OutOfMemoryError):
+            device.allocate(6 * MB)
+        with pytest.raises(OutOfMemoryError):
+            device.allocate(1 << 50)
+        device.allocate(6 * MB).close()
+
+
+def test_memory_that_cannot_be_made_resident_is_freed(driver, device):
+    driver.fail_call("zeContextMakeMemoryResident", result=OUT_OF_DEVICE_MEMORY, times=2)
+    with pytest.raises(OutOfMemoryError):
+        device.allocate(4 * MB)
+    assert driver.report().calls["zeMemFree"] == 2
+
+
+@pytest.mark.parametrize("kind", ALLOCATORS)
+def test_an_allocation_above_the_usual_limit(driver, kind):
+    driver.configure(f"discrete:max_allocation={MB}")
+    with pyoffload.Runtime() as runtime:
+        assert runtime.devices[0].allocate(16 * MB, kind).size == 16 * MB
+
+
+@pytest.mark.parametrize(
+    ("pattern", "by_driver"),
+    [(b"a", True), (b"abcd", True), (b"aaa", True), (b"ababab", True), (b"abc", False),
+     (bytes(range(256)) + bytes(3840), False)],
+    ids=lambda value: len(value) if isinstance(value, bytes) else None,
+)  # fmt: skip
+def test_fill(driver, device, pattern, by_driver):
+    with device.allocate(len(pattern) * 50) as buffer:
+        device.fill(buffer, pattern)
+        assert buffer.read() == pattern * 50
+    assert driver.report().calls["zeCommandListAppendMemoryFill"] == by_driver
+
+
+def test_locks_import_the_memory_once_for_all_devices(driver):
+    driver.configure("discrete,discrete")
+    array = np.zeros(4096, dtype=np.uint8)
+    with pyoffload.Runtime() as runtime:
+        first, second = runtime.devices
+        with first.lock(array):
+            with second.lock(array), first.lock(array):
+                assert driver.report().live["host_import"] == 1
+            with second.lock(array[100:]):
+                assert second.is_locked(array[100:])
+            assert driver.report().live["host_import"] == 1
+        assert not driver.report().live["host_import"]
+
+
+@pytest.mark.parametrize(
+    ("machine", "copies"), [("discrete,discrete", 1), ("discrete;discrete", 2)]
+)
+def test_a_copy_between_devices_is_direct_within_one_driver(driver, machine, copies):
+    driver.configure(machine)
+    with pyoffload.Runtime() as runtime:
+        source, target = (device.allocate(4) for device in runtime.devices)
+        source.write(b"peer")
+        driver.clear_records()
+        target.device.copy(target, source)
+        assert driver.report().calls["zeCommandListAppendMemoryCopy"] == copies
+        assert target.read() == b"peer"
