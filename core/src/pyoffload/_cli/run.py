@@ -10,11 +10,13 @@ import argparse
 import os
 import signal
 import sys
+import warnings
 
 from pyoffload._native.standin import libraries_to_preload
-from pyoffload.errors import ArgumentError, UnavailableError
+from pyoffload.errors import ArgumentError, OffloadWarning, UnavailableError
 
 _PREFIX = "PYOFFLOAD_RUN_"
+_PT_INTERP = 3
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -50,6 +52,9 @@ def main(arguments: argparse.Namespace) -> int:
         raise ArgumentError("no program to run", remedy="use: pyoffload run -- PROGRAM [ARGS ...]")
     _check_devices(arguments)
     environment = _environment(arguments)
+    if _is_static(command[0]):
+        message = f"{command[0]} is statically linked, so it cannot offload through this runtime"
+        warnings.warn(message, OffloadWarning, stacklevel=1)
     # Python ignores these two, and a program would inherit that.
     for number in (signal.SIGPIPE, signal.SIGXFSZ):
         signal.signal(number, signal.SIG_DFL)
@@ -81,7 +86,24 @@ def _check_devices(arguments: argparse.Namespace) -> None:
         from pyoffload._binaries.targets import parse_specs
         from pyoffload.rtl._plugins import Plugins
 
-        parse_specs(arguments.simulate, Plugins.discover())
+        if not parse_specs(arguments.simulate, Plugins.discover()):
+            raise ArgumentError(
+                "--simulate names no device", remedy="list some, as in sm_86,gfx906"
+            )
+
+
+def _is_static(path: str) -> bool:
+    """Whether `path` is a 64-bit ELF program with no interpreter, which ignores LD_PRELOAD."""
+    if "/" not in path or not os.path.isfile(path) or not os.access(path, os.R_OK):
+        return False
+    with open(path, "rb") as program:
+        start = program.read(4096)
+
+    def field(offset: int, size: int) -> int:
+        return int.from_bytes(start[offset : offset + size], sys.byteorder)
+
+    headers = (field(32, 8) + index * field(54, 2) for index in range(field(56, 2)))
+    return start[:5] == b"\x7fELF\2" and all(field(at, 4) != _PT_INTERP for at in headers)
 
 
 def _environment(arguments: argparse.Namespace) -> dict[str, str]:

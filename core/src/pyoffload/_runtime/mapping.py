@@ -160,6 +160,14 @@ class MappingTable:
             with context.data_op("disassociate", begin, address, item.size, item.name):
                 self._remove([mapping], None)
 
+    def attach(self, pointer: int, value: int) -> None:
+        """Give the device copy of the pointer at host address `pointer`, if any, this value."""
+        self._context.check()
+        with self.lock:
+            holder = self._ranges.containing(pointer, pointer + POINTER_SIZE)
+            if holder and holder.attach(pointer, value):
+                self._store_pointer(holder, pointer, value, holder.item, None)
+
     def clear(self) -> list[Mapping]:
         """Forget every mapping, and return those that the program should have removed."""
         with self.lock:
@@ -267,14 +275,19 @@ class MappingTable:
         assert holder
         value = (item.host_base() + (pointee.offset if pointee else 0)) % (1 << 8 * POINTER_SIZE)
         if pointee is None or holder.attach(item.base, value) or item.flags & ALWAYS:
-            staged = ffi.new("uintptr_t *", value)
-            source = item._replace(name=item.name or holder.item.name, owner=staged)
-            address = item.base + holder.offset
-            self._context.copy(
-                address, address_of(staged), POINTER_SIZE, "to_device", holder.memory, source, queue
-            )
+            self._store_pointer(holder, item.base, value, item, queue)
         if item.flags & ATTACH and item.size > POINTER_SIZE:  # The bounds in a Fortran descriptor.
             self._copy_in(item._replace(begin=item.base), holder, queue)
+
+    def _store_pointer(
+        self, holder: Mapping, pointer: int, value: int, item: MapItem, queue: Worker | None
+    ) -> None:
+        staged = ffi.new("uintptr_t *", value)
+        source = item._replace(name=item.name or holder.item.name, owner=staged)
+        address = pointer + holder.offset
+        self._context.copy(
+            address, address_of(staged), POINTER_SIZE, "to_device", holder.memory, source, queue
+        )
 
     def _copy_in(self, item: MapItem, mapping: Mapping, queue: Worker | None) -> None:
         for begin, size in mapping.spans(item.begin, item.size):

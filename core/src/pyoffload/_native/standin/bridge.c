@@ -30,11 +30,11 @@ void pyoffload_bind(server *python) {
   serve = python;
 }
 
-/* Lets no more requests through, and returns whether any is still being served. */
+/* Lets no more requests through, and returns how many are still being served. */
 int pyoffload_unbind(void) {
   closing_thread = pthread_self();
   closed = true;
-  return requests_in_flight > 0;
+  return requests_in_flight;
 }
 
 /* The last unregistration comes after the program's destructors, which may offload, and before

@@ -2,9 +2,9 @@
    task that carries its depend clauses, so it is served like any other. */
 #include "standin.h"
 
-enum { KERNEL_ARGUMENTS_VERSION = 3, KERNEL_NOWAIT = 1, MAP_FROM = 2 };
+enum { KERNEL_ARGUMENTS_VERSION = 3, MAP_FROM = 2 };
 
-/* A construct's map clauses, as parallel arrays. */
+/* A construct's map clauses, as parallel arrays. openmp/_items.py reads it. */
 struct items {
   word count;
   void **bases, **begins;
@@ -26,11 +26,12 @@ struct kernel_arguments {
 int __tgt_target_kernel(const struct ident *ident, int64_t device, int32_t teams, int32_t threads,
                         void *region, const struct kernel_arguments *kernel) {
   if (kernel->version != KERNEL_ARGUMENTS_VERSION)
-    return FORWARD_AS("unknown_kernel_arguments", SOURCE(ident), kernel->version);
+    return FORWARD_AS("unknown kernel arguments", SOURCE(ident), kernel->version);
   struct items items = {kernel->count, kernel->bases, kernel->begins, kernel->sizes,
                         kernel->types, kernel->names, kernel->mappers};
-  return FORWARD_AS("target", SOURCE(ident), resolve_device(device), WORD(&items),
-                    kernel->flags & KERNEL_NOWAIT, WORD(region), teams, threads);
+  return FORWARD_AS("target", SOURCE(ident), resolve_device(device), WORD(&items), WORD(region),
+                    teams, kernel->teams[1], kernel->teams[2],
+                    threads, kernel->threads[1], kernel->threads[2]);
 }
 
 /* Static destructors unmap their data after a Python host has gone, and the devices with it. */
@@ -43,17 +44,17 @@ static bool is_late_release(const struct items *items) {
   return true;
 }
 
-#define DATA_CONSTRUCT(symbol, request, nowait, releases)                                          \
+#define DATA_CONSTRUCT(symbol, request, releases)                                                  \
   void symbol(const struct ident *ident, int64_t device, int32_t count, void **bases,              \
               void **begins, int64_t *sizes, int64_t *types, void **names, void **mappers) {       \
     struct items items = {count, bases, begins, sizes, types, names, mappers};                     \
     if (!(releases && is_late_release(&items)))                                                    \
-      FORWARD_AS(request, SOURCE(ident), resolve_device(device), WORD(&items), nowait);            \
+      FORWARD_AS(request, SOURCE(ident), resolve_device(device), WORD(&items));                    \
   }
 
-DATA_CONSTRUCT(__tgt_target_data_begin_mapper, "target_enter_data", false, false)
-DATA_CONSTRUCT(__tgt_target_data_begin_nowait_mapper, "target_enter_data", true, false)
-DATA_CONSTRUCT(__tgt_target_data_end_mapper, "target_exit_data", false, true)
-DATA_CONSTRUCT(__tgt_target_data_end_nowait_mapper, "target_exit_data", true, true)
-DATA_CONSTRUCT(__tgt_target_data_update_mapper, "target_update", false, false)
-DATA_CONSTRUCT(__tgt_target_data_update_nowait_mapper, "target_update", true, false)
+DATA_CONSTRUCT(__tgt_target_data_begin_mapper, "target enter data", false)
+DATA_CONSTRUCT(__tgt_target_data_begin_nowait_mapper, "target enter data", false)
+DATA_CONSTRUCT(__tgt_target_data_end_mapper, "target exit data", true)
+DATA_CONSTRUCT(__tgt_target_data_end_nowait_mapper, "target exit data", true)
+DATA_CONSTRUCT(__tgt_target_data_update_mapper, "target update", false)
+DATA_CONSTRUCT(__tgt_target_data_update_nowait_mapper, "target update", false)

@@ -32,7 +32,7 @@ static void read_local_rank(void) {
        RANK_VARIABLES[0]);
 }
 
-static int default_device(void) {
+int pyoffload_default_device(void) {
   static int (*_Atomic ask_libomp)(void);
   static pthread_once_t rank_read = PTHREAD_ONCE_INIT;
   if (!ask_libomp)
@@ -45,9 +45,11 @@ static int default_device(void) {
   return count ? local_rank % count : 0;
 }
 
-int64_t resolve_device(int64_t device) { return device == -1 ? default_device() : device; }
+int64_t resolve_device(int64_t device) {
+  return device == -1 ? pyoffload_default_device() : device;
+}
 
-int omp_get_default_device(void) { return default_device(); }
+int omp_get_default_device(void) { return pyoffload_default_device(); }
 
 void omp_set_default_device(int device) {
   void (*tell_libomp)(int) = libomp_function("omp_set_default_device");

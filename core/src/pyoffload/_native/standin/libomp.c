@@ -22,12 +22,18 @@ static void *find_libomp(void) {
   return library;
 }
 
-/* Returns null while the process has no libomp. Once found, libomp is never unloaded. */
+static void *_Atomic libomp;
+
+/* Its threads outlive the library that brought it in, so it must never be unloaded. */
+void hold_libomp(void) {
+  if (!libomp)
+    libomp = find_libomp();
+}
+
+/* Returns null while the process has no libomp. */
 void *libomp_function(const char *name) {
-  static void *_Atomic library;
-  if (!library)
-    library = find_libomp();
-  return library ? dlsym(library, name) : NULL;
+  hold_libomp();
+  return libomp ? dlsym(libomp, name) : NULL;
 }
 
 void wait_for_dependences(int count, void *records) {

@@ -160,6 +160,7 @@ void __tgt_register_lib(const struct descriptor *descriptor) {
     change->images[i] = (struct image){copied(image->start, size), size};
   }
   copy_entries(change, descriptor->entries, descriptor->entries_end);
+  hold_libomp();
   used = true;
   registered++;
   enqueue(change);

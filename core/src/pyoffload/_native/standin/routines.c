@@ -1,6 +1,12 @@
 /* The OpenMP API routines that belong to libomptarget. openmp/_routines.py answers them. */
 #include "standin.h"
 
+#include <stdlib.h>
+
+/* Memory for the host's own device number comes from the program's allocator. */
+void *pyoffload_malloc(size_t size) { return malloc(size); }
+void pyoffload_free(void *address) { free(address); }
+
 /* libomp looks for the first name globally, and for the second in the libraries after itself. */
 int __tgt_get_num_devices(void) { return device_count(); }
 int omp_get_num_devices(void) { return device_count(); }
@@ -98,8 +104,8 @@ void *omp_target_memset_async(void *target, int value, size_t size, int device, 
 const char *omp_get_uid_from_device(int device) { return POINTER(FORWARD(device)); }
 int omp_get_device_from_uid(const char *uid) { return FORWARD(WORD(uid)); }
 
-void __tgt_set_info_flag(uint32_t flags) { FORWARD_AS("set_info_flag", flags); }
-int __tgt_print_device_info(int64_t device) { return FORWARD_AS("print_device_info", device); }
+void __tgt_set_info_flag(uint32_t flags) { FORWARD(flags); }
+int __tgt_print_device_info(int64_t device) { return FORWARD(device); }
 void ompx_dump_mapping_tables(void) { forward(__func__, __builtin_return_address(0), NULL, 0); }
 
 /* The runtime starts on first use and closes at exit, whatever the program asks. */

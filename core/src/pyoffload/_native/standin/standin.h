@@ -42,6 +42,7 @@ bool registry_is_empty(void);
 bool registry_was_used(void);
 
 /* libomp.c */
+void hold_libomp(void);
 void *libomp_function(const char *name);
 void wait_for_dependences(int count, void *records);
 void wait_for_depobjs(int count, void *const *depobjs);

@@ -1,17 +1,20 @@
-/* Entry points of LLVM's library that clang 19 and 22 do not call for OpenMP constructs. They are
-   here so that a program that calls one is told which. */
+/* Entry points of LLVM's library for interop, for record and replay, and for older compilers. They
+   are here so that a program that calls one is told which. */
 #include "standin.h"
 
 #define UNSUPPORTED(symbol)                                                                        \
-  word symbol(void) { return FORWARD_AS("unknown_entry_point", WORD(#symbol)); }
+  word symbol(void) { return FORWARD_AS("unknown entry point", WORD(#symbol)); }
 
 UNSUPPORTED(__kmpc_push_target_tripcount)
 UNSUPPORTED(__kmpc_push_target_tripcount_mapper)
 UNSUPPORTED(__llvmPopCallConfiguration)
 UNSUPPORTED(__llvmPushCallConfiguration)
 UNSUPPORTED(__tgt_activate_record_replay)
+UNSUPPORTED(__tgt_interop_destroy)
 UNSUPPORTED(__tgt_interop_get)
+UNSUPPORTED(__tgt_interop_init)
 UNSUPPORTED(__tgt_interop_release)
+UNSUPPORTED(__tgt_interop_use)
 UNSUPPORTED(__tgt_interop_use60)
 UNSUPPORTED(__tgt_register_requires)
 UNSUPPORTED(__tgt_target)

@@ -1,0 +1,237 @@
+"""Opens a library that offloads, and wraps its functions so that offload errors are raised."""
+
+from __future__ import annotations
+
+import atexit
+import ctypes
+import functools
+import os
+import re
+import warnings
+from typing import TYPE_CHECKING, Any
+
+from pyoffload._native.ffi import ffi
+from pyoffload._native.loader import NativeLibrary
+from pyoffload._native.standin import SONAMES, load_libomptarget, load_standin
+from pyoffload._runtime.host_arrays import host_item
+from pyoffload._runtime.resource import Resource, Use, call_all
+from pyoffload.errors import (
+    FormatError,
+    NoImageError,
+    OffloadError,
+    OffloadWarning,
+    SymbolError,
+    UnavailableError,
+)
+from pyoffload.openmp import _process
+from pyoffload.openmp._abi import standin
+from pyoffload.openmp._calls import Call
+from pyoffload.openmp._registrations import refuse_llvm_runtime, unknown_abi
+
+if TYPE_CHECKING:
+    from pyoffload._runtime.device import Device
+    from pyoffload._runtime.runtime import Runtime
+    from pyoffload.openmp._session import Session
+
+_open_handles: dict[_Handle, None] = {}
+
+
+def load(path: str | os.PathLike[str], runtime: Runtime | None = None) -> SharedLibrary:
+    """Load a shared library built with -fopenmp-targets. A bare name is searched for, as by dlopen.
+
+    One Runtime serves all such libraries of a process: `runtime`, else the one that they already
+    use, else a new one. It cannot be closed while any of them is loaded.
+    """
+    path = os.fspath(path)
+    refuse_llvm_runtime()
+    _prepare_process()
+    session = _process.session(runtime)
+    handle = _Handle(path, session)
+    try:
+        with Call():
+            handle.open()
+            session.synchronize()
+        if not session.registered:
+            message = f"{path} registered no device image; build it with clang's -fopenmp-targets"
+            warnings.warn(message, OffloadWarning, stacklevel=2)
+    except BaseException:
+        handle.close()
+        raise
+    return SharedLibrary(handle)
+
+
+class SharedLibrary:
+    """Get one from `load`. Its C functions are attributes, or items, as with `ctypes.CDLL`.
+
+    They take `argtypes` and `restype`. Without `argtypes`, an array passes its address, a NumPy
+    scalar its own type, and a float a double. A function raises the first offload error of its
+    call when it returns; its outputs are then undefined.
+    """
+
+    def __init__(self, handle: _Handle) -> None:
+        self._handle = handle
+        self._functions: dict[str, Any] = {}
+
+    @property
+    def runtime(self) -> Runtime:
+        return self._handle.session.runtime
+
+    @property
+    def devices(self) -> tuple[Device, ...]:
+        """The process's devices, by their OpenMP numbers."""
+        return tuple(self._handle.session.devices)
+
+    @property
+    def device(self) -> Device:
+        """The device that this thread's target constructs use when they name none."""
+        session, number = self._handle.session, standin("default_device")()
+        if not session.devices:
+            refusal = session.refusal()
+            raise NoImageError(refusal.cause, remedy=refusal.remedy)
+        return session.context(number).device
+
+    def close(self) -> None:
+        """Unload the library, once the calls that are under way have returned."""
+        self._handle.close(wait=False)
+
+    def __getitem__(self, name: str) -> Any:
+        self._handle.check()
+        if name not in self._functions:
+            try:
+                function = _Function((name, self._handle.library))
+            except AttributeError:
+                raise SymbolError(
+                    f"{self._handle.path} has no function {name}",
+                    remedy='check that it is exported, and extern "C" in C++',
+                ) from None
+            function.handle = self._handle
+            self._functions[name] = function
+        return self._functions[name]
+
+    def __getattr__(self, name: str) -> Any:
+        if name.startswith("_"):
+            raise AttributeError(name)
+        try:
+            return self[name]
+        except SymbolError as error:
+            raise AttributeError(str(error)) from None
+
+    def __enter__(self) -> SharedLibrary:
+        return self
+
+    def __exit__(self, *_exception: object) -> None:
+        self.close()
+
+    def __repr__(self) -> str:
+        return f"<SharedLibrary {self._handle.path}>"
+
+
+class _Handle(Resource):
+    def __init__(self, path: str, session: Session) -> None:
+        super().__init__()
+        self.path = path
+        self.session = session
+        self.library: Any = None
+
+    def __str__(self) -> str:
+        return f"the library {self.path}"
+
+    def open(self) -> None:
+        dlopen, dlerror = _libc("dlopen"), _libc("dlerror")
+        # Not through ctypes, which holds the GIL while the library's constructors offload.
+        address = dlopen(os.fsencode(self.path), os.RTLD_NOW)
+        if not address:
+            raise _load_error(self.path, os.fsdecode(ffi.string(dlerror())))
+        self.library = _Opened(address)
+        _open_handles[self] = None
+
+    def _release(self) -> None:
+        _open_handles.pop(self, None)
+        if self.library:
+            with Call():
+                _libc("dlclose")(self.library._handle)
+                self.session.synchronize()
+
+
+class _Opened:
+    """What ctypes needs of a library in order to find a function in it."""
+
+    def __init__(self, handle: int) -> None:
+        self._handle = handle
+
+
+class _Function(ctypes._CFuncPtr):
+    _flags_ = ctypes._FUNCFLAG_CDECL  # type: ignore[attr-defined]
+    _restype_ = ctypes.c_int
+    handle: _Handle
+
+    def __call__(self, *arguments: Any) -> Any:
+        self.handle.check()
+        declared = len(self.argtypes or ())
+        extra = (_c_argument(a, i) for i, a in enumerate(arguments[declared:], declared))
+        return Use([self.handle]).run(self._call, (*arguments[:declared], *extra))
+
+    def _call(self, arguments: tuple[Any, ...]) -> Any:
+        with Call():
+            return super().__call__(*arguments)
+
+
+def _c_argument(value: Any, index: int) -> Any:
+    if isinstance(value, float):
+        return ctypes.c_double(value)
+    if type(value).__module__ == "numpy" and not hasattr(value, "__len__"):
+        from numpy.ctypeslib import as_ctypes_type
+
+        return as_ctypes_type(value.dtype)(value.item())
+    if isinstance(value, int) and not -(1 << 31) <= value < 1 << 31:
+        return ctypes.c_int64(value)  # ctypes would drop the upper half.
+    known_to_ctypes = any(kind.__module__ == "_ctypes" for kind in type(value).__mro__)
+    if known_to_ctypes or isinstance(value, bytes):
+        return value
+    try:
+        memoryview(value).release()
+    except TypeError:
+        return value
+    return ctypes.c_void_p(host_item(value, f"argument {index + 1}").begin)
+
+
+@functools.cache
+def _prepare_process() -> None:
+    for soname in SONAMES:
+        load_libomptarget(soname)
+    # libomp, which may have been loaded long ago, counts devices through the global scope.
+    NativeLibrary(load_standin().path, mode=os.RTLD_NOW | os.RTLD_GLOBAL)
+    _process.start_hosted()
+    atexit.register(_unload_all)
+
+
+def _unload_all() -> None:
+    """Run the libraries' destructors while there is still a runtime for them to call."""
+    call_all(functools.partial(h.close, wait=False) for h in reversed(list(_open_handles)))
+
+
+_LIBC_SIGNATURES = {
+    "dlopen": "intptr_t(*)(char *, int)",
+    "dlerror": "char *(*)(void)",
+    "dlclose": "int(*)(intptr_t)",
+}
+
+
+@functools.cache
+def _libc(name: str) -> Any:
+    return load_standin().function(name, _LIBC_SIGNATURES[name])
+
+
+def _load_error(path: str, report: str) -> OffloadError:
+    absent = re.match(r"(.+): cannot open shared object file", report)
+    if not absent or absent[1] == path:
+        kind = UnavailableError if "undefined symbol" in report else FormatError
+        beside = "/" not in path and os.path.exists(path)
+        return kind(f"cannot load {report}", remedy=f"write ./{path}" if beside else "")
+    if absent[1].startswith("libomptarget.so"):
+        return unknown_abi(absent[1])
+    package = " (Debian: apt install libomp5)" if absent[1].startswith("libomp.so") else ""
+    return UnavailableError(
+        f"{path} needs {absent[1]}, which the loader cannot find",
+        remedy=f"install it{package}, or add its folder to LD_LIBRARY_PATH before Python starts",
+    )

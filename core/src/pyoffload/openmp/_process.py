@@ -1,0 +1,169 @@
+"""The process's one binding of the C ABI to a Runtime, from the first request to exit.
+
+Python is either embedded in the program by the stand-in, or is itself the program.
+"""
+
+from __future__ import annotations
+
+import atexit
+import contextlib
+import functools
+import os
+import sys
+import threading
+import warnings
+from typing import Any, NoReturn
+
+from pyoffload._environment import setting, switch
+from pyoffload._native.ffi import ffi
+from pyoffload._runtime.resource import call_all
+from pyoffload._runtime.runtime import Runtime
+from pyoffload.errors import ArgumentError, OffloadError, OffloadWarning
+from pyoffload.openmp import _calls
+from pyoffload.openmp._abi import standin, write_line
+from pyoffload.openmp._requests import CONSTRUCTS, ROUTINES
+from pyoffload.openmp._session import Note, Session
+
+_session: Session | None = None
+_embedded = False
+_binding = threading.RLock()
+_closing = threading.RLock()
+
+
+def start_embedded() -> None:
+    global _embedded
+    _embedded = True
+    warnings.showwarning = _show_warning
+    warnings.simplefilter("default", OffloadWarning)
+    _serve_standin()
+
+
+@functools.cache
+def start_hosted() -> None:
+    _serve_standin()
+    atexit.register(_close)
+
+
+def session(runtime: Runtime | None = None) -> Session:
+    """Return the session, bound to `runtime` if that is given. It can change only while idle."""
+    global _session
+    with _binding:
+        if _session and not _session.runtime._lifetime.closed:
+            if runtime in (None, _session.runtime):
+                return _session
+            _session.synchronize()
+            if holders := _holders(_session):
+                raise ArgumentError(
+                    f"a process binds one Runtime to the C ABI, and {holders} uses another",
+                    remedy="leave the runtime out to share that one, or close the library first",
+                )
+            _session.set_info(0)
+        runtime = runtime or _runtime_of_run()
+        runtime._lifetime.check()
+        _session = Session(runtime)
+        runtime._kept_open_by = functools.partial(_holders, _session)
+        return _session
+
+
+def _holders(session: Session) -> str:
+    return ", ".join(registered.path for registered in list(session.registered.values()))
+
+
+def _runtime_of_run() -> Runtime:
+    """Return a Runtime with the options of `pyoffload run`, if that is where we are."""
+    strict = "PYOFFLOAD_RUN_STRICT"
+    return Runtime(
+        simulate=os.environ.get("PYOFFLOAD_RUN_SIMULATE"),
+        strict=switch(strict, False) if strict in os.environ else None,
+        time_limit=setting("PYOFFLOAD_RUN_TIME_LIMIT", float, None, expected="seconds"),
+    )
+
+
+@functools.cache
+def _serve_standin() -> Any:
+    """Give the stand-in its way into Python. The cache keeps that alive."""
+    signature = "int64_t(*)(char *, intptr_t, int64_t *, size_t)"
+    callback = ffi.callback(signature, _serve, onerror=lambda _type, error, _trace: _fail(error))
+    standin("bind")(callback)
+    return callback
+
+
+def _serve(name: Any, caller: int, arguments: Any, count: int) -> int:
+    """Answer one request. cffi passes whatever this raises, Ctrl-C included, to `_fail`."""
+    request = ffi.string(name).decode()
+    if request == "close":
+        _close()
+        return 0
+    bound = _session if _session and not _session.runtime._lifetime.closed else session()
+    if request == "synchronize":
+        bound.synchronize()
+        return 0
+    if _calls.has_failed():
+        return 0
+    words = ffi.unpack(arguments, count) if count else ()
+    if construct := CONSTRUCTS.get(request):
+        return construct(bound, caller, *words) or 0
+    try:
+        return ROUTINES[request](bound, *words) or 0
+    except OffloadError as error:
+        if "_" in request:
+            error.cause = f"in {request}: {error.cause}"
+        raise
+
+
+def _fail(error: BaseException) -> None:
+    """Keep `error` for the loader's wrapper if there is one. The request then returns 0."""
+    try:
+        latched = _calls.latch(error)
+    except BaseException:
+        latched = False
+    if not latched:
+        _abort(error)
+
+
+def _abort(error: BaseException) -> NoReturn:
+    try:
+        _closing.acquire()  # For good: one thread speaks, and any other waits for the end.
+        if isinstance(error, OffloadError):
+            text = str(error)
+        else:
+            import traceback
+
+            trace = "".join(traceback.format_exception(error)).rstrip()
+            text = f"an offload call raised {type(error).__name__}:\n{trace}"
+        details = f"\n{_session.describe()}" if _session else ""
+        write_line(f"pyoffload: error: {text}{details}")
+        _shut_down(own_requests=1 if _embedded else 0)
+    finally:
+        standin("abort")()
+    raise AssertionError("abort returned")
+
+
+def _close() -> None:
+    with _closing:
+        try:
+            _shut_down(own_requests=0)
+        except OffloadError as error:
+            write_line(f"pyoffload: warning: closing the runtime failed: {error}")
+
+
+def _shut_down(own_requests: int) -> None:
+    """Close the runtime or, if other threads are still inside it, only finish its tools."""
+    busy = standin("unbind")() > own_requests
+    try:
+        if _session is None or _session.runtime._lifetime.inherited:
+            return
+        runtime = _session.runtime
+        if not busy:
+            runtime._close()
+        elif hub := runtime._hub:
+            call_all(functools.partial(runtime.detach, tool) for tool in hub.tools)
+    finally:
+        # An embedded interpreter is never finalised, and neither is one that aborts.
+        for stream in (sys.stdout, sys.stderr):
+            with contextlib.suppress(AttributeError, OSError, ValueError):
+                stream.flush()
+
+
+def _show_warning(message: object, *_where: object, **_more: object) -> None:
+    write_line(f"pyoffload: {'note' if isinstance(message, Note) else 'warning'}: {message}")

@@ -1,0 +1,191 @@
+"""A Runtime as OpenMP sees it: numbered devices, registered code and the offload policy."""
+
+from __future__ import annotations
+
+import threading
+import warnings
+from typing import TYPE_CHECKING
+
+from pyoffload._environment import setting
+from pyoffload._runtime.machine import why_no_device
+from pyoffload.errors import ArgumentError, NoImageError, OffloadWarning, UnavailableError
+from pyoffload.openmp._abi import standin
+from pyoffload.openmp._items import forget_addresses
+from pyoffload.openmp._registrations import Change, Registered, refuse_llvm_runtime
+from pyoffload.rtl import BackendOptions, Feature
+
+if TYPE_CHECKING:
+    from pyoffload._runtime.context import Context
+    from pyoffload._runtime.device import Device
+    from pyoffload._runtime.memory import Allocation
+    from pyoffload._runtime.runtime import Runtime
+    from pyoffload.openmp._info import Info
+
+_POLICIES = ("default", "mandatory", "disabled")
+
+
+class Note(OffloadWarning):
+    """Something that the user should know, and need not mend."""
+
+
+class Session:
+    def __init__(self, runtime: Runtime) -> None:
+        self.runtime = runtime
+        self.policy = setting(
+            "OMP_TARGET_OFFLOAD", _policy, "default", expected="mandatory, disabled or default"
+        )
+        self.devices: list[Device] = []
+        """By OpenMP's number: those that took an image, in the order in which they first did."""
+        self.registered: dict[int, Registered] = {}
+        self.regions: dict[int, tuple[Registered, str]] = {}
+        self.allocations: dict[tuple[Context, int], Allocation] = {}
+        """What `omp_target_alloc` and its kin handed out."""
+        self.info: Info | None = None
+        self._lock = threading.RLock()
+        self._ready: dict[int, Context] = {}
+        """The devices that have loaded all that is registered."""
+        self._loaded: dict[Context, set[Registered]] = {}
+        self._warned: set[str] = set()
+        self.set_info(setting("LIBOMPTARGET_INFO", _bits, 0, expected="a number"))
+        standin("set_device_count")(0)
+
+    def set_info(self, bits: int) -> None:
+        if self.info:
+            self.runtime.detach(self.info)
+            self.info = None
+        if bits:
+            from pyoffload.openmp._info import Info
+
+            self.info = self.runtime.attach(Info(bits, self.devices))
+
+    def synchronize(self) -> None:
+        """Act on the registrations and unregistrations that the stand-in has queued."""
+        with self._lock:
+            while address := standin("first_change")():
+                change = Change.at(address)
+                self._ready.clear()
+                try:
+                    if change.path:
+                        self._register(change)
+                    else:
+                        self._unregister(change.descriptor)
+                finally:
+                    standin("drop_first_change")()
+
+    def context(self, number: int) -> Context:
+        """Return a device by its OpenMP number, open and with every image loaded."""
+        context = self._ready.get(number)
+        if context and not context.closed:
+            return context
+        if not 0 <= number < len(self.devices):
+            count = len(self.devices)
+            raise ArgumentError(
+                f"there is no device {number}: the program has {count}, and {count} is the host",
+                remedy="check the device clause or argument, and OMP_DEFAULT_DEVICE",
+            )
+        self.runtime._lifetime.check()  # Before the lock, which a fork may have left taken.
+        with self._lock:
+            context = self.devices[number]._context()
+            self._load(context)
+            self._ready[number] = context
+        return context
+
+    def reason_for_host(self, number: int, region: int = 0) -> str:
+        """Return why a construct for this device number stays on the host, or "" if it does not."""
+        if self.devices:
+            return "the program chose the host" if number == len(self.devices) else ""
+        if self.policy == "disabled":
+            return "OMP_TARGET_OFFLOAD is disabled"
+        refusal = self.refusal(region)
+        if self.policy == "mandatory":
+            raise NoImageError(
+                f"OMP_TARGET_OFFLOAD is mandatory, but {refusal.cause}", remedy=refusal.remedy
+            )
+        if region and (text := str(refusal)) not in self._warned:
+            self._warned.add(text)
+            message = f"target regions run on the host, because {text}"
+            warnings.warn(message, OffloadWarning, stacklevel=2)
+        return refusal.cause
+
+    def refusal(self, region: int = 0) -> NoImageError:
+        """Say why there is no device, in terms of the binary that holds `region` if it is known."""
+        if self.policy == "disabled":
+            return NoImageError("OMP_TARGET_OFFLOAD is disabled", remedy="unset it")
+        known = self.regions.get(region)
+        for registered in [known[0]] if known else list(self.registered.values()):
+            if registered.refusal:
+                return registered.refusal
+        if not self.runtime.devices:
+            why = why_no_device(self.runtime._plugins, self.runtime._strict)
+            return NoImageError(why.cause, remedy=why.remedy)
+        return NoImageError("no device image is registered", remedy="build with -fopenmp-targets")
+
+    def describe(self) -> str:
+        """List the images and the devices, for the end of a fatal message."""
+        lines = [
+            f"  images of {registered.path}: {', '.join(map(str, registered.images)) or 'none'}"
+            for registered in list(self.registered.values())
+        ]
+        devices = (f"{number} is {device}" for number, device in enumerate(self.devices))
+        lines.append(f"  OpenMP's devices: {', '.join(devices) or 'none'}")
+        return "\n".join(lines)
+
+    def _register(self, change: Change) -> None:
+        refuse_llvm_runtime()
+        registered = self.registered[change.descriptor] = Registered(change, self.runtime)
+        self.regions.update({at: (registered, name) for at, name in registered.regions.items()})
+        if self.policy == "disabled" or registered.library is None:
+            return
+        self.devices += (d for d in registered.library.devices if d not in self.devices)
+        standin("set_device_count")(len(self.devices))
+        if registered.requires_unified_memory:
+            _leave_strict_mode(self.runtime, registered.path)
+
+    def _unregister(self, descriptor: int) -> None:
+        forget_addresses()
+        if registered := self.registered.pop(descriptor, None):
+            for address in registered.regions:
+                self.regions.pop(address, None)
+            for loaded in self._loaded.values():
+                loaded.discard(registered)
+            registered.close()
+
+    def _load(self, context: Context) -> None:
+        everything = list(self.registered.values())
+        unifier = next((r for r in everything if r.requires_unified_memory), None)
+        if unifier and Feature.UNIFIED_MEMORY not in context.backend.features:
+            raise UnavailableError(
+                f"{unifier.path} requires unified_shared_memory, which {context.device} lacks",
+                remedy="load it before a strict device is first used, or turn strict off"
+                if context.device.strict
+                else "choose another device, or drop the requirement",
+            )
+        context.table.unified = unifier is not None
+        self._loaded = {c: loaded for c, loaded in self._loaded.items() if not c.closed}
+        loaded = self._loaded.setdefault(context, set())
+        for registered in everything:
+            if registered not in loaded:
+                loaded.add(registered)  # First, because an image's constructors may come back here.
+                try:
+                    registered.load(context)
+                except BaseException:
+                    loaded.discard(registered)
+                    raise
+
+
+def _leave_strict_mode(runtime: Runtime, path: str) -> None:
+    """Only a device in this process can share its memory. One that is open cannot change."""
+    strict = [d for d in runtime.devices if d.strict and d._open_context is None]
+    for device in strict:
+        device.strict, device._options = False, BackendOptions()
+    if strict:
+        message = f"{path} requires unified_shared_memory, so it runs in process, not strictly"
+        warnings.warn(message, Note, stacklevel=2)
+
+
+def _policy(text: str) -> str:
+    return _POLICIES[_POLICIES.index(text.lower())]
+
+
+def _bits(text: str) -> int:
+    return int(text, 0)
