@@ -20,7 +20,7 @@ class Bitcode:
     """The first module of a bitcode file."""
 
     def __init__(self, data: memoryview) -> None:
-        if data[:2] != b"BC":
+        if bytes(data[:2]) != b"BC":
             offset, size = struct_at(data, 8, "<II", "the bitcode wrapper")
             data = bytes_at(data, offset, size, "the wrapped bitcode")
         self.triple = ""

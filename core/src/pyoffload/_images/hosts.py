@@ -81,15 +81,16 @@ def windows_host(data: memoryview) -> HostFile:
 
 
 def _is_pe(head: memoryview) -> bool:
-    if head[:2] != b"MZ":
+    if bytes(head[:2]) != b"MZ":
         return False
     signature = int.from_bytes(head[60:64], "little")
-    return head[signature : signature + 4] == b"PE\0\0"
+    return bytes(head[signature : signature + 4]) == b"PE\0\0"
 
 
 def _is_coff(head: memoryview) -> bool:
     # An object has no magic number: ask for a known machine and a first section's name.
-    return head[:2] in _COFF_MACHINES and head[16:18] == b"\0\0" and head[20:21] in (b".", b"/")
+    start = bytes(head[:21])
+    return start[:2] in _COFF_MACHINES and start[16:18] == b"\0\0" and start[20:] in (b".", b"/")
 
 
 def _pe_sections(data: memoryview) -> list[Section]:

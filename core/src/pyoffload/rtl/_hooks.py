@@ -8,6 +8,8 @@ from typing import TYPE_CHECKING
 import pluggy
 
 if TYPE_CHECKING:
+    import os
+
     from pyoffload._images.hosts import HostFile
     from pyoffload._images.reader import Container, Reader
     from pyoffload._images.records import Image, Unit
@@ -82,3 +84,8 @@ def pyoffload_executor() -> DeviceInfo | None:
 
     The core opens it anew for each simulated device.
     """
+
+
+@_question
+def pyoffload_conformance_kernels() -> str | os.PathLike[str] | None:
+    """Which file holds the kernels that `pyoffload conform` runs, in your own format?"""

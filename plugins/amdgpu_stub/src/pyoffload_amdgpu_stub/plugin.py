@@ -52,3 +52,10 @@ def pyoffload_known_specs() -> Sequence[str]:
     from pyoffload_amdgpu_stub import specs
 
     return specs.known()
+
+
+@hookimpl
+def pyoffload_conformance_kernels() -> str:
+    from pyoffload_amdgpu_stub.conformance import kernels
+
+    return kernels()

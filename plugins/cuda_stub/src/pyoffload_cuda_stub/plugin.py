@@ -74,3 +74,10 @@ def pyoffload_known_specs() -> Sequence[str]:
     from pyoffload_cuda_stub import specs
 
     return specs.known()
+
+
+@hookimpl
+def pyoffload_conformance_kernels() -> str:
+    from pyoffload_cuda_stub.conformance import kernels
+
+    return kernels()
