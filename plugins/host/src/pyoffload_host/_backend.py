@@ -8,6 +8,7 @@ from pyoffload.errors import OutOfMemoryError
 from pyoffload.rtl import (
     Backend,
     Direction,
+    Elf,
     EntryPoint,
     Feature,
     Image,
@@ -20,9 +21,7 @@ from pyoffload.rtl import (
 )
 from pyoffload_host import _pinning
 from pyoffload_host._module import HostModule, LinkError
-from pyoffload_host._native import ffi, native
-
-MEMORY_SIZE = os.sysconf("SC_PHYS_PAGES") * _pinning.PAGE
+from pyoffload_host._native import MEMORY_SIZE, ffi, native
 
 
 class CpuBackend(Backend):
@@ -94,7 +93,7 @@ class OwnLinker:
         if soname.startswith("libomptarget.so"):
             load_libomptarget(soname)
 
-    def open(self, path: str) -> int:
+    def open(self, path: str, elf: Elf | None = None) -> int:
         handle: int = native().dlopen(os.fsencode(path), os.RTLD_NOW)
         if not handle:
             raise LinkError(os.fsdecode(ffi.string(native().dlerror())))

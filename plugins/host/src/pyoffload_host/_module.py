@@ -7,12 +7,11 @@ import struct
 from typing import Protocol
 
 from pyoffload.errors import BackendError
-from pyoffload.rtl import DebugCategory, EntryPoint, Image, Module, Parameter, Symbol
+from pyoffload.rtl import Elf, EntryPoint, Image, Module, Parameter, Symbol
+from pyoffload_host._debug import MODULE
 from pyoffload_host._frames import Kernel
 from pyoffload_host._image_file import ImageFile
 from pyoffload_host._symbols import OPENMP_PREFIX, PARAMETERS_SUFFIX, TYPES_SUFFIX
-
-MODULE = DebugCategory("host", "Module")
 
 
 class LinkError(Exception):
@@ -25,8 +24,8 @@ class Linker(Protocol):
     def provide(self, soname: str) -> None:
         """Prepare for an image that needs `soname`."""
 
-    def open(self, path: str) -> int:
-        """Load a library and return its handle, or raise LinkError."""
+    def open(self, path: str, elf: Elf | None = None) -> int:
+        """Load a library and return its handle, or raise LinkError. An image comes with `elf`."""
 
     def find(self, handle: int, name: str) -> int:
         """Return the address of a symbol."""
@@ -75,7 +74,7 @@ class HostModule(Module):
     def _open(self) -> int:
         for soname in self.file.elf.needed:
             self._linker.provide(soname)
-        handle = self._linker.open(self.file.path)
+        handle = self._linker.open(self.file.path, self.file.elf)
         for soname in self.file.elf.needed:
             if soname.startswith(("libomp.", "libgomp", "libiomp")):
                 # Never closed: an OpenMP runtime's threads outlive the image that started them.

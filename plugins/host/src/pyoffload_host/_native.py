@@ -12,14 +12,19 @@ from pyoffload.rtl import NativeLibrary, build_native
 
 ffi: Any = _cffi_backend.FFI()
 
+PAGE = os.sysconf("SC_PAGE_SIZE")
+MEMORY_SIZE = os.sysconf("SC_PHYS_PAGES") * PAGE
+
 LAUNCH_SOURCES = ("launch.c", "threads.c", "launch.h", "../include/pyoffload_kernel.h")
 """What runs kernels, in this process and in a strict device's."""
 
 
+def source_path(name: str) -> str:
+    return os.path.join(os.path.dirname(__file__), "native", name)
+
+
 def build(name: str, sources: tuple[str, ...], *flags: str) -> str:
-    folder = os.path.join(os.path.dirname(__file__), "native")
-    paths = [os.path.join(folder, source) for source in sources]
-    return build_native(name, paths, [*flags, "-pthread", "-ldl"])
+    return build_native(name, list(map(source_path, sources)), [*flags, "-pthread", "-ldl"])
 
 
 class Native:
@@ -28,8 +33,7 @@ class Native:
     def __init__(self) -> None:
         sources = (*LAUNCH_SOURCES, "memory.c")
         path = build("libpyoffload_host.so", sources, "-shared", "-fPIC", "-Wl,--no-as-needed")
-        self.library = NativeLibrary(path)
-        function = self.library.function
+        function = NativeLibrary(path).function
         self.launch = function("pyoffload_launch", "void(*)(char *)")
         self.allocate = function("pyoffload_allocate", "size_t(*)(size_t)")
         self.free = function("pyoffload_free", "void(*)(size_t)")
@@ -40,6 +44,12 @@ class Native:
         self.dlclose = function("dlclose", "int(*)(size_t)")
         self.dlerror = function("dlerror", "char *(*)(void)")
         self.memfd_create = function("memfd_create", "int(*)(char *, unsigned)")
+        self.getauxval = function("getauxval", "size_t(*)(size_t)")
+        self.mmap = function("mmap", "ssize_t(*)(size_t, size_t, int, int, int, long)")
+        self.munmap = function("munmap", "int(*)(size_t, size_t)")
+        self.mprotect = function("mprotect", "int(*)(size_t, size_t, int)")
+        self.madvise = function("madvise", "int(*)(size_t, size_t, int)")
+        self.flush_output = function("pyoffload_flush_output", "void(*)(void)")
         self.mlock = function("mlock", "int(*)(size_t, size_t)")
         self.munlock = function("munlock", "int(*)(size_t, size_t)")
 

@@ -2,14 +2,11 @@
 
 from __future__ import annotations
 
-import os
 import threading
 import warnings
 
 from pyoffload.errors import OffloadWarning
-from pyoffload_host._native import last_error, native
-
-PAGE = os.sysconf("SC_PAGE_SIZE")
+from pyoffload_host._native import PAGE, last_error, native
 
 # The kernel keeps no count, and ranges share pages with each other and between devices.
 _pinned: list[tuple[int, int]] = []

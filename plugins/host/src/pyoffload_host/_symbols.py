@@ -30,7 +30,10 @@ class Exports:
 
 
 def kernel_names(data: memoryview) -> list[str]:
-    """Return an OpenMP image's regions, or else every function, since any can be launched."""
-    functions = Exports(Elf(data)).functions
-    regions = [name for name in functions if name.startswith(OPENMP_PREFIX)]
-    return regions or list(functions - {"_init", "_fini"})
+    """Return the OpenMP regions and grid kernels. Nothing marks a plain function as a kernel."""
+    exports = Exports(Elf(data))
+    return [
+        name
+        for name in exports.functions
+        if name.startswith(OPENMP_PREFIX) or name + TYPES_SUFFIX in exports.variables
+    ]

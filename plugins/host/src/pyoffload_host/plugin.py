@@ -15,6 +15,7 @@ from pyoffload.rtl import (
     hookimpl,
     setting,
 )
+from pyoffload_host._debug import DEVICE
 from pyoffload_host._symbols import kernel_names
 
 _MACHINE = os.uname().machine
@@ -94,11 +95,18 @@ def _device(arch: str) -> DeviceInfo:
         kind="cpu",
         properties={"cores": len(os.sched_getaffinity(0))} if here else {},
         open=_open if here else None,
+        strict=here,
         compile_with=f"-fopenmp-targets={arch}-unknown-linux-gnu",
     )
 
 
 def _open(options: BackendOptions) -> Backend:
+    if DEVICE.on:
+        DEVICE.log(f"opening {'a strict' if options.strict else 'an in-process'} device")
+    if options.strict:
+        from pyoffload_host._strict.backend import ExecutorBackend
+
+        return ExecutorBackend(options.time_limit)
     from pyoffload_host._backend import HostBackend
 
     return HostBackend()

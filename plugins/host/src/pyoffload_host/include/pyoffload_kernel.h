@@ -32,7 +32,7 @@ typedef struct {
   PYOFFLOAD_EXPORT_ const char name##_pyoffload_parameters[];                                     \
   PYOFFLOAD_EXPORT_ pyoffload_groups_ name;                                                       \
   const char name##_pyoffload_types[] = {PYOFFLOAD_EACH_(PYOFFLOAD_CODE_, __VA_ARGS__) 0};        \
-  const char name##_pyoffload_parameters[] = #__VA_ARGS__;                                        \
+  const char name##_pyoffload_parameters[] = PYOFFLOAD_TEXT_(__VA_ARGS__);                        \
   static inline void name##_row_(const pyoffload_slot_ *slots_, pyoffload_item item) {            \
     const long first_ = item.group.x * item.group_size.x, end_ = first_ + item.group_size.x;      \
     (void)slots_;                                                                                 \
@@ -96,6 +96,7 @@ static inline int pyoffload_next_row_(pyoffload_item *item) {
   return done;
 }
 
+#define PYOFFLOAD_TEXT_(...) #__VA_ARGS__
 #define PYOFFLOAD_BODY_(name, ...) \
   static inline void name##_body_( \
       __VA_ARGS__ __VA_OPT__(, ) const pyoffload_item item __attribute__((unused)))

@@ -2,6 +2,7 @@
 #include "launch.h"
 
 #include <stddef.h>
+#include <stdio.h>
 
 /* Both ABIs fill integer and floating-point registers independently, in order, and give each
  * argument that is left over 8 bytes of stack. */
@@ -96,6 +97,9 @@ static void run_groups(const void *context, long first, long end) {
   const struct frame *frame = context;
   ((pyoffload_groups_ *)frame->function)(&frame->grid, frame->slots, first, end);
 }
+
+/* Two processes that share standard output keep its order by flushing before each hand-over. */
+void pyoffload_flush_output(void) { fflush(stdout); }
 
 void pyoffload_launch(const struct frame *frame) {
   const pyoffload_xyz *groups = &frame->grid.groups;

@@ -14,6 +14,7 @@ struct frame {
 };
 
 void pyoffload_launch(const struct frame *frame);
+void pyoffload_flush_output(void);
 
 /* Calls `run` on disjoint ranges that cover 0 to `count`, on all cores, and waits for them. */
 void pyoffload_parallel(void (*run)(const void *context, long first, long end),

@@ -1,0 +1,124 @@
+"""Reads an image's symbols, line table and types. Imported only on a fault."""
+
+from __future__ import annotations
+
+import io
+import os
+from typing import Any
+
+from elftools.elf.elffile import ELFFile
+
+from pyoffload.rtl import Elf
+
+_FUNCTION = 2
+_VARIABLES = ("DW_TAG_variable", "DW_TAG_formal_parameter")
+_RECORDS = ("DW_TAG_structure_type", "DW_TAG_class_type")
+_POINTER = "DW_TAG_pointer_type"
+_TRANSPARENT = tuple(
+    f"DW_TAG_{tag}"
+    for tag in ("typedef", "const_type", "volatile_type", "restrict_type", "reference_type")
+)
+
+
+def function_at(elf: Elf, address: int) -> str | None:
+    for symbol in elf.symbols():
+        if (
+            symbol.type == _FUNCTION
+            and symbol.section
+            and 0 <= address - symbol.value < symbol.size
+        ):
+            return symbol.name
+    return None
+
+
+def line_at(elf: Elf, address: int) -> str | None:
+    """Return ``file:line``, or None for an image without a readable line table."""
+    if not elf.section(".debug_line"):
+        return None
+    try:
+        dwarf = _dwarf(elf)
+        programs = filter(None, map(dwarf.line_program_for_CU, dwarf.iter_CUs()))
+        return next(filter(None, (_line_in(program, address) for program in programs)), None)
+    except Exception:  # pyelftools raises many kinds, and the fault matters more than its line.
+        return None
+
+
+def pointer_in(elf: Elf, variable: str, offset: int) -> str | None:
+    """Spell the pointer at `offset` in `variable` or in what it points to, if that is certain."""
+    if not elf.section(".debug_info"):
+        return None
+    spellings = set()
+    try:
+        for unit in _dwarf(elf).iter_CUs():
+            for entry in unit.iter_DIEs():
+                if entry.tag in _VARIABLES and _name(entry) == variable:
+                    spellings.add(_path(_type(entry), offset, outermost=True))
+    except Exception:  # As in line_at.
+        return None
+    found = [path for path in spellings if path]
+    return variable + found[0] if len(found) == 1 else None
+
+
+def _dwarf(elf: Elf) -> Any:
+    return ELFFile(io.BytesIO(elf.data)).get_dwarf_info(relocate_dwarf_sections=False)
+
+
+def _path(kind: Any, offset: int, *, outermost: bool = False) -> str | None:
+    """Return the subscripts and members that lead to a pointer at `offset` in a type."""
+    if kind is None:
+        return None
+    if kind.tag == _POINTER and not outermost:
+        return "" if offset == 0 else None
+    if kind.tag in (_POINTER, "DW_TAG_array_type"):
+        element = _type(kind)
+        size = element and _attribute(element, "DW_AT_byte_size", 8 * (element.tag == _POINTER))
+        dimensions = len(list(kind.iter_children()))
+        rest = _path(element, offset % size) if size and dimensions < 2 else None
+        if rest and kind.tag == _POINTER and offset < size:
+            return f"->{rest[1:]}"
+        return None if rest is None else f"[{offset // size}]{rest}"
+    fields = {
+        start: field
+        for field in (kind.iter_children() if kind.tag in _RECORDS else ())
+        if isinstance(start := _attribute(field, "DW_AT_data_member_location", None), int)
+        and start <= offset
+    }
+    if not fields:
+        return None
+    field = fields[max(fields)]
+    rest = _path(_type(field), offset - max(fields))
+    return f".{_name(field)}{rest}" if _name(field) and rest is not None else rest
+
+
+def _type(entry: Any) -> Any:
+    while "DW_AT_type" in entry.attributes:
+        entry = entry.get_DIE_from_attribute("DW_AT_type")
+        if entry.tag not in _TRANSPARENT:
+            return entry
+    return None
+
+
+def _name(entry: Any) -> str:
+    return os.fsdecode(_attribute(entry, "DW_AT_name", b""))
+
+
+def _attribute(entry: Any, name: str, default: Any) -> Any:
+    return entry.attributes[name].value if name in entry.attributes else default
+
+
+def _line_in(program: Any, address: int) -> str | None:
+    last = None  # Line 0 marks merged code, for which the line before is the best guess.
+    start = None
+    for row in filter(None, (entry.state for entry in program.get_entries())):
+        if last and start is not None and start <= address < row.address:
+            return f"{_file_name(program.header, last.file)}:{last.line}"
+        start = None if row.end_sequence else row.address
+        last = row if row.line else last
+    return None
+
+
+def _file_name(header: Any, number: int) -> str:
+    first = 0 if header.version >= 5 else 1
+    entry = header.file_entry[number - first]
+    folder = header.include_directory[entry.dir_index - first] if entry.dir_index else b""
+    return os.fsdecode(os.path.join(folder, entry.name))

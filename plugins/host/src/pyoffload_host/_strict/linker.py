@@ -1,0 +1,84 @@
+"""Loads images into a strict device's process."""
+
+from __future__ import annotations
+
+import os
+import struct
+from collections.abc import Callable
+from typing import NamedTuple
+
+from pyoffload.rtl import Elf
+from pyoffload_host._module import LinkError
+from pyoffload_host._native import build, ffi, native, source_path
+from pyoffload_host._strict.executor import Reply, Request
+
+_PART_OF_THE_EXECUTOR = ("libc.so", "ld-linux")
+
+
+class LoadedImage(NamedTuple):
+    address: int
+    elf: Elf
+
+
+class ExecutorLinker:
+    def __init__(self, ask: Callable[[Request, int, int, bytes], Reply]) -> None:
+        self._ask = ask
+        self.images: dict[int, LoadedImage] = {}
+        """By handle."""
+
+    def provide(self, soname: str) -> None:
+        if soname.startswith("libomptarget.so"):
+            handle = self._open(_build_libomptarget(soname), os.RTLD_NOW | os.RTLD_GLOBAL).first
+            count = struct.pack("=i", _application_device_count(soname))
+            self._ask(Request.WRITE, self.find(handle, "pyoffload_device_count"), 0, count)
+        elif not soname.startswith(_PART_OF_THE_EXECUTOR) and (path := _loaded_path(soname)):
+            # The application may have found it by a run path, which the executor does not share.
+            self._ask(Request.OPEN, os.RTLD_LAZY, 0, path)
+
+    def open(self, path: str, elf: Elf | None = None) -> int:
+        handle, address, _ = self._open(path, os.RTLD_NOW)
+        if elf:
+            self.images[handle] = LoadedImage(address, elf)
+        return handle
+
+    def find(self, handle: int, name: str) -> int:
+        return self._ask(Request.FIND, handle, 0, os.fsencode(name)).first
+
+    def close(self, handle: int) -> None:
+        try:
+            self._ask(Request.CLOSE, handle, 0, b"")
+        finally:
+            del self.images[handle]
+
+    def _open(self, path: str, mode: int) -> Reply:
+        reply = self._ask(Request.OPEN, mode, 0, os.fsencode(path))
+        if not reply.first:
+            raise LinkError(os.fsdecode(bytes(reply.data)))
+        return reply
+
+
+def _build_libomptarget(soname: str) -> str:
+    versions = "device_omptarget.map"
+    flags = ["-shared", "-fPIC", f"-Wl,-soname,{soname}"]
+    flags += ["-Xlinker", f"--version-script={source_path(versions)}"]
+    return build(soname, ("device_omptarget.c", versions), *flags)
+
+
+def _loaded_path(soname: str) -> bytes | None:
+    """Return the file from which this process has loaded `soname`, if it has."""
+    handle = native().dlopen(os.fsencode(soname), os.RTLD_LAZY | os.RTLD_NOLOAD)
+    if not handle:
+        return None
+    path: bytes = ffi.string(ffi.cast("char **", handle)[1])  # A handle is a struct link_map.
+    native().dlclose(handle)
+    return path
+
+
+def _application_device_count(soname: str) -> int:
+    handle = native().dlopen(os.fsencode(soname), os.RTLD_LAZY | os.RTLD_NOLOAD)
+    if not handle:
+        return 0
+    address = native().dlsym(handle, b"pyoffload_known_device_count")
+    count: int = ffi.cast("int(*)(void)", address)() if address else 0
+    native().dlclose(handle)
+    return count

@@ -1,0 +1,53 @@
+import functools
+import subprocess
+from pathlib import Path
+
+import pytest
+
+import pyoffload
+import pyoffload_host
+from tests.openmp import compilers
+from tests.support import tools
+
+HERE = Path(__file__).parent
+
+
+@pytest.fixture(scope="session")
+def build(tmp_path_factory):
+    """Build a file of kernels/ as a shared library, once for each set of options."""
+
+    @functools.cache
+    def build(name, *flags, compiler="cc"):
+        output = tmp_path_factory.mktemp("host") / f"lib{Path(name).stem}.so"
+        command = [tools.require(compiler), "-O2", "-g", "-Wall", "-Wextra", "-Werror", "-shared"]
+        command += ["-xc++"] if "++" in compiler else []
+        command += ["-fPIC", f"-I{pyoffload_host.include_dir()}"]
+        subprocess.run([*command, HERE / "kernels" / name, "-o", output, *flags], check=True)
+        return output
+
+    return build
+
+
+@pytest.fixture(scope="session")
+def build_openmp(tmp_path_factory):
+    """Build a source with clang's OpenMP offloading, once for each set of options."""
+
+    @functools.cache
+    def build(name, *flags):
+        if absent := compilers.missing_tools(22):
+            tools.missing(", ".join(absent))
+        output = tmp_path_factory.mktemp("openmp") / Path(name).stem
+        return compilers.compile_source(HERE / name, output, 22, flags)
+
+    return build
+
+
+@pytest.fixture(params=[False, True], ids=["ordinary", "strict"])
+def strict(request):
+    return request.param
+
+
+@pytest.fixture
+def runtime(strict):
+    with pyoffload.Runtime(simulate="host,host", strict=strict) as runtime:
+        yield runtime

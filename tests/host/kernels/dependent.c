@@ -1,0 +1,2 @@
+void say(int number);
+void relay(void) { say(1); }

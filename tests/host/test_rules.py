@@ -1,0 +1,89 @@
+import os
+import platform
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+import pyoffload
+import pyoffload_host
+from pyoffload.errors import NoImageError, OffloadWarning
+from tests.host.support import python
+from tests.support import cli, tools
+
+HERE = platform.machine()
+ELSEWHERE = "aarch64" if HERE == "x86_64" else "x86_64"
+
+
+def host_devices():
+    with pyoffload.Runtime() as runtime:
+        return [device for device in runtime.devices if device.rtl == "host"]
+
+
+@pytest.mark.parametrize(("setting", "count"), [("", 4), ("1", 1), ("0", 0), ("9", 9)])
+def test_device_count(monkeypatch, setting, count):
+    monkeypatch.setenv("PYOFFLOAD_HOST_DEVICES", setting)
+    assert [device.arch for device in host_devices()] == [HERE] * count
+
+
+@pytest.mark.parametrize("setting", ["-1", "many", "65"])
+def test_a_bad_device_count_warns(monkeypatch, setting):
+    monkeypatch.setenv("PYOFFLOAD_HOST_DEVICES", setting)
+    with pytest.warns(OffloadWarning, match="PYOFFLOAD_HOST_DEVICES"):
+        assert len(host_devices()) == 4
+
+
+def test_specs():
+    with pyoffload.Runtime(simulate=["host", "cpu", HERE, ELSEWHERE]) as runtime:
+        found = [(device.arch, device.simulated) for device in runtime.devices]
+    assert found == [(HERE, False)] * 3 + [(ELSEWHERE, True)]
+
+
+def test_an_image_needs_its_own_machine_type(build):
+    with pyoffload.Runtime(simulate=ELSEWHERE) as runtime, pytest.raises(NoImageError) as refusal:
+        runtime.load(build("plain.c"))
+    assert f"built for {HERE}, and the device is {ELSEWHERE}" in str(refusal.value)
+
+
+def test_an_aarch64_library_goes_to_the_aarch64_device():
+    with pyoffload.Runtime(simulate="x86_64,aarch64") as runtime:
+        library = runtime.load(tools.SAMPLES / "cpu_aarch64.so")
+        assert [device.arch for device in library.devices] == ["aarch64"]
+
+
+def test_an_object_file_is_refused(build):
+    with pyoffload.Runtime(simulate="host") as runtime, pytest.raises(NoImageError, match="link"):
+        runtime.load(build("plain.c", "-c"))
+
+
+def test_without_a_compiler_the_rules_stay_and_the_reason_is_given(tmp_path):
+    environment = {"CC": str(tmp_path / "no-cc"), "PYOFFLOAD_CACHE_DIR": str(tmp_path)}
+    listing = cli.pyoffload("plugins", env={**environment, "PYOFFLOAD_PLUGINS": "host"})
+    assert "formats-only" in listing.stdout
+    assert "needs a C compiler" in " ".join(listing.stdout.split())
+    sample = tools.SAMPLES / "omp_multi.so"
+    assert cli.pyoffload("check", sample, "--device", "x86_64", env=environment).returncode == 0
+    assert cli.pyoffload("check", sample, "--device", "aarch64", env=environment).returncode == 1
+
+
+def test_the_header_can_be_found():
+    command = [sys.executable, "-m", "pyoffload_host", "--include"]
+    folder = subprocess.check_output(command, text=True).strip()
+    assert folder == pyoffload_host.include_dir()
+    assert (Path(folder) / "pyoffload_kernel.h").is_file()
+
+
+@pytest.mark.parametrize("strict", [False, True])
+def test_heavy_modules_are_imported_only_when_needed(build, strict):
+    script = """
+        import ctypes, sys, pyoffload
+        with pyoffload.Runtime(strict=sys.argv[2] == "True") as runtime:
+            runtime.load(sys.argv[1]).kernel("say").launch(ctypes.c_int(1))
+        print(*sys.modules)
+    """
+    done = python(script, build("plain.c"), strict, env={**os.environ, "PYOFFLOAD_PLUGINS": "host"})
+    modules = set(done.stdout.split())
+    assert "pyoffload_host._module" in modules, done.stderr
+    assert not modules & {"elftools", "pycparser", "pyoffload._runtime.blame"}
+    assert ("pyoffload_host._strict" in modules) == strict
