@@ -1,5 +1,5 @@
 // The kernels of `pyoffload conform cuda_stub`. After a change, rebuild kernels.ptx:
-//   clang-22 --cuda-device-only --offload-arch=sm_75 -nocudainc -nocudalib -O2 -S kernels.cu -o kernels.ptx
+//   clang-22 --cuda-device-only --offload-arch=sm_75 -nocudainc -nocudalib --cuda-feature=+ptx63 -O2 -S kernels.cu -o kernels.ptx
 #include <__clang_cuda_builtin_vars.h>
 
 #define KERNEL extern "C" __attribute__((global)) void

@@ -1,0 +1,123 @@
+"""Runs checks against one device of one plugin."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+from collections.abc import Mapping
+from typing import Any, NamedTuple
+
+from pyoffload._text import suggestion
+from pyoffload.errors import ArgumentError
+from pyoffload.testing.conformance._checks import BY_NAME, DESCRIBE, ENDS_THE_PROCESS
+from pyoffload.testing.conformance._outcomes import Status
+from pyoffload.testing.conformance._process import CheckProcess, Ended
+from pyoffload.testing.conformance._rig import Settings
+
+CHECKS = tuple(BY_NAME)
+"""The name of every check, as ``area.name``, in running order."""
+
+_NEED_NO_DEVICE = ("discovery.", "verdicts.")
+_MOST_HANGS = 3
+_LONGEST_TIMEOUT = 1e6
+
+
+class Result(NamedTuple):
+    check: str
+    status: Status
+    reason: str = ""
+    output: str = ""
+    """For a failure: its traceback, and whatever the backend printed."""
+
+
+class Suite:
+    """The checks, run in a child process that is replaced after each failure.
+
+    `kernels` is a file to use in place of the plugin's own. `device` counts the plugin's devices
+    from 0. `simulate` is the spec of a simulated device to use instead, and `strict` is as for
+    `Runtime`. `timeout` is the seconds that one check may take. `env` adds variables to the child.
+    """
+
+    def __init__(
+        self,
+        rtl: str,
+        *,
+        kernels: str | os.PathLike[str] | None = None,
+        device: int = 0,
+        simulate: str | None = None,
+        strict: bool | None = None,
+        timeout: float = 60.0,
+        env: Mapping[str, str] | None = None,
+    ) -> None:
+        if not 0 < timeout <= _LONGEST_TIMEOUT:
+            raise ArgumentError(f"the timeout is {timeout!r}", remedy="pass seconds, such as 60")
+        if device < 0:
+            raise ArgumentError(f"the device is {device!r}", remedy="count them from 0")
+        path = None if kernels is None else os.path.abspath(kernels)
+        if path and not os.path.isfile(path):
+            raise ArgumentError(f"{path} is not a file", remedy="name the compiled kernels")
+        self._settings = Settings(rtl, path, device, simulate, strict, timeout)
+        self._environment = dict(env or {})
+        self._process: CheckProcess | None = None
+        self._hangs = 0
+        self.results: list[Result] = []
+        """Those of the checks run so far."""
+
+    def run(self, check: str) -> Result:
+        """Run one of CHECKS."""
+        if check not in BY_NAME:
+            raise ArgumentError(f"there is no check {check!r}", remedy=suggestion(check, CHECKS))
+        self.results.append(result := Result(check, **self._ask(check)))
+        return result
+
+    @property
+    def used_a_device(self) -> bool:
+        """Whether any check has passed on a device. Without that, a run proves nothing."""
+        passed = (result.check for result in self.results if result.status == "passed")
+        return any(not check.startswith(_NEED_NO_DEVICE) for check in passed)
+
+    def close(self) -> None:
+        if self._process:
+            with contextlib.suppress(Ended):  # How the process ends is a check of its own.
+                self._process.finish()
+            self._kill()
+
+    def __enter__(self) -> Suite:
+        return self
+
+    def __exit__(self, _type: object, error: BaseException | None, _traceback: object) -> None:
+        if error:
+            self._kill()
+        self.close()
+
+    def _describe(self) -> tuple[str, list[int]]:
+        """Return the device's title, and the places of the plugin's different models."""
+        reply = self._ask(DESCRIBE)
+        return reply.get("device", ""), reply.get("places", [])
+
+    def _ask(self, request: str) -> dict[str, Any]:
+        if self._hangs >= _MOST_HANGS:
+            return {"status": "failed", "reason": f"not run, after {_MOST_HANGS} checks hung"}
+        process = self._process = self._process or CheckProcess(self._settings, self._environment)
+        reusable = False
+        try:
+            try:
+                reply = process.ask(request)
+                if request == ENDS_THE_PROCESS and reply["status"] == "passed":
+                    process.finish()
+                else:
+                    reusable = reply["status"] != "failed"
+            except Ended as ended:
+                self._hangs += ended.hung
+                reply = {"status": "failed", "reason": str(ended)}
+            if reply["status"] == "failed":
+                reply["output"] = process.output
+            return reply
+        finally:
+            if not reusable:
+                self._kill()
+
+    def _kill(self) -> None:
+        process, self._process = self._process, None
+        if process:
+            process.kill()
