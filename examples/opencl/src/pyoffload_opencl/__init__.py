@@ -1,0 +1,1 @@
+"""An example pyoffload plugin that runs SPIR-V on OpenCL devices."""

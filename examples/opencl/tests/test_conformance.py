@@ -1,0 +1,3 @@
+from pyoffload.testing import conformance
+
+test_conformance = conformance.pytest_test("opencl")
