@@ -95,7 +95,7 @@ def _judge_binary(binary: Binary, name: str, target: Target) -> CheckResult | No
     )
     missing = {*lacking, *_kernels_of(failed)} if verdict == "some" else ()
     taken = [(i, v) for _, choice in choices for i, v in choice.verdicts if i is choice.image]
-    others = _explained(pair for _, choice in every for pair in _all_verdicts(choice))
+    others = _explained(pair for _, choice in every for pair in _passed_over(choice))
     return CheckResult(
         binary.path,
         name,
@@ -103,6 +103,7 @@ def _judge_binary(binary: Binary, name: str, target: Target) -> CheckResult | No
         verdict,
         units=len(choices),
         chosen=tuple(image for image, _ in taken),
+        why_chosen=tuple(_explained(taken)),
         problems=tuple(problems),
         reasons=tuple(dict.fromkeys(problems + others)),
         missing_kernels=tuple(sorted(missing)),
@@ -133,14 +134,14 @@ def _kernels_of(failed: Iterable[Choice]) -> Iterator[str]:
         yield from next((image.kernels for image in cheapest_first if image.kernels), ())
 
 
-def _all_verdicts(choice: Choice) -> Iterator[tuple[Image, Verdict]]:
+def _passed_over(choice: Choice) -> Iterator[tuple[Image, Verdict]]:
     for image, verdict in choice.verdicts:
-        if choice.image is None or image is choice.image:
+        if choice.image is None:
             yield image, verdict
-        elif verdict.accepted:
-            yield image, Verdict.refuse(f"it would load, but {choice.image} is preferred")
-        else:
+        elif not verdict.accepted:
             yield image, Verdict.refuse(verdict.reason)  # With another taken, nothing needs fixing.
+        elif image is not choice.image:
+            yield image, Verdict.refuse(f"it would load, but {choice.image} is preferred")
 
 
 def _refusals(choices: Iterable[Choice]) -> list[str]:
@@ -151,8 +152,7 @@ def _explained(verdicts: Iterable[tuple[Image, Verdict]]) -> list[str]:
     """Give each distinct verdict one line, however many units repeat it."""
     images: dict[tuple[str, str], dict[str, None]] = {}
     for image, verdict in verdicts:
-        reason = f"taken, because {verdict.reason}" if verdict.accepted else verdict.reason
-        images.setdefault((reason, verdict.remedy), {})[str(image)] = None
+        images.setdefault((verdict.reason, verdict.remedy), {})[str(image)] = None
     return [
         f"{', '.join(names)}: {reason}{f'; {remedy}' if remedy else ''}"
         for (reason, remedy), names in images.items()
@@ -170,4 +170,4 @@ def _nothing_for(listing: Listing, name: str, target: Target) -> CheckResult:
             cause = "no device code was found in it"
         problems = ["; ".join(filter(None, (cause, build_remedy(target.info))))]
     reasons = tuple(problems)
-    return CheckResult(listing.path, name, target.info.arch, "none", 0, (), reasons, reasons)
+    return CheckResult(listing.path, name, target.info.arch, "none", 0, (), (), reasons, reasons)

@@ -18,7 +18,7 @@ _NOT_CARRIED = ("triple", "arch", "producer", "target-features")
 
 
 def pack(
-    *sources: Source | Mapping[str, str], output: str | os.PathLike[str] | None = None
+    *sources: Source | Mapping[str, object], output: str | os.PathLike[str] | None = None
 ) -> bytes:
     """Return an OffloadBinary that holds the images of `sources`, and write it to `output`.
 
@@ -31,7 +31,7 @@ def pack(
     packs = []
     for source in sources:
         if isinstance(source, Mapping):
-            packs.append(_described(dict(source), plugins))
+            packs.append(_described({k: str(v) for k, v in source.items()}, plugins))
         else:
             packs += _recognised(source, plugins)
     data = b"".join(packs)

@@ -26,10 +26,11 @@ class CheckResult(NamedTuple):
     """How many units hold code from the device's vendor."""
     chosen: tuple[Image, ...]
     """The image taken, for each unit that has one."""
+    why_chosen: tuple[str, ...]
     problems: tuple[str, ...]
     """Why the verdict is not ``all``, with remedies."""
     reasons: tuple[str, ...]
-    """The problems, and then why each other image is taken or left."""
+    """The problems, and then why each other image is left."""
     missing_kernels: tuple[str, ...] = ()
     """What a verdict of ``some`` leaves out."""
     oldest_driver: str = ""
@@ -72,16 +73,12 @@ def render(report: CheckReport, *, verbose: bool) -> str:
 
 def _details(result: CheckResult, verbose: bool) -> Iterator[str]:
     summary = [f"{result.path} on {result.device}: {result.verdict}"]
-    if result.chosen:
-        taken = Counter(map(str, result.chosen))
-        if result.units == 1:
-            summary.append(f"takes {result.chosen[0]}")
-        else:
-            images = ", ".join(f"{name} ({count})" for name, count in taken.items())
-            summary.append(f"{len(result.chosen)} of {result.units} units take {images}")
+    if result.units > 1:
+        summary.append(f"{len(result.chosen)} of {result.units} units take an image")
     if result.oldest_driver:
         summary.append(f"oldest driver {result.oldest_driver}")
     yield "; ".join(summary)
+    yield from (f"  takes {reason}" for reason in result.why_chosen)
     yield from (f"  {reason}" for reason in (result.reasons if verbose else result.problems))
     if missing := result.missing_kernels:
         shown = missing if verbose else missing[:_KERNELS_SHOWN]

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import argparse
-import sys
+import itertools
 from collections.abc import Iterator
 
 from pyoffload._binaries.inspection import Listing, scan
@@ -31,15 +31,21 @@ def main(arguments: argparse.Namespace) -> int:
         import json
 
         errors = [str(error) for listing in listings for error in listing.errors]
-        json.dump({"files": list(map(_record, binaries)), "errors": errors}, sys.stdout, indent=1)
-        print()
+        answer = {"files": list(map(_record, binaries)), "errors": errors}
+        _write(json.JSONEncoder(indent=1).iterencode(answer))
+        print(flush=True)
     else:
         for number, binary in enumerate(binaries):
             if number:
                 print()
-            sys.stdout.writelines(f"{line}\n" for line in _lines(binary, arguments))
-    sys.stdout.flush()
+            _write(f"{line}\n" for line in _lines(binary, arguments))
     return complain_of(listings)
+
+
+def _write(pieces: Iterator[str]) -> None:
+    """Write in batches: the whole can be huge, and standard output may be unbuffered."""
+    while batch := list(itertools.islice(pieces, 4096)):
+        print("".join(batch), end="", flush=True)
 
 
 def _read_kernels(listing: Listing, progress: Progress) -> None:
@@ -101,7 +107,8 @@ def _lines(binary: Binary, arguments: argparse.Namespace) -> Iterator[str]:
             if arguments.kernels:
                 yield from (f"          {printable(kernel)}" for kernel in image.kernels)
     if arguments.summary or len(images) > 1:
-        yield from [] if arguments.summary else [""]
+        if not arguments.summary:
+            yield ""
         yield from (f"  {line}" for line in _sizes(images).split("\n"))
 
 

@@ -37,7 +37,7 @@ _GENERIC_MEMBERS = {
     "gfx12-5-generic": "gfx125[01]",
     "gfx13-generic": "gfx1310",
 }
-_WITH_BOTH = "gfx(90[68a]|94[012]|950|125[01]|9-4-generic|12-5-generic)"
+_WITH_BOTH = "gfx(90[68a]|94[012]|950|9-4-generic)"
 _WITH_XNACK = "gfx(801|810|90[0249c]|101[0-3]|9-generic|10-1-generic)"
 
 

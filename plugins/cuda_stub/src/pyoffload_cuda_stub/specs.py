@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import re
 
 from pyoffload.errors import DeviceSpecError
@@ -74,8 +75,8 @@ def parse(spec: str) -> list[CudaDevice] | None:
             raise _no_such_capability(spec, numbers[0])
     elif key := _key(model):
         # "4090" and "Orin" are as clear as "RTX 4090" and "Jetson Orin".
-        keys = {key, "rtx" + key, "gtx" + key, "jetson" + key}
-        name = next((name for name in _NAMES if _key(name) in keys), "")
+        keys = (series + key for series in ("", "rtx", "gtx", "jetson"))
+        name = next(filter(None, map(_by_key().get, keys)), "")
         numbers = _NAMES.get(name, ())
     if not numbers:
         return None
@@ -83,6 +84,11 @@ def parse(spec: str) -> list[CudaDevice] | None:
         raise DeviceSpecError(f"{spec!r} has several options", remedy="give cuda= or driver= once")
     cuda = _release(spec, options[0]) if options else None
     return [CudaDevice(sm, cuda, name) for sm in numbers]
+
+
+@functools.cache
+def _by_key() -> dict[str, str]:
+    return {_key(name): name for name in _NAMES}
 
 
 def _key(name: str) -> str:

@@ -1,0 +1,59 @@
+"""What must hold for any input. Both the fuzzer and the quick property tests call these."""
+
+import contextlib
+import functools
+from pathlib import Path
+
+from pyoffload._binaries.checking import judge, targets_to_check
+from pyoffload._binaries.inspection import scan
+from pyoffload._binaries.results import CheckReport, render
+from pyoffload._binaries.targets import parse_specs
+from pyoffload.errors import DeviceSpecError, FormatError
+from pyoffload.rtl._plugins import Plugins
+
+SAMPLES = Path(__file__).resolve().parents[1] / "tests" / "samples"
+SEEDS = sorted(p for p in SAMPLES.iterdir() if p.is_file() and p.suffix not in (".json", ".md"))
+SPEC_SEEDS = [
+    "sm_86:cuda=12.2",
+    "sm_90a:driver=535.104",
+    "7.5 8.6+PTX;Ampere",
+    "NVIDIA GeForce RTX 4090",
+    "gfx90a:sramecc+:xnack-,MI300X",
+    "Arc A770,pvc",
+    "x86_64",
+]
+
+plugins = functools.cache(Plugins.discover)
+
+
+@functools.cache
+def devices():
+    return targets_to_check("sm_86:cuda=12.2,sm_120,gfx906,gfx1100,dg2,x86_64", plugins())
+
+
+def read_anything(data):
+    (listing,) = scan([data], plugins())
+    for image in (image for binary in listing.binaries for image in binary.images):
+        with contextlib.suppress(FormatError):
+            assert len(image.data) == image.size
+            assert all(isinstance(name, str) for name in image.kernels)
+    report = CheckReport(devices(), judge(listing, devices()), allow_partial=False)
+    assert render(report, verbose=True).replace("\n", "").isprintable()
+    assert report.results or listing.errors
+    for error in listing.errors:
+        if not isinstance(error, FormatError):
+            raise error
+    _assert_no_plugin_failed()
+
+
+def parse_anything(text):
+    with contextlib.suppress(DeviceSpecError):
+        for target in parse_specs(text, plugins()):
+            # A device's `arch` is itself a spec for that device.
+            (again,) = parse_specs(target.info.arch, plugins())
+            assert again.info.arch == target.info.arch
+    _assert_no_plugin_failed()
+
+
+def _assert_no_plugin_failed():
+    assert not [str(plugin.problem) for plugin in plugins().found if plugin.broken]
