@@ -6,6 +6,7 @@ A program may open with marks, one comment line each:
     // flags: -fopenmp-version=45      extra compiler flags
     // needs: several-devices          what the machine must offer, from NEEDS
     // llvm-fails: 22 19: reason       the LLVM runtimes that get this correct program wrong
+    // llvm-runs-away: reason          LLVM's runtime may never end it, so it is not tried there
 """
 
 import os
@@ -33,6 +34,7 @@ class Program:
     needs: frozenset[str]
     llvm_fails: frozenset[int]
     llvm_fails_reason: str
+    llvm_runs_away: bool
 
     @property
     def name(self):
@@ -62,6 +64,7 @@ def _read_program(source):
         needs=frozenset(marks.pop("needs", "").split()),
         llvm_fails=frozenset(map(int, versions.split())),
         llvm_fails_reason=reason,
+        llvm_runs_away=bool(marks.pop("llvm-runs-away", "")),
     )
     if unknown := {*marks, *(program.needs - NEEDS)}:
         raise ValueError(f"{source.name} has unknown marks: {', '.join(sorted(unknown))}")

@@ -4,6 +4,10 @@
 #ifndef CHECK_H
 #define CHECK_H
 
+#ifndef _GNU_SOURCE
+#define _GNU_SOURCE
+#endif
+#include <dlfcn.h>
 #include <omp.h>
 #include <stdint.h>
 #include <stdio.h>
@@ -72,6 +76,13 @@ static inline int device_memory_is_separate(void) {
     return original == 1;
 }
 
+// Names the library that the program's regions are launched through.
+static inline void report_runtime(void) {
+    Dl_info owner;
+    if (getenv("REPORT_RUNTIME") && dladdr(dlsym(RTLD_DEFAULT, "__tgt_target_kernel"), &owner))
+        fprintf(stderr, "runtime: %s\n", strrchr(owner.dli_fname, '/') + 1);
+}
+
 static inline int run_case(const struct test_case *test) {
     failed_checks = 0;
     test->run();
@@ -94,6 +105,7 @@ static inline int run_cases(const struct test_case *cases, int count, int argc, 
         }
         status |= run_case(&cases[i]);
     }
+    report_runtime();
     // Last, so that each program's own first construct is the one that starts the runtime.
     if (!device_memory_is_separate()) {
         puts("FAILED: target regions ran in the host's memory");

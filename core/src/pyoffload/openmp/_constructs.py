@@ -70,7 +70,7 @@ def target(
                 remedy="give the link command the same -fopenmp-targets as the compile commands",
             )
         if registered.library is None:
-            raise _copy_of(session.refusal(region))
+            raise session.refusal(region)
         kernel = registered.library._loaded_kernel(name, context.device)
         clauses = Clauses(items)
         with context.region("target", locate, name):
@@ -263,9 +263,9 @@ def _place(error: OffloadError, construct: str, location: Location) -> None:
     else:
         known = f" at line {location.line} of {location.function}" if location.line else ""
         place = f"in a {construct}{known} (build with -g for file and variable names)"
+    prefix(error, place)
+
+
+def prefix(error: OffloadError, place: str) -> None:
     error.cause = f"{place}: {error.cause}"
     error.args = (error.cause,)
-
-
-def _copy_of(error: OffloadError) -> OffloadError:
-    return type(error)(error.cause, remedy=error.remedy)

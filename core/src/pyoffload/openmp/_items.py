@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 from pyoffload._native.ffi import ffi
 from pyoffload._runtime.caller import Location
@@ -11,9 +11,11 @@ from pyoffload._runtime.map_items import (
     ALWAYS,
     CLOSE,
     DELETE,
+    FROM,
     HOLD,
     PRESENT,
     PTR_AND_OBJ,
+    TO,
     MapItem,
 )
 from pyoffload.errors import MappingError
@@ -31,6 +33,7 @@ _MEMBER_OF_SHIFT = 48
 _MAPPER = ffi.typeof("void(*)(int64_t *, intptr_t, intptr_t, int64_t, int64_t, intptr_t)")
 _COMPONENTS = ffi.typeof("int64_t[3]")
 _COMPONENT_WORDS = 5
+_MOTION = TO | FROM | PRESENT
 # A mapper passes on only the direction of its clause, though the modifiers hold for it too.
 _INHERITED = ALWAYS | DELETE | CLOSE | HOLD
 
@@ -56,13 +59,13 @@ class Clauses:
                 raise _negative(item)
             if flags & (LITERAL | PRIVATE):
                 continue
+            parts: Iterable[MapItem] = (item,)
             if flags & NON_CONTIG:
                 parents = list(map(_parent, words_at(columns[3], count)))
-                self.mapped += self._runs(item, parents.count(_parent(flags)))
-            elif mapper and size:
-                self.mapped += _components(mapper, item, name) or [item._replace(size=0)]
-            else:
-                self.mapped.append(item)
+                parts = self._runs(item, parents.count(_parent(flags)))
+            if mapper and size:
+                parts = [part for whole in parts for part in _components(mapper, whole, name)]
+            self.mapped += parts
 
     def give_back(self, index: int, address: int) -> None:
         """Hand the program the device address of a use_device_ptr or use_device_addr item."""
@@ -80,7 +83,7 @@ class Clauses:
                 )
             origin = self.listed[parent - 1].begin - sum(d.start for d in dimensions)
         for offset, size in _strides.runs(dimensions, element_size):
-            yield MapItem(origin, origin + offset, size, item.flags & ~PTR_AND_OBJ, item.name)
+            yield MapItem(origin, origin + offset, size, item.flags & _MOTION, item.name)
 
 
 def _parent(flags: int) -> int:
@@ -101,7 +104,7 @@ def _components(mapper: int, item: MapItem, name: int) -> list[MapItem]:
         components.append(MapItem(base, begin, size, flags, variable_name(own_name) or item.name))
         if size < 0:
             raise _negative(components[-1])
-    return components
+    return components or [item._replace(size=0)]
 
 
 def _negative(item: MapItem) -> MappingError:

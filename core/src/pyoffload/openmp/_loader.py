@@ -17,7 +17,6 @@ from pyoffload._runtime.host_arrays import host_item
 from pyoffload._runtime.resource import Resource, Use, call_all
 from pyoffload.errors import (
     FormatError,
-    NoImageError,
     OffloadError,
     OffloadWarning,
     SymbolError,
@@ -51,7 +50,7 @@ def load(path: str | os.PathLike[str], runtime: Runtime | None = None) -> Shared
         with Call():
             handle.open()
             session.synchronize()
-        if not session.registered:
+        if not _libc("dlsym")(handle.library._handle, b"__tgt_register_lib"):
             message = f"{path} registered no device image; build it with clang's -fopenmp-targets"
             warnings.warn(message, OffloadWarning, stacklevel=2)
     except BaseException:
@@ -86,8 +85,7 @@ class SharedLibrary:
         """The device that this thread's target constructs use when they name none."""
         session, number = self._handle.session, standin("default_device")()
         if not session.devices:
-            refusal = session.refusal()
-            raise NoImageError(refusal.cause, remedy=refusal.remedy)
+            raise session.refusal()
         return session.context(number).device
 
     def close(self) -> None:
@@ -160,7 +158,7 @@ class _Opened:
         self._handle = handle
 
 
-class _Function(ctypes._CFuncPtr):
+class _Function(ctypes._CFuncPtr):  # type: ignore[name-defined,misc]
     _flags_ = ctypes._FUNCFLAG_CDECL  # type: ignore[attr-defined]
     _restype_ = ctypes.c_int
     handle: _Handle
@@ -212,6 +210,7 @@ def _unload_all() -> None:
 
 _LIBC_SIGNATURES = {
     "dlopen": "intptr_t(*)(char *, int)",
+    "dlsym": "intptr_t(*)(intptr_t, char *)",
     "dlerror": "char *(*)(void)",
     "dlclose": "int(*)(intptr_t)",
 }

@@ -18,9 +18,10 @@ from pyoffload._environment import setting, switch
 from pyoffload._native.ffi import ffi
 from pyoffload._runtime.resource import call_all
 from pyoffload._runtime.runtime import Runtime
-from pyoffload.errors import ArgumentError, OffloadError, OffloadWarning
+from pyoffload.errors import ArgumentError, ClosedError, OffloadError, OffloadWarning
 from pyoffload.openmp import _calls
 from pyoffload.openmp._abi import standin, write_line
+from pyoffload.openmp._constructs import prefix
 from pyoffload.openmp._requests import CONSTRUCTS, ROUTINES
 from pyoffload.openmp._session import Note, Session
 
@@ -48,7 +49,13 @@ def session(runtime: Runtime | None = None) -> Session:
     """Return the session, bound to `runtime` if that is given. It can change only while idle."""
     global _session
     with _binding:
-        if _session and not _session.runtime._lifetime.closed:
+        if _session and _session.runtime._lifetime.inherited:
+            if _holders(_session):
+                raise ClosedError(
+                    f"{_holders(_session)} was loaded by the parent of this forked process",
+                    remedy="load libraries after the fork, or use the 'spawn' start method",
+                )
+        elif _session and not _session.runtime._lifetime.closed:
             if runtime in (None, _session.runtime):
                 return _session
             _session.synchronize()
@@ -98,7 +105,7 @@ def _serve(name: Any, caller: int, arguments: Any, count: int) -> int:
     if request == "synchronize":
         bound.synchronize()
         return 0
-    if _calls.has_failed():
+    if request != "omp_target_free" and _calls.has_failed():
         return 0
     words = ffi.unpack(arguments, count) if count else ()
     if construct := CONSTRUCTS.get(request):
@@ -106,8 +113,8 @@ def _serve(name: Any, caller: int, arguments: Any, count: int) -> int:
     try:
         return ROUTINES[request](bound, *words) or 0
     except OffloadError as error:
-        if "_" in request:
-            error.cause = f"in {request}: {error.cause}"
+        if request.isidentifier():
+            prefix(error, f"in {request}")
         raise
 
 
@@ -133,6 +140,7 @@ def _abort(error: BaseException) -> NoReturn:
             text = f"an offload call raised {type(error).__name__}:\n{trace}"
         details = f"\n{_session.describe()}" if _session else ""
         write_line(f"pyoffload: error: {text}{details}")
+        # A Python host may have work on the runtime that the stand-in knows nothing of.
         _shut_down(own_requests=1 if _embedded else 0)
     finally:
         standin("abort")()

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import os
 import sys
 from typing import TYPE_CHECKING, NamedTuple
@@ -139,7 +140,7 @@ def refuse_llvm_runtime() -> None:
         return
     for path in {os.fsdecode(line[line.index(b"/") : -1]) for line in lines}:
         try:
-            if NativeLibrary(path, mode=os.RTLD_NOW | os.RTLD_NOLOAD).address("pyoffload_alias"):
+            if _is_our_alias(path):
                 continue
         except OSError:  # It is mapped as data.
             continue
@@ -150,6 +151,11 @@ def refuse_llvm_runtime() -> None:
             remedy="load every library that offloads with pyoffload.openmp.load, or start the "
             "process with `pyoffload run`",
         )
+
+
+@functools.cache
+def _is_our_alias(path: str) -> bool:
+    return bool(NativeLibrary(path, mode=os.RTLD_NOW | os.RTLD_NOLOAD).address("pyoffload_alias"))
 
 
 def unknown_abi(soname: str) -> UnavailableError:

@@ -113,8 +113,8 @@ class Session:
             return NoImageError("OMP_TARGET_OFFLOAD is disabled", remedy="unset it")
         known = self.regions.get(region)
         for registered in [known[0]] if known else list(self.registered.values()):
-            if registered.refusal:
-                return registered.refusal
+            if refusal := registered.refusal:
+                return NoImageError(refusal.cause, remedy=refusal.remedy)
         if not self.runtime.devices:
             why = why_no_device(self.runtime._plugins, self.runtime._strict)
             return NoImageError(why.cause, remedy=why.remedy)

@@ -1,0 +1,61 @@
+"""The same binaries give the same results on LLVM's runtime and on ours."""
+
+import subprocess
+
+import pytest
+
+from tests.openmp import compilers
+from tests.openmp.running import run
+
+BUILDS = [
+    pytest.param(program, version, id=f"{program.name}-clang{version}")
+    for program in compilers.programs()
+    for version in compilers.CLANG_VERSIONS
+    if program.builds_with(version)
+]
+REPORT = {"REPORT_RUNTIME": "1"}
+OURS = "runtime: libpyoffload-openmp.so\n"
+
+
+@pytest.fixture
+def executable(program, version, build_folder, require_clang):
+    require_clang(version)
+    return compilers.build(program, version, build_folder)
+
+
+def run_here(executable, program, *options):
+    environment = {**REPORT, "OMP_TARGET_OFFLOAD": "mandatory"}
+    done = run(executable, options=options, env=environment)
+    assert done.returncode == 0, done.stdout + done.stderr
+    assert [line[3:] for line in done.stdout.splitlines() if line[:3] == "ok "] == program.cases
+    return done
+
+
+@pytest.mark.parametrize(("program", "version"), BUILDS)
+def test_program_agrees_with_llvm(executable, program, version):
+    ours = run_here(executable, program)
+    assert ours.stderr == OURS
+    if program.llvm_runs_away:
+        return
+
+    environment = {**compilers.llvm_environment(version), **REPORT}
+    theirs = subprocess.run(
+        [executable], env=environment, capture_output=True, text=True, timeout=120
+    )
+    if version in program.llvm_fails:
+        assert theirs.returncode != 0, f"LLVM has been fixed: {program.llvm_fails_reason}"
+    else:
+        assert theirs.stderr == f"runtime: libomptarget.so.{version}.1\n"
+        assert (theirs.returncode, theirs.stdout) == (0, ours.stdout)
+
+
+@pytest.mark.parametrize(("program", "version"), BUILDS)
+def test_program_passes_on_strict_devices(executable, program, version):
+    *notes, runtime = run_here(executable, program, "--strict").stderr.splitlines(keepends=True)
+    assert runtime == OURS
+    if "unified-shared-memory" in program.needs:
+        (note,) = notes
+        assert note.startswith("pyoffload: note: ")
+        assert "requires unified_shared_memory" in note
+    else:
+        assert notes == []

@@ -1,0 +1,252 @@
+"""`pyoffload.openmp` loads libraries that offload into the running interpreter."""
+
+import subprocess
+import sys
+import textwrap
+
+import pytest
+
+from tests.openmp import compilers
+from tests.openmp.running import fatal_message, python, quiet_output, run
+from tests.support import tools
+
+PRELUDE = """
+import ctypes, os, sys, threading
+import numpy as np
+import pyoffload, pyoffload.openmp as openmp
+from pyoffload import errors
+
+path = sys.argv[1]
+values = np.arange(4.0)
+
+def error_of(kind, function, *arguments, **options):
+    try:
+        function(*arguments, **options)
+    except kind as error:
+        return str(error)
+    raise AssertionError(f"no {kind.__name__}")
+"""
+
+
+def check(script, *paths, **options):
+    return quiet_output(python(PRELUDE + textwrap.dedent(script), *paths, **options))
+
+
+@pytest.mark.parametrize("clang", compilers.CLANG_VERSIONS)
+@pytest.mark.parametrize("strict", [False, True])
+def test_an_array_mapped_in_python_stays_on_the_device(library, clang, strict):
+    script = f"""
+        with pyoffload.Runtime(strict={strict}) as runtime, openmp.load(path, runtime) as library:
+            with library.device.map(tofrom=[values]):
+                for _ in range(3):
+                    library.scale(values, values.size, 2.0)
+                assert values.tolist() == [0, 1, 2, 3]
+            assert values.tolist() == [0, 8, 16, 24]
+            library.scale(values, np.int32(2), np.float64(0.5))
+            assert values.tolist() == [0, 4, 16, 24]
+    """
+    check(script, library(1 if clang == 22 else 100, clang=clang))
+
+
+def test_python_unmaps_what_c_mapped(library):
+    script = """
+        library = openmp.load(path)
+        assert library.devices == library.runtime.devices[-4:]
+        library.keep(values, 4)
+        values[:] = 0
+        library.device.unmap(from_=[values])
+        assert values.tolist() == [0, 1, 2, 3]
+    """
+    check(script, library())
+
+
+def test_functions_take_ctypes_declarations(library):
+    script = """
+        library = openmp.load(path)
+        library.scale.argtypes = [np.ctypeslib.ndpointer(np.float64), ctypes.c_int, ctypes.c_double]
+        library.scale.restype = None
+        assert library.scale(values, 4, 3) is None
+        assert values.tolist() == [0, 3, 6, 9]
+        assert library["advance"]() == 1
+        assert "no function absent" in error_of(errors.SymbolError, library.__getitem__, "absent")
+        assert not hasattr(library, "absent")
+        assert "contiguous" in error_of(errors.ArgumentError, library.keep, values[::2], 2)
+    """
+    check(script, library())
+
+
+def test_the_first_error_is_raised_and_the_rest_of_the_call_does_nothing(library):
+    script = """
+        library = openmp.load(path)
+        for _ in range(2):
+            message = error_of(errors.MappingError, library.fail_midway, values, 4)
+            assert "library.c" in message and "absent" in message and "77" not in message
+            assert values.tolist() == [0, 1, 2, 3]
+        # The data region that was open has been left, or this would reach stale device data.
+        values[:] = 5
+        library.scale(values, 4, 2.0)
+        assert values.tolist() == [10] * 4
+        with library.device.map(tofrom=[values]):
+            error_of(errors.MappingError, library.fail_midway, values, 4)
+            library.scale(values, 4, 2.0)
+            assert values.tolist() == [10] * 4
+        assert values.tolist() == [20] * 4
+    """
+    check(script, library())
+
+
+def test_an_error_on_a_helper_thread_reaches_the_caller(library):
+    script = """
+        library = openmp.load(path)
+        assert "absent" in error_of(errors.MappingError, library.fail_on_another_thread)
+        assert library.advance() == 1
+    """
+    check(script, library())
+
+
+def test_an_error_stays_with_the_thread_that_made_it(library):
+    script = """
+        library = openmp.load(path)
+        @ctypes.CFUNCTYPE(None)
+        def meanwhile():
+            arguments = errors.MappingError, library.fail_midway, values, 4
+            thread = threading.Thread(target=error_of, args=arguments)
+            thread.start()
+            thread.join()
+            print(library.advance())
+        library.call_back(meanwhile)
+    """
+    assert check(script, library()) == "1\n"
+
+
+def test_an_error_outside_the_loaders_wrappers_is_fatal(library):
+    script = "openmp.load(path); ctypes.CDLL(path).fail_on_another_thread(); print('went on')"
+    done = python(PRELUDE + script, library())
+    assert "absent" in fatal_message(done)
+    assert done.stdout == ""
+
+
+def test_one_runtime_is_bound_and_stays_open_while_libraries_are_loaded(library):
+    script = """
+        first, second = pyoffload.Runtime(), pyoffload.Runtime(simulate=["x86_64"])
+        library = openmp.load(path, first)
+        assert "one Runtime" in error_of(errors.ArgumentError, openmp.load, sys.argv[2], second)
+        advance = library.advance
+        assert path in error_of(errors.OffloadError, first.close)
+        assert advance() == 1
+        library.close()
+        first.close()
+        library.close()
+        assert "closed" in error_of(errors.ClosedError, advance)
+        error_of(errors.ClosedError, openmp.load, path, first)
+        with openmp.load(path, second) as library:
+            assert (library.advance(), library.count_devices()) == (1, 1)
+    """
+    check(script, library(1), library(10))
+
+
+def test_a_library_cannot_be_closed_under_a_running_call(library):
+    script = """
+        library = openmp.load(path)
+        @ctypes.CFUNCTYPE(None)
+        def meanwhile():
+            library.close()
+        library.call_back(meanwhile)
+        error_of(errors.ClosedError, lambda: library.advance())
+        assert openmp.load(path).advance() == 1
+    """
+    check(script, library())
+
+
+def test_later_libraries_append_devices_and_numbers_never_change(library, require_clang):
+    tools.require_machine("x86_64", "the CPU image of omp_multi.so")
+    script = """
+        runtime = pyoffload.Runtime(simulate=["sm_86", "x86_64"], strict=False)
+        gpu, cpu = runtime.devices
+        first = openmp.load(path, runtime)
+        assert list(first.devices) == [cpu]
+        second = openmp.load(sys.argv[2])
+        assert list(second.devices) == [cpu, gpu]
+        assert (second.answer(), first.count_devices()) == (42, 2)
+        second.close()
+        assert (first.advance(), first.count_devices()) == (1, 2)
+    """
+    check(script, library(), tools.SAMPLES / "omp_multi.so")
+
+
+@pytest.mark.parametrize("ending", ["library.close()", ""], ids=["close", "exit"])
+def test_destructors_offload_before_the_runtime_closes(build, ending):
+    script = f"library = openmp.load(path); library.advance(); {ending}"
+    assert check(script, build("lifetime.cpp", "-shared", "-fPIC")) == "resident 41\n"
+
+
+def test_a_forked_child_gets_an_exception(library):
+    script = """
+        import warnings
+        warnings.simplefilter("ignore", DeprecationWarning)
+        library = openmp.load(path)
+        advance = library.advance
+        advance()
+        if os.fork() == 0:
+            print("fork" in error_of(errors.ClosedError, advance))
+            sys.exit()
+        assert os.wait()[1] == 0 and library.advance() == 2
+    """
+    assert check(script, library()) == "True\n"
+
+
+def test_a_missing_dependency_is_named(build, tmp_path):
+    dependency = tmp_path / "libvanished.so"
+    command = [tools.require("gcc"), "-shared", "-xc", "/dev/null", "-o", dependency]
+    subprocess.run([*command, "-Wl,-soname,libvanished.so"], check=True)
+    path = build("library.c", "-shared", "-fPIC", "-DSTEP=1", "-Wl,--no-as-needed", str(dependency))
+    script = """
+        print(error_of(errors.UnavailableError, openmp.load, path))
+        print(error_of(errors.FormatError, openmp.load, "/nonexistent/libnone.so"))
+    """
+    needs, absent = check(script, path).splitlines()
+    assert "needs libvanished.so" in needs
+    assert "LD_LIBRARY_PATH" in needs
+    assert "/nonexistent/libnone.so" in absent
+
+
+def test_a_library_without_device_code_warns():
+    script = "print(error_of(errors.OffloadWarning, openmp.load, 'libm.so.6'))"
+    assert "registered no device image" in check(script, "")
+
+
+def test_llvms_runtime_in_the_process_is_reported(library):
+    script = """
+        ctypes.CDLL(sys.argv[2])
+        print(error_of(errors.UnavailableError, openmp.load, path))
+    """
+    message = check(script, library(), compilers.llvm_runtime(22))
+    assert "LLVM's own offload runtime" in message
+    assert str(compilers.llvm_runtime(22)) in message
+
+
+def test_the_loader_works_under_run_and_takes_its_options(library):
+    script = PRELUDE + "library = openmp.load(path); print(len(library.devices), library.advance())"
+    done = run(sys.executable, "-c", script, library(), options=["--simulate", "x86_64"])
+    assert quiet_output(done) == "1 1\n"
+
+
+def test_a_thousand_rounds_leave_the_interpreter_flat(library):
+    script = """
+        runtime = pyoffload.Runtime()
+
+        def rounds(count):
+            for _ in range(count):
+                with openmp.load(path, runtime) as library:
+                    assert library.advance() == 1
+                    device = library.device
+            with open("/proc/self/statm") as statm, open("/proc/self/maps") as maps:
+                pages, mappings = int(statm.read().split()[1]), len(maps.readlines())
+            return pages, mappings, len(os.listdir("/proc/self/fd")), device.memory_statistics()
+
+        before, after = rounds(100), rounds(1000)
+        assert after[0] - before[0] < 100 and after[1] - before[1] <= 2, (before, after)
+        assert after[2] == before[2]
+        assert after[3].in_use == 0 and after[3].reserved == before[3].reserved, (before, after)
+    """
+    check(script, library())
