@@ -9,8 +9,8 @@ __version__ = "0.1.0"
 _HOMES = {
     "Binary": "_images.records",
     "Buffer": "_runtime.buffer",
-    "CheckReport": "_binaries.checking",
-    "CheckResult": "_binaries.checking",
+    "CheckReport": "_binaries.results",
+    "CheckResult": "_binaries.results",
     "DataRegion": "_runtime.data_region",
     "Device": "_runtime.device",
     "Event": "_runtime.queue",
@@ -30,12 +30,12 @@ _MODULES = ("acc", "errors", "openmp", "rtl", "testing", "tools")
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from pyoffload._binaries.checking import CheckReport as CheckReport
-    from pyoffload._binaries.checking import CheckResult as CheckResult
     from pyoffload._binaries.checking import check as check
     from pyoffload._binaries.extraction import extract as extract
     from pyoffload._binaries.inspection import inspect as inspect
     from pyoffload._binaries.packing import pack as pack
+    from pyoffload._binaries.results import CheckReport as CheckReport
+    from pyoffload._binaries.results import CheckResult as CheckResult
     from pyoffload._images.records import Binary as Binary
     from pyoffload._images.records import Image as Image
     from pyoffload._images.records import Unit as Unit

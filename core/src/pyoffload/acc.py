@@ -43,6 +43,7 @@ class _Default(threading.local):
 
 
 _default = _Default()
+_creating = threading.Lock()
 
 
 def queue(device: Device, number: int = NOVAL) -> Queue | None:
@@ -51,7 +52,10 @@ def queue(device: Device, number: int = NOVAL) -> Queue | None:
     if number == SYNC:
         return None
     numbered = device._context().numbered_queues
-    return numbered.get(number) or numbered.setdefault(number, device.queue())
+    with _creating:
+        if (found := _used(device, number)) is None:
+            found = numbered[number] = device.queue()
+        return found
 
 
 def get_default_async() -> int:
@@ -113,11 +117,12 @@ def _query_into(finished: list[bool], used: Queue) -> None:
 
 
 def _used(device: Device, number: int) -> Queue | None:
-    return device._context().numbered_queues.get(_resolved(number))
+    found = device._context().numbered_queues.get(_resolved(number))
+    return found if found and not found._worker.closed else None
 
 
 def _all(device: Device) -> list[Queue]:
-    return list(device._context().numbered_queues.values())
+    return [q for q in list(device._context().numbered_queues.values()) if not q._worker.closed]
 
 
 def _resolved(number: int) -> int:

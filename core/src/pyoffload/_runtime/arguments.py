@@ -192,11 +192,12 @@ def extent(name: str, value: Any, unset: tuple[int, int, int]) -> tuple[int, int
         sizes = [operator.index(v) for v in (value if isinstance(value, Sequence) else [value])]
     except TypeError:
         sizes = []
-    if not 1 <= len(sizes) <= 3 or not all(0 < size < 1 << 32 for size in sizes):
+    x, y, z = [*sizes, 1, 1, 1][:3]
+    if not (1 <= len(sizes) <= 3 and all(0 < s < 1 << 32 for s in sizes) and x * y * z < 1 << 63):
         raise ArgumentError(
-            f"{name} is {value!r}", remedy="pass one to three integers from 1 to 2**32 - 1"
+            f"{name} is {value!r}",
+            remedy="pass one to three integers from 1 to 2**32 - 1, with a product under 2**63",
         )
-    x, y, z = [*sizes, 1, 1][:3]
     return x, y, z
 
 

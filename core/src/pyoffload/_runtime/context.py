@@ -252,7 +252,8 @@ class Context(Resource):
         what = f"the fill of {byte_size(size)}"
         if DATA_TRANSFER.on:
             DATA_TRANSFER.log(f"{what} at {target:#x} on {self.device}")
-        span = self._span("fill", 0, target, size, "", queue)
+        if span := self._span("fill", 0, target, size, "", queue):
+            span.fields["pattern"] = pattern
         _perform(work, [self, *memory], span, queue, what)
 
     def load(self, image: Image, code: Image, library: str) -> LoadedModule:

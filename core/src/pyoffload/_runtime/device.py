@@ -21,7 +21,7 @@ from pyoffload._runtime.pool import MemoryStatistics
 from pyoffload._runtime.queue import Queue, worker_of
 from pyoffload._runtime.resource import call_all
 from pyoffload.errors import ArgumentError, BackendError, UnavailableError
-from pyoffload.rtl import BackendOptions, MemoryKind
+from pyoffload.rtl import BackendOptions, Feature, MemoryKind
 
 if TYPE_CHECKING:
     from pyoffload._binaries.targets import Target
@@ -64,6 +64,11 @@ class Device:
         self._options = options
         self._opening = threading.RLock()
         self._open_context: Context | None = None
+
+    @property
+    def features(self) -> Feature:
+        """What its backend offers beyond the basics. Asking opens the device."""
+        return self._context().backend.features
 
     def allocate(self, size: int, kind: MemoryKind = "device") -> Buffer:
         """Return `size` bytes of "device", "host" (pinned) or "shared" memory, not cleared."""

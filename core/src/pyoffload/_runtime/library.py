@@ -12,7 +12,7 @@ from pyoffload._runtime.buffer import Buffer
 from pyoffload._runtime.kernel import Kernel
 from pyoffload._runtime.resource import Resource, call_all
 from pyoffload._text import suggestion
-from pyoffload.errors import ArgumentError, NoImageError, SymbolError
+from pyoffload.errors import ArgumentError, NoImageError, OffloadError, SymbolError
 
 if TYPE_CHECKING:
     from pyoffload._runtime.device import Device
@@ -112,6 +112,22 @@ class Library:
         return self._registration.placements[device]
 
     def _module(self, placement: Placement) -> LoadedModule:
+        """Return the loaded image. One with imports gets the device's other images loaded first."""
+        try:
+            return self._load(placement)
+        except SymbolError:
+            pending = [
+                (library, other)
+                for library in list(self._runtime._libraries)
+                for other in library._registration.placements.get(placement.device, ())
+                if other is not placement
+            ]
+        # An exporter may have imports of its own, so go round until nothing more loads.
+        while len(rest := [pair for pair in pending if not _loads(*pair)]) < len(pending):
+            pending = rest
+        return self._load(placement)
+
+    def _load(self, placement: Placement) -> LoadedModule:
         self._lifetime.check()
         with self._locks[placement.device]:
             self._lifetime.check()
@@ -157,6 +173,14 @@ class Library:
                 remedy=f"name one of {', '.join(regions)}",
             )
         return regions[0] if regions else name
+
+
+def _loads(library: Library, placement: Placement) -> bool:
+    try:
+        library._load(placement)
+    except OffloadError:  # Whoever uses that library will hear of it.
+        return False
+    return True
 
 
 @functools.lru_cache(maxsize=1 << 16)

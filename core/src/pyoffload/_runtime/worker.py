@@ -161,8 +161,14 @@ class Worker(Resource):
         """Hand an operation to the native queue without waiting, if it is one that can be."""
         if not operation.on_device or operation.span or not (native := self._open_native()):
             return False
-        if operation.after:
-            operation.after.await_issue()
+        if awaited := operation.after:
+            # Keep retiring meanwhile: the other queue may be waiting for that.
+            while self._flying and not (awaited.issued or awaited.done):
+                self._await_landing()
+                self._retire()
+            if operation.failure:
+                return False
+            awaited.await_issue()
         with self._native_lock:
             if operation.after and not self._serialize(native, operation.after):
                 return False

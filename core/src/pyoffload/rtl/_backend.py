@@ -128,6 +128,7 @@ class NativeQueue(ABC):
         """Make later work here follow the present work of `earlier`, without blocking.
 
         `earlier` belongs to the same backend. It may be closed before this queue gets that far.
+        If its work fails, this queue should skip its own, as it would after a failure here.
         """
 
     @abstractmethod
@@ -170,7 +171,11 @@ class Backend(ABC):
 
     @abstractmethod
     def load(self, image: Image) -> Module:
-        """Load an image that this device accepted, and run its constructors."""
+        """Load an image that this device accepted, and run its constructors.
+
+        Raise SymbolError if it imports what no loaded module exports. The core then loads the
+        device's other registered images and tries once more.
+        """
 
     @abstractmethod
     def launch(self, kernel: EntryPoint, launch: Launch, queue: NativeQueue | None) -> None:
