@@ -19,6 +19,8 @@ DataOpKind = Literal[
 
 @dataclass(frozen=True, kw_only=True)
 class MappedRange:
+    """One item of a map clause, or one mapping."""
+
     name: str
     host_address: int
     device_address: int
@@ -30,6 +32,8 @@ class MappedRange:
 
 @dataclass(frozen=True, kw_only=True)
 class DeviceEvent:
+    """A device was opened or closed."""
+
     time: int
     """From `time.perf_counter_ns`, as in every event."""
     device: Device
@@ -39,6 +43,8 @@ class DeviceEvent:
 
 @dataclass(frozen=True, kw_only=True)
 class LoadEvent:
+    """An image was loaded or unloaded. Both events have the same `module_id`."""
+
     time: int
     device: Device
     module_id: int
@@ -73,19 +79,32 @@ class TargetEvent(PairedEvent):
 
 @dataclass(frozen=True, kw_only=True)
 class MapEvent:
+    """The items of a construct, once they are mapped or before they are unmapped or updated."""
+
     time: int
-    target_id: int | None
+    target: TargetEvent | None
+    """The begin event of the construct."""
     device: Device
     items: tuple[MappedRange, ...]
 
 
 @dataclass(frozen=True, kw_only=True)
-class DataOpEvent(PairedEvent):
-    kind: DataOpKind
-    target_id: int | None
+class OperationEvent(PairedEvent):
+    """Work on a device. Queued work is reported when it runs, and not at all if it is skipped."""
+
+    target: TargetEvent | None
+    """The begin event of the construct that asked for it, or None for a direct call."""
+    location: Location
     device: Device
     queue: int | None = None
     """The `id` of the queue that ran it."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class DataOpEvent(OperationEvent):
+    """An operation on memory. `name` is the variable's, where there is one."""
+
+    kind: DataOpKind
     name: str = ""
     host_address: int = 0
     device_address: int = 0
@@ -93,13 +112,14 @@ class DataOpEvent(PairedEvent):
     size: int
     source: tuple[Device, int] | None = None
     """For "on_device": the device and the address copied from."""
+    pattern: bytes = b""
+    """For "fill": what is repeated."""
 
 
 @dataclass(frozen=True, kw_only=True)
-class SubmitEvent(PairedEvent):
-    target_id: int | None
-    device: Device
-    queue: int | None = None
+class SubmitEvent(OperationEvent):
+    """The run of a kernel. A first extent of 0 leaves the choice to the backend."""
+
     kernel: str
     image: Image
     groups: tuple[int, int, int]
@@ -109,8 +129,8 @@ class SubmitEvent(PairedEvent):
 class Tool:
     """Override the callbacks that you want.
 
-    They are called on the thread that does the work, which for queued work is the queue's, and
-    on several threads at once. They must not call back into the runtime.
+    They are called one at a time, on the thread that does the work, which for queued work is the
+    queue's. They must not call back into the runtime. A tool that raises is detached.
     """
 
     def device_initialize(self, event: DeviceEvent) -> None:

@@ -1,0 +1,78 @@
+"""The clause that removes a waste, in the words of OpenMP or of the Python API."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, NamedTuple
+
+if TYPE_CHECKING:
+    from pyoffload.tools._waste import Site, Waste, WasteKind
+
+
+class Advice(NamedTuple):
+    clause: str
+    """What to write, or "" where the cure is to take something away."""
+    remedy: str
+
+
+class _Words:
+    """Spells directives for the language of one site."""
+
+    def __init__(self, site: Site) -> None:
+        # Only compiled code has a return address, and only Python has a line without one.
+        self.python = bool(site.location.file) and not site.location.address
+        self._name = site.variable
+
+    def map(self, map_type: str) -> str:
+        if self.python:
+            return f"{_keyword(map_type)}=[{self._name}]"
+        return f"map({map_type}: {self._name})"
+
+    def region(self, map_type: str) -> str:
+        if self.python:
+            return f"with device.map({self.map(map_type)})"
+        return f"target data {self.map(map_type)}"
+
+    def update(self, direction: str) -> str:
+        if self.python:
+            return f"device.update({self.map(direction)})"
+        return f"target update {direction}({self._name})"
+
+
+def advise(kind: WasteKind, site: Site, waste: Waste, *, every_time: bool) -> Advice:
+    """`every_time` says that no copy of that direction at `site` was needed."""
+    words = _Words(site)
+    if kind == "allocated_again" or waste.remapped:
+        return _keep_mapped(words, waste)
+    if kind == "sent_again":
+        if site.construct in ("", "update"):
+            return _drop_copy(every_time, "the host has changed the data")
+        clause = words.update("to")
+        return Advice(clause, f"drop `always`, and use `{clause}` where the two copies differ")
+    if site.construct in ("", "update"):
+        return _drop_copy(every_time, "a kernel has changed the data")
+    if not every_time:
+        return _keep_mapped(words, waste)
+    clause = words.map("to")
+    return Advice(clause, f"use `{clause}`, with no `from`, if no input makes a kernel change it")
+
+
+def _drop_copy(every_time: bool, condition: str) -> Advice:
+    return Advice("", "remove this copy" if every_time else f"copy only after {condition}")
+
+
+def _keep_mapped(words: _Words, waste: Waste) -> Advice:
+    histories = list(waste.histories.values())
+    sent = any(history.sent for history in histories)
+    returned = any(history.returned for history in histories)
+    clause = words.region(("to" if sent else "") + ("from" if returned else "") or "alloc")
+    updates = []
+    if any(history.refreshed for history in histories):
+        updates.append(f"`{words.update('to')}` where the device needs the host's values again")
+    if returned:
+        updates.append(f"`{words.update('from')}` where the host reads it in between")
+    remedy = f"put `{clause}` around all its uses"
+    return Advice(clause, f"{remedy}, with {' and '.join(updates)}" if updates else remedy)
+
+
+def _keyword(map_type: str) -> str:
+    return "from_" if map_type == "from" else map_type

@@ -1,0 +1,236 @@
+"""Where regions ran, what was moved, what was left mapped and what was wasted."""
+
+from __future__ import annotations
+
+import json
+import os
+import sys
+from collections import Counter, defaultdict
+from dataclasses import dataclass, field
+from time import perf_counter_ns
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+from pyoffload import __version__
+from pyoffload._runtime.caller import Location
+from pyoffload._runtime.events import Tool
+from pyoffload.tools import _files
+from pyoffload.tools._advice import advise
+from pyoffload.tools._report_text import render
+from pyoffload.tools._waste import Site, WasteFinder
+
+if TYPE_CHECKING:
+    from pyoffload._runtime.device import Device
+    from pyoffload._runtime.events import (
+        DataOpEvent,
+        DeviceEvent,
+        MapEvent,
+        SubmitEvent,
+        TargetEvent,
+    )
+    from pyoffload.rtl import Image
+    from pyoffload.tools._waste import Waste, WasteKind
+
+_FORMAT_VERSION = 1
+_COPIES = ("to_device", "to_host", "on_device")
+
+
+class _Region(NamedTuple):
+    kind: str
+    location: Location
+    device: Device | None
+    kernel: str
+    fallback: str
+
+
+@dataclass
+class _Totals:
+    calls: int = 0
+    failures: set[int] = field(default_factory=set)
+    kernel_nanoseconds: int = 0
+    data_nanoseconds: int = 0
+    image: dict[str, str] | None = None
+
+
+class Report(Tool):
+    """When it closes, prints on standard error unless `quiet`, and writes JSON to `path`.
+
+    To find waste it reads all that is transferred, which slows the program but not its figures.
+    Under MPI, the rank becomes part of the file's name.
+    """
+
+    def __init__(self, path: str | os.PathLike[str] | None = None, *, quiet: bool = False) -> None:
+        self.path = None if path is None else _files.with_rank(path)
+        """The file that this process writes."""
+        self._quiet = quiet
+        self._closed = False
+        self._regions: defaultdict[_Region, _Totals] = defaultdict(_Totals)
+        self._moved: defaultdict[tuple[str, Device], Counter[str]] = defaultdict(Counter)
+        self._left: list[dict[str, Any]] = []
+        self._started: dict[int, int] = {}
+        self._finder = WasteFinder()
+        if self.path and not _files.is_stream(self.path):
+            os.close(_files.create(self.path))
+
+    def as_dict(self) -> dict[str, Any]:
+        """Return the report so far, as its JSON has it."""
+        regions = [_region(*pair) for pair in list(self._regions.items())]
+        moved = [_variable(*key, counts) for key, counts in list(self._moved.items())]
+        waste = [self._finding(*key, found) for key, found in list(self._finder.found.items())]
+        return {
+            "format": "pyoffload-report",
+            "version": _FORMAT_VERSION,
+            "pyoffload": __version__,
+            "rank": _files.rank(),
+            "regions": sorted(regions, key=lambda region: -(region["seconds"] or 0)),
+            "variables": sorted(moved, key=lambda row: -sum(row[way]["bytes"] for way in _COPIES)),
+            "left_mapped": list(self._left),
+            "waste": sorted(waste, key=lambda finding: -finding["seconds"]),
+        }
+
+    def as_text(self) -> str:
+        """Return the report so far, as it is printed."""
+        return render(self.as_dict())
+
+    def device_finalize(self, event: DeviceEvent) -> None:
+        mapped_at = self._finder.where_mapped(event.device)
+        self._finder.forget_memory(event.device)
+        self._left += (
+            {
+                "variable": mapping.name or _unnamed(mapping.host_address),
+                **_source(mapped_at.get(mapping.host_address, Location())),
+                "device": _device(event.device),
+                "bytes": mapping.size,
+            }
+            for mapping in event.mappings
+        )
+
+    def target(self, event: TargetEvent) -> None:
+        totals = self._totals(event)
+        totals.calls += event.endpoint == "begin"
+        if event.error:
+            totals.failures.add(event.id)
+
+    def target_map(self, event: MapEvent) -> None:
+        self._finder.note_mappings(event)
+
+    def target_submit(self, event: SubmitEvent) -> None:
+        self._finder.note_write(event.device)
+        if event.endpoint == "begin":
+            self._started[event.id] = perf_counter_ns()
+            return
+        nanoseconds = event.time - self._started.pop(event.id)
+        if totals := self._totals_of_operation(event):
+            totals.kernel_nanoseconds += nanoseconds
+            totals.image = totals.image or _image(event.image)
+
+    def target_data_op(self, event: DataOpEvent) -> None:
+        if event.endpoint == "begin":
+            self._finder.begin(event)
+            self._started[event.id] = perf_counter_ns()  # Later than the event, by our own reading.
+            return
+        nanoseconds = event.time - self._started.pop(event.id)
+        if totals := self._totals_of_operation(event):
+            totals.data_nanoseconds += nanoseconds
+        if event.kind in ("delete", "disassociate"):
+            self._finder.released(event, nanoseconds)
+            return
+        variable = event.name or _unnamed(event.host_address if event.target else 0)
+        if event.kind in _COPIES and not event.error:
+            counts = {event.kind: 1, f"{event.kind} bytes": event.size, "time": nanoseconds}
+            self._moved[variable, event.device].update(counts)
+        construct = event.target.kind if event.target else ""
+        site = Site(variable, _line(event.location), event.device, construct)
+        self._finder.end(event, site, nanoseconds)
+
+    def close(self) -> None:
+        if self._closed:
+            return
+        self._closed = True
+        report = self.as_dict()
+        if not self._quiet:
+            sys.stderr.write(render(report))  # In one piece, so that ranks do not mix.
+            sys.stderr.flush()
+        if self.path:
+            with open(_files.create(self.path, os.O_APPEND), "w") as file:
+                file.write(json.dumps(report, indent=2) + "\n")
+
+    def _totals(self, event: TargetEvent) -> _Totals:
+        where = _line(event.location)
+        return self._regions[_Region(event.kind, where, event.device, event.kernel, event.fallback)]
+
+    def _totals_of_operation(self, event: DataOpEvent | SubmitEvent) -> _Totals | None:
+        if event.target is None:
+            return None
+        totals = self._totals(event.target)
+        if event.error:  # Queued work fails after its construct has ended well.
+            totals.failures.add(event.target.id)
+        return totals
+
+    def _finding(self, kind: WasteKind, site: Site, waste: Waste) -> dict[str, Any]:
+        copies = self._finder.copies["to_device" if kind == "sent_again" else "to_host", site]
+        advice = advise(kind, site, waste, every_time=waste.count == copies)
+        return {
+            "kind": kind,
+            "variable": site.variable,
+            **_source(site.location),
+            "device": _device(site.device),
+            "count": waste.count,
+            "bytes": waste.size,
+            "seconds": waste.nanoseconds / 1e9,
+            **advice._asdict(),
+        }
+
+
+def _line(location: Location) -> Location:
+    """Merge the call sites that unrolling and inlining make of one line."""
+    if location.line and location.address:
+        return Location(location.file, location.line, location.function, address=-1)
+    return location
+
+
+def _unnamed(address: int) -> str:
+    return f"<{address:#x}>" if address else "<buffers>"
+
+
+def _source(location: Location) -> dict[str, Any]:
+    return {
+        "file": location.file or None,
+        "line": location.line or None,
+        "function": location.function or None,
+    }
+
+
+def _device(device: Device) -> dict[str, Any]:
+    return {
+        "index": device.index,
+        "rtl": device.rtl,
+        "arch": device.arch,
+        "simulated": device.simulated,
+    }
+
+
+def _image(image: Image) -> dict[str, str]:
+    return {"vendor": image.vendor, "kind": image.kind, "arch": image.arch}
+
+
+def _region(region: _Region, totals: _Totals) -> dict[str, Any]:
+    # The program runs the host version by itself, after the runtime has declined.
+    timed = region.device is not None
+    kernel, data = totals.kernel_nanoseconds / 1e9, totals.data_nanoseconds / 1e9
+    return {
+        "kind": region.kind,
+        **_source(region.location),
+        "kernel": region.kernel or None,
+        "device": region.device and _device(region.device),
+        "image": totals.image,
+        "fallback": region.fallback or None,
+        "calls": totals.calls,
+        "failures": len(totals.failures),
+        "seconds": kernel + data if timed else None,
+        "kernel_seconds": kernel if timed else None,
+    }
+
+
+def _variable(name: str, device: Device, counts: Counter[str]) -> dict[str, Any]:
+    ways = {way: {"count": counts[way], "bytes": counts[f"{way} bytes"]} for way in _COPIES}
+    return {"variable": name, "device": _device(device), **ways, "seconds": counts["time"] / 1e9}

@@ -1,0 +1,233 @@
+"""A timeline in the Trace Event format, which Perfetto and Chrome read."""
+
+from __future__ import annotations
+
+import contextlib
+import functools
+import json
+import os
+import threading
+from typing import TYPE_CHECKING
+
+from pyoffload import __version__
+from pyoffload._runtime.events import Tool
+from pyoffload._text import printable
+from pyoffload.errors import ArgumentError
+from pyoffload.tools import _files
+
+if TYPE_CHECKING:
+    from pyoffload._runtime.caller import Location
+    from pyoffload._runtime.device import Device
+    from pyoffload._runtime.events import (
+        DataOpEvent,
+        DeviceEvent,
+        LoadEvent,
+        PairedEvent,
+        SubmitEvent,
+        TargetEvent,
+    )
+
+_FORMAT_VERSION = 1
+_ENDING = b"\n]}\n"
+# Thread ids stay under 2**22, so that a queue's track never meets a thread's.
+_FIRST_QUEUE_TRACK = 1 << 22
+
+
+class _ThisThread(threading.local):
+    def __init__(self) -> None:
+        self.tracks: dict[tuple[Device | None, int | None], str] = {}
+        self.queue: int | None = None
+        """The queue that this thread serves, on whose track its late releases belong too."""
+        self.depth = 0
+
+
+class Trace(Tool):
+    """Streams a timeline to `path`, with a group of tracks for each device.
+
+    The file is whole JSON after every write, so it outlives a crash. Under MPI, the rank becomes
+    part of the name.
+    """
+
+    def __init__(self, path: str | os.PathLike[str]) -> None:
+        self.path = _files.with_rank(path)
+        """The file that this process writes."""
+        if os.path.exists(self.path) and not os.path.isfile(self.path):
+            raise ArgumentError(f"cannot write a trace to {self.path}", remedy="name a plain file")
+        self._rank = _files.rank()
+        self._file = _files.create(self.path)
+        self._end = 0
+        self._thread = _ThisThread()
+        self._named: set[object] = set()
+        about = {
+            "format": "pyoffload-trace",
+            "version": _FORMAT_VERSION,
+            "pyoffload": __version__,
+            "pid": os.getpid(),
+            "rank": self._rank,
+        }
+        self._pending = [f'{{"otherData":{json.dumps(about)},"traceEvents":[']
+        self._separator = "\n"
+        try:
+            self._flush()
+        except OSError:
+            self.close()
+            raise
+
+    def device_initialize(self, event: DeviceEvent) -> None:
+        self._instant(event, "initialize", "")
+
+    def device_finalize(self, event: DeviceEvent) -> None:
+        self._instant(event, "finalize", f'"mappings_left":{len(event.mappings)}')
+
+    def device_load(self, event: LoadEvent) -> None:
+        self._instant(event, "load", _module_arguments(event))
+
+    def device_unload(self, event: LoadEvent) -> None:
+        self._instant(event, "unload", _module_arguments(event))
+
+    def target(self, event: TargetEvent) -> None:
+        track = self._track(event.device, None)
+        if event.endpoint == "end":
+            self._finish(event, track)
+            return
+        label = _region_label(event.kind, event.location, event.kernel, event.fallback)
+        self._begin(event, track, label)
+
+    def target_data_op(self, event: DataOpEvent) -> None:
+        track = self._track(event.device, event.queue)
+        if event.endpoint == "end":
+            self._finish(event, track)
+            return
+        label = _data_label(event.kind, event.name, event.size)
+        self._begin(event, track, f'{label}"target":{event.target.id if event.target else "null"},')
+        if event.kind not in ("alloc", "delete"):
+            self._flush()  # A copy, like a kernel, may be the last thing that the process does.
+
+    def target_submit(self, event: SubmitEvent) -> None:
+        track = self._track(event.device, event.queue)
+        if event.endpoint == "end":
+            self._finish(event, track)
+            return
+        label = _kernel_label(event.kernel, str(event.image), event.groups, event.group_size)
+        self._begin(event, track, f'{label}"target":{event.target.id if event.target else "null"},')
+        self._flush()
+
+    def close(self) -> None:
+        if self._file >= 0:
+            try:
+                self._flush()
+            finally:
+                os.close(self._file)
+                self._file = -1
+
+    def _begin(self, event: PairedEvent, track: str, label: str) -> None:
+        """`label` holds the name and the first arguments, and ends in a comma or a brace."""
+        self._thread.depth += 1
+        self._pending.append(
+            f',\n{{"ph":"B",{track},"ts":{event.time}e-3,{label}"id":{event.id}}}}}'
+        )
+
+    def _finish(self, event: PairedEvent, track: str) -> None:
+        failure = ""
+        if event.error is not None:
+            text = _string(f"{type(event.error).__name__}: {event.error}")
+            failure = f',"args":{{"error":{text}}}'
+        self._pending.append(f',\n{{"ph":"E",{track},"ts":{event.time}e-3{failure}}}')
+        thread = self._thread
+        thread.depth -= 1
+        if failure or not thread.depth:
+            self._flush()
+
+    def _instant(self, event: DeviceEvent | LoadEvent, name: str, arguments: str) -> None:
+        track = self._track(event.device, None)
+        self._pending.append(
+            f',\n{{"ph":"i",{track},"ts":{event.time}e-3,"s":"t","cat":"device",'
+            f'"name":"{name}","args":{{{arguments}}}}}'
+        )
+        self._flush()
+
+    def _track(self, device: Device | None, queue: int | None) -> str:
+        """Return the ids of the queue's track, or else of this thread's on that device."""
+        thread = self._thread
+        try:
+            return thread.tracks[device, queue]
+        except KeyError:
+            pass
+        pid = device.index + 2 if device else 1
+        if pid not in self._named:
+            name = str(device or "host (regions that fell back)")
+            prefix = "" if self._rank is None else f"rank {self._rank}: "
+            self._name(pid, "process_name", f'"pid":{pid}', prefix + name)
+        thread.queue = served = queue or thread.queue
+        tid = _FIRST_QUEUE_TRACK + served if served else threading.get_native_id()
+        track = thread.tracks[device, queue] = f'"pid":{pid},"tid":{tid}'
+        if track not in self._named:
+            own = "main thread" if tid == os.getpid() else f"thread {tid}"
+            self._name(track, "thread_name", track, f"queue {served}" if served else own)
+        return track
+
+    def _name(self, key: object, what: str, ids: str, name: str) -> None:
+        self._named.add(key)
+        self._pending.append(
+            f'{self._separator}{{"ph":"M",{ids},"name":"{what}","args":{{"name":{_string(name)}}}}}'
+        )
+        self._separator = ",\n"
+
+    def _flush(self) -> None:
+        """Replace the file's ending with the pending events and a new ending, in one write."""
+        if not self._pending:
+            return
+        data = "".join(self._pending).encode() + _ENDING
+        self._pending = []
+        try:
+            written = os.pwrite(self._file, data, self._end)
+            while written < len(data):
+                written += os.pwrite(self._file, data[written:], self._end + written)
+        except OSError:
+            with contextlib.suppress(OSError):  # A full disk still has room for the old ending.
+                os.ftruncate(self._file, self._end + len(_ENDING))
+                os.pwrite(self._file, _ENDING, self._end)
+            raise
+        self._end += written - len(_ENDING)
+
+
+def _string(text: str) -> str:
+    return json.dumps(printable(text))
+
+
+def _label(category: str, name: str, **arguments: object) -> str:
+    fields = "".join(
+        f'"{key}":{_string(value) if isinstance(value, str) else json.dumps(value)},'
+        for key, value in arguments.items()
+        if value != ""
+    )
+    return f'"cat":"{category}","name":{_string(name)},"args":{{{fields}'
+
+
+@functools.lru_cache(maxsize=4096)
+def _region_label(kind: str, location: Location, kernel: str, fallback: str) -> str:
+    name, line = kind.replace("_", " "), ""
+    if location.file:
+        name, line = f"{name} {os.path.basename(location.file)}:{location.line}", str(location)
+    elif location.line:
+        name = f"{name} {location.function}:{location.line}"
+    return _label(
+        "region", name, source=line, function=location.function, kernel=kernel, fallback=fallback
+    )
+
+
+@functools.lru_cache(maxsize=4096)
+def _data_label(kind: str, variable: str, size: int) -> str:
+    name = f"{kind.replace('_', ' ')} {variable}".strip()
+    return _label(kind, name, variable=variable, bytes=size)
+
+
+@functools.lru_cache(maxsize=4096)
+def _kernel_label(
+    kernel: str, image: str, groups: tuple[int, ...], group_size: tuple[int, ...]
+) -> str:
+    return _label("kernel", kernel, image=image, groups=groups, group_size=group_size)
+
+
+def _module_arguments(event: LoadEvent) -> str:
+    return f'"library":{_string(event.library)},"image":{_string(str(event.image))}'

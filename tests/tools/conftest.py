@@ -1,0 +1,60 @@
+import functools
+import resource
+import subprocess
+
+import pytest
+
+from tests.core.runtime.conftest import add, bare, device, driver, library, native, runtime
+from tests.openmp import compilers
+from tests.support import tools
+from tests.tools.watching import PROGRAMS, Recorder
+
+__all__ = ["add", "bare", "device", "driver", "library", "native", "runtime"]
+
+
+@pytest.fixture(autouse=True)
+def outside_mpi(monkeypatch):
+    for name in ("OMPI_COMM_WORLD_RANK", "PMIX_RANK", "PMI_RANK", "SLURM_PROCID"):
+        monkeypatch.delenv(name, raising=False)
+
+
+@pytest.fixture
+def no_core_dumps():
+    before = resource.getrlimit(resource.RLIMIT_CORE)
+    resource.setrlimit(resource.RLIMIT_CORE, (0, before[1]))
+    yield
+    resource.setrlimit(resource.RLIMIT_CORE, before)
+
+
+@pytest.fixture
+def recorder(runtime):
+    return runtime.attach(Recorder())
+
+
+@pytest.fixture(scope="session")
+def build(tmp_path_factory):
+    """Build a file of programs/ with clang, once for each set of flags."""
+
+    @functools.cache
+    def build(name, *flags):
+        if absent := compilers.missing_tools(22):
+            tools.missing(", ".join(absent))
+        output = tmp_path_factory.mktemp("tools") / name.partition(".")[0]
+        return compilers.compile_source(PROGRAMS / name, output, 22, flags)
+
+    return build
+
+
+@pytest.fixture(scope="session")
+def ompt_tool(tmp_path_factory):
+    """The environment that loads the C tool."""
+    output = tmp_path_factory.mktemp("ompt") / "printer.so"
+    command = [tools.require("clang-22"), "-Wall", "-Wextra", "-Werror", "-shared", "-fPIC"]
+    subprocess.run([*command, PROGRAMS / "printer.c", "-o", output], check=True)
+    return {"OMP_TOOL_LIBRARIES": str(output)}
+
+
+@pytest.fixture
+def idle(library, device):
+    """A kernel that takes no arguments and does nothing."""
+    return library.kernel("record", device)
