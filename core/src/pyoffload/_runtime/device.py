@@ -21,7 +21,7 @@ from pyoffload._runtime.pool import MemoryStatistics
 from pyoffload._runtime.queue import Queue, worker_of
 from pyoffload._runtime.resource import call_all
 from pyoffload.errors import ArgumentError, BackendError, UnavailableError
-from pyoffload.rtl import BackendOptions, Feature, MemoryKind
+from pyoffload.rtl import Backend, BackendOptions, Feature, MemoryKind
 
 if TYPE_CHECKING:
     from pyoffload._binaries.targets import Target
@@ -217,16 +217,19 @@ class Device:
                     context = self._open_context = self._open()
         return context
 
-    def _open(self) -> Context:
+    def _opener(self) -> Callable[[BackendOptions], Backend]:
         runner = self._executor if self.simulated else self._target
         if runner is None or runner.info.open is None:
             raise UnavailableError(
                 f"{self} gives verdicts only, because no plugin offers to execute for it",
                 remedy="install the pyoffload-host package; `pyoffload plugins` shows its state",
             )
+        return runner.info.open
+
+    def _open(self) -> Context:
         if DEVICE.on:
             DEVICE.log(f"opening {self}", strict=self.strict)
-        backend = runner.info.open(self._options)
+        backend = self._opener()(self._options)
         try:
             context = Context(self, backend, self._runtime._hub)
         except BaseException:

@@ -133,8 +133,8 @@ class Library:
             self._lifetime.check()
             module = self._modules.get(placement)
             if module is None or module.closed:
-                context = placement.device._context()
-                module = context.load(placement.image, placement.executable(self.name), self.name)
+                code = placement.executable(self.name)
+                module = placement.device._context().load(placement.image, code, self.name)
                 self._modules[placement] = module
             return module
 

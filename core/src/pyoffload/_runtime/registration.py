@@ -36,6 +36,7 @@ class Placement:
 
     def executable(self, library: str) -> Image:
         if self.code is None:
+            self.device._opener()  # With no executor at all, that is the thing to say.
             raise NoImageError(
                 f"{self.device} took the {self.image} image of {library}, but cannot run it: a "
                 "simulated device executes the CPU image of the same binary, and there is none "

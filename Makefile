@@ -1,0 +1,30 @@
+# Each target sets up what it needs in .venv or .tox. They need Python 3.10+ and a C compiler.
+PYTHON ?= python3
+BIN := .venv/bin
+PIP := $(BIN)/python -m pip install --quiet --disable-pip-version-check
+PACKAGES := core $(wildcard plugins/*)
+
+.PHONY: demo test bench soak fuzz clean
+
+demo: .venv/.packages
+	@$(BIN)/python examples/saxpy/demo.py
+
+test: .venv/.tox
+	$(BIN)/tox run $(TOX)
+
+bench soak fuzz: .venv/.tox
+	$(BIN)/tox run -e $@ -- $(ARGS)
+
+clean:
+	rm -rf .venv .tox build
+
+$(BIN)/python:
+	$(PYTHON) -m venv .venv
+
+.venv/.packages: $(PACKAGES:=/pyproject.toml) | $(BIN)/python
+	$(PIP) numpy $(PACKAGES:%=--editable ./%)
+	@touch $@
+
+.venv/.tox: | $(BIN)/python
+	$(PIP) 'tox>=4.22'
+	@touch $@

@@ -1,0 +1,168 @@
+"""Plugins are real packages on PYTHONPATH here, and each command runs in a new process."""
+
+import json
+import subprocess
+import textwrap
+import zipfile
+
+import pytest
+
+from tests.support.cli import pyoffload
+from tests.support.packages import advertise
+from tests.support.tools import SAMPLES, require
+
+HEADER = """
+from pyoffload.errors import UnavailableError
+from pyoffload.rtl import DeviceInfo, RtlInfo, Verdict, hookimpl
+"""
+INTRODUCTION = """
+@hookimpl
+def pyoffload_rtl():
+    return RtlInfo(api_version={version}, priority={priority})
+"""
+READY = """
+@hookimpl
+def pyoffload_devices():
+    return [DeviceInfo(arch="{arch}", open=print)]
+"""
+NO_DRIVER = """
+@hookimpl
+def pyoffload_devices(loader):
+    loader.load("libtoy.so", "libtoy.so.1", override="TOY_LIBRARY", remedy="install the toy driver")
+    return [DeviceInfo(arch="toy", open=print)]
+"""
+
+
+class Site:
+    def __init__(self, folder):
+        self.folder = folder
+
+    def add(self, package, body, *, name="toy", version=1, priority=0, introduced=True):
+        introduction = INTRODUCTION.format(version=version, priority=priority) * introduced
+        source = HEADER + introduction + textwrap.dedent(body)
+        (self.folder / f"{package}.py").write_text(source)
+        advertise(self.folder, package, {name: package}, version="2.5")
+
+    def run(self, *arguments, **env):
+        return pyoffload(*arguments, env={"PYTHONPATH": str(self.folder), **env})
+
+    def listing(self, command, **env):
+        done = self.run(command, "--json", **env)
+        assert (done.returncode, done.stderr) == (0, "")
+        return json.loads(done.stdout)[command]
+
+    def plugins(self, **env):
+        return {plugin["package"]: plugin for plugin in self.listing("plugins", **env)}
+
+
+@pytest.fixture
+def site(tmp_path):
+    return Site(tmp_path)
+
+
+def test_broken_plugins_are_skipped_with_their_reasons(site):
+    site.add("raises", "raise RuntimeError('no luck')", name="a")
+    site.add("exits", "raise SystemExit(3)", name="b")
+    site.add("future", "", name="c", version=99)
+    site.add("mute", "", name="d", introduced=False)
+    site.add("probing", "@hookimpl\ndef pyoffload_devices(): 1 / 0", name="e")
+    site.add("misspelt", "@hookimpl\ndef pyoffload_device(): pass", name="f")
+    site.add("argument", "@hookimpl\ndef pyoffload_devices(extra): pass", name="g")
+    site.add("confused", "@hookimpl\ndef pyoffload_devices(): return ['gpu']", name="h")
+    plugins = site.plugins()
+    reasons = {
+        "raises": "importing raises raised RuntimeError: no luck",
+        "exits": "SystemExit",
+        "future": "needs plugin API version 99, and this core has version 1",
+        "mute": "no pyoffload_rtl hook",
+        "probing": "pyoffload_devices raised ZeroDivisionError",
+        "misspelt": "unknown hook 'pyoffload_device'",
+        "argument": "'extra'",
+        "confused": "other than DeviceInfo",
+    }
+    for package, reason in reasons.items():
+        assert (plugins[package]["state"], plugins[package]["usable"]) == ("broken", False)
+        assert reason in plugins[package]["reason"]
+        assert package in plugins[package]["remedy"]
+    assert plugins["pyoffload-host"]["usable"]
+    assert [device["rtl"] for device in site.listing("devices")].count("host") == 4
+
+
+def test_a_plugin_that_fails_later_is_skipped_with_a_warning(site):
+    site.add("late", "@hookimpl\ndef pyoffload_identify_image(): 1 / 0", name="a")
+    done = site.run("check", SAMPLES / "cuda_sm80.cubin", "--device", "sm_86")
+    assert done.returncode == 0
+    assert done.stderr.count("skipping the a plugin: pyoffload_identify_image raised Zero") == 1
+
+
+def test_a_missing_driver_shows_each_attempt(site):
+    site.add("toy", NO_DRIVER)
+    toy = site.plugins()["toy"]
+    assert (toy["state"], toy["usable"], toy["version"]) == ("formats-only", False, "2.5")
+    assert [library["name"] for library in toy["libraries"]] == ["libtoy.so", "libtoy.so.1"]
+    text = site.run("plugins").stdout
+    assert "tried libtoy.so.1: cannot open shared object file" in text
+    assert "remedy: install the toy driver" in text
+
+
+def test_the_loader_falls_back_and_takes_an_override(site):
+    site.add("toy", NO_DRIVER)
+    library = site.folder / "libtoy.so.1"
+    subprocess.run([require("cc"), "-shared", "-xc", "/dev/null", "-o", library], check=True)
+
+    def attempts(**env):
+        toy = site.plugins(**env)["toy"]
+        return toy["state"], [(tried["name"], not tried["error"]) for tried in toy["libraries"]]
+
+    on_path = {"LD_LIBRARY_PATH": str(site.folder)}
+    assert attempts(**on_path) == ("ready", [("libtoy.so", False), ("libtoy.so.1", True)])
+    assert attempts(TOY_LIBRARY=str(library)) == ("ready", [(str(library), True)])
+    assert attempts(TOY_LIBRARY="/absent", **on_path) == ("formats-only", [("/absent", False)])
+
+
+@pytest.mark.parametrize(
+    ("preferred", "used"),
+    [(READY.format(arch="high"), "high"), (NO_DRIVER, "low"), ("1 / 0", "low")],
+    ids=["ready", "no driver", "broken"],
+)
+def test_the_higher_priority_is_tried_first(site, preferred, used):
+    site.add("low", READY.format(arch="low"))
+    site.add("z_high", preferred, priority=5)
+    assert [d["arch"] for d in site.listing("devices") if d["rtl"] == "toy"] == [used]
+    unused = site.plugins()["low" if used == "high" else "z_high"]
+    assert not unused["in_use"]
+    assert "is used instead" in unused["reason"]
+
+
+def test_gpus_come_first_and_the_variable_limits_and_orders(site):
+    for name in ("x", "y"):
+        site.add(name, READY.format(arch=name), name=name)
+
+    def rtls(selection):
+        devices = site.listing("devices", PYOFFLOAD_PLUGINS=selection, PYOFFLOAD_HOST_DEVICES="1")
+        return [device["rtl"] for device in devices]
+
+    assert rtls("host, y,x") == ["y", "x", "host"]
+    assert rtls("x") == ["x"]
+    assert "did you mean host?" in site.run("devices", PYOFFLOAD_PLUGINS="hots").stderr
+
+
+def test_a_zipped_package_is_found(site, tmp_path_factory):
+    site.add("toy", READY.format(arch="toy"))
+    archive = tmp_path_factory.mktemp("zipped") / "plugins.zip"
+    with zipfile.ZipFile(archive, "w") as zipped:
+        for path in site.folder.rglob("*"):
+            zipped.write(path, path.relative_to(site.folder))
+    assert site.plugins(PYTHONPATH=str(archive))["toy"]["usable"]
+
+
+def test_a_simulated_machine_has_exactly_the_devices_listed():
+    arguments = ["devices", "--simulate", "gfx906;host", "--simulate", "sm_86,pvc"]
+    devices = json.loads(pyoffload(*arguments, "--json").stdout)["devices"]
+    assert [(device["rtl"], device["simulated"]) for device in devices] == [
+        ("amdgpu_stub", True),
+        ("host", False),
+        ("cuda_stub", True),
+        ("level_zero", True),
+    ]
+    assert pyoffload(*arguments).stdout.count("(simulated)") == 3
