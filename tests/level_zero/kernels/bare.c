@@ -1,9 +1,15 @@
-/* An ordinary OpenMP program. Its region gives -1 unless it runs as SPIR-V. */
+/* An ordinary OpenMP program. Its region does nothing unless it runs as SPIR-V. */
 #include <stdio.h>
 
 #pragma omp declare target
 int offset = 0;
 #pragma omp end declare target
+
+#ifdef __SPIRV__
+#define ITEM __builtin_spirv_global_invocation_id(0)
+#else
+#define ITEM COUNT
+#endif
 
 enum { COUNT = 64 };
 
@@ -11,13 +17,9 @@ void saxpy(float a, float *x, float *y, int n) {
 #pragma omp target teams ompx_bare num_teams(COUNT / 16) thread_limit(16) \
     map(to : x[0 : n]) map(tofrom : y[0 : n])
     {
-#ifdef __SPIRV__
-        int i = __builtin_spirv_global_invocation_id(0);
+        int i = ITEM;
         if (i < n)
             y[i] += a * x[i] + offset;
-#else
-        y[0] = -1;
-#endif
     }
 }
 

@@ -118,7 +118,7 @@ def test_threads_share_a_kernel_without_mixing_their_arguments(driver, library, 
         thread.start()
     for thread in threads:
         thread.join()
-    assert (results.T == 50 * np.arange(len(results))).all()
+    assert results.tolist() == [[50 * number] * 16 for number in range(len(results))]
 
 
 def test_an_openmp_kernel_gets_its_implicit_argument(driver, runtime, device):

@@ -108,7 +108,7 @@ def test_imports_are_linked_and_outlive_their_library(driver, runtime, device):
 
 
 def test_an_unresolved_import_is_named(runtime, device):
-    with pytest.raises(SymbolError, match=r"(?s)imports:\n.*triple.*load the library"):
+    with pytest.raises(SymbolError, match=r"(?s)imports:\n.*triple.*load a library"):
         triple(device, runtime.load(images.spirv("importer.cl")))
 
 

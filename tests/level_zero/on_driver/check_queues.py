@@ -156,6 +156,7 @@ def test_a_failed_command_reaches_callbacks_and_the_queues_that_follow(driver, b
 
 def test_failures_do_not_use_up_events(driver, bench):
     for _ in range(20):
+        driver.clear_faults()
         driver.fail_command("fill")
         bench.set_first(1)
         bench.copy_to_second()

@@ -35,18 +35,24 @@ def check_image(image: Image) -> Verdict:
         )
     if isinstance(image.details, Native):
         return Verdict.accept("it is native code for an Intel GPU")
-    return _check_dialect(image.details)
+    return _check_dialect(_requirements(image))
 
 
 def check_device(image: Image, gpu: Gpu) -> Verdict | None:
     if isinstance(image.details, Native):
         return _check_native(image.details, gpu)
-    return _check_spirv(image.details, gpu, _PORTABLE) if image.kind == "spirv" else None
+    return _check_spirv(_requirements(image), gpu, _PORTABLE) if image.kind == "spirv" else None
 
 
 def must_rebuild(native: Native, gpu: Gpu) -> bool:
     """Return whether `gpu` takes the SPIR-V inside a native image, and not its code."""
     return _check_native(native, gpu).rank == _REBUILT
+
+
+def _requirements(image: Image) -> Requirements:
+    """Another plugin that runs SPIR-V may have been the one to identify the image."""
+    known = image.details
+    return known if isinstance(known, Requirements) else spirv.Spirv(image.data).requirements
 
 
 def _check_dialect(needs: Requirements) -> Verdict:

@@ -111,6 +111,13 @@ def pyoffload_devices(loader: LibraryLoader) -> Sequence[DeviceInfo]:
     return find_gpus(library, result)
 
 
+@hookimpl
+def pyoffload_conformance_kernels() -> str:
+    from pyoffload_level_zero.conformance import kernels
+
+    return kernels()
+
+
 def _read_archive(data: memoryview, reader: Reader) -> tuple[int, Sequence[Image]]:
     from pyoffload_level_zero._formats.native import read_archive
 

@@ -271,6 +271,21 @@ ze_result_t zeCommandListAppendMemoryFill(ze_command_list_handle_t, void *, cons
 ze_result_t zeCommandListAppendLaunchKernel(ze_command_list_handle_t, ze_kernel_handle_t,
     const ze_group_count_t *, ze_event_handle_t, uint32_t, ze_event_handle_t *);
 
+/* From loader/ze_loader.h */
+
+#define ZEL_HANDLE_DRIVER 0
+#define ZEL_HANDLE_CONTEXT 2
+#define ZEL_HANDLE_KERNEL 11
+
+typedef struct {
+    char component_name[64];
+    ze_api_version_t spec_version;
+    int component_lib_version[3];
+} zel_component_version_t;
+
+ze_result_t zelLoaderGetVersions(size_t *, zel_component_version_t *);
+ze_result_t zelLoaderTranslateHandle(uint32_t, void *, void **);
+
 /* Newer than loader 1.8 */
 
 #define ZE_STRUCTURE_TYPE_DEVICE_IP_VERSION_EXT 0x1000f

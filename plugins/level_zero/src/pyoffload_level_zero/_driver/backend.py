@@ -97,7 +97,7 @@ class LevelZeroBackend(Backend):
         if kind == "device":
             # A driver may promise more than it has. This way the lack shows here, not in a kernel.
             with undone_on_failure(lambda: self.free(address, kind)):
-                self._api.call(
+                self._api.call_if_offered(
                     "zeContextMakeMemoryResident", self._context, device, created[0], size
                 )
         if ALLOC.on:

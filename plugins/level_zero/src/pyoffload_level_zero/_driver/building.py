@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import contextlib
 import threading
-from collections.abc import Callable
 from typing import Any
 
 from pyoffload.errors import BackendError, OutOfMemoryError, SymbolError
@@ -14,6 +13,7 @@ from pyoffload_level_zero._driver.api import check, ffi, structure, text, undone
 from pyoffload_level_zero._driver.cache import CacheEntry
 from pyoffload_level_zero._driver.hardware import Hardware
 from pyoffload_level_zero._driver.settings import Settings
+from pyoffload_level_zero._driver.wrappers import check_can_link, log_of_failed_build
 from pyoffload_level_zero._formats.native import Native, embedded_spirv
 from pyoffload_level_zero._formats.spirv import Spirv
 from pyoffload_level_zero._gpus import Gpu
@@ -137,31 +137,25 @@ class Builder:
             pInputModule=c_code,
             pBuildFlags=c_options,
         )
-        module = ffi.new("void **")
-
-        def create(log: Any) -> int:
-            device = self._hardware.handle
-            result = self._api.result(
-                "zeModuleCreate", self._context, device, description, module, log
-            )
-            if not result:
-                program.modules.append(module[0])
-            return result
-
-        check("zeModuleCreate", *self._with_log(create))
+        device, module, log = self._hardware.handle, ffi.new("void **"), ffi.new("void **")
+        result = self._api.result("zeModuleCreate", self._context, device, description, module, log)
+        if not result:
+            program.modules.append(module[0])
+        check("zeModuleCreate", result, self._take_log(log[0], failed=bool(result)))
 
     def _link(self, program: Program) -> None:
         if not any(map(self._has_imports, program.modules)):
             return
+        check_can_link(self._api, self._context)
         others = [other for other in self._loaded if _may_supply(other, program)]
         modules = [module for each in (program, *others) for module in each.modules]
-        result, log = self._with_log(
-            lambda log: self._api.result("zeModuleDynamicLink", len(modules), modules, log)
-        )
+        handle = ffi.new("void **")
+        result = self._api.result("zeModuleDynamicLink", len(modules), modules, handle)
+        log = self._take_log(handle[0], failed=bool(result))
         if result == ze.ZE_RESULT_ERROR_MODULE_LINK_FAILURE:
             raise SymbolError(
                 f"no image loaded on the device exports all that this one imports:\n{log}",
-                remedy="load the library that defines them first",
+                remedy="load a library that defines them",
             )
         check("zeModuleDynamicLink", result, log)
         for other in others:
@@ -172,20 +166,20 @@ class Builder:
         found = self._api.properties("zeModuleGetProperties", module, "ze_module_properties_t")
         return bool(found.flags & ze.ZE_MODULE_PROPERTY_FLAG_IMPORTS)
 
-    def _with_log(self, action: Callable[[Any], int]) -> tuple[int, str]:
-        """Run a build or link, and return its result and its log, which is then destroyed."""
-        log = ffi.new("void **")
-        result = action(log)
-        if not log[0]:
-            return result, ""
+    def _take_log(self, log: Any, *, failed: bool) -> str:
+        """Return the text of a build or link log if anybody will read it, and destroy the log."""
+        if not log:
+            return ""
+        if failed:
+            log = log_of_failed_build(self._api, self._context, log)
         try:
-            report = self._read_log(log[0]) if result or MODULE.on else ""
+            report = self._read_log(log) if failed or MODULE.on else ""
         finally:
-            self._api.call("zeModuleBuildLogDestroy", log[0])
+            self._api.call("zeModuleBuildLogDestroy", log)
         if MODULE.on:
             for line in report.splitlines():
                 MODULE.log(f"build log: {line}", level=2)
-        return result, report
+        return report
 
     def _read_log(self, log: Any) -> str:
         try:

@@ -120,6 +120,7 @@ def _settle(events: list[Event]) -> None:
             if event.wait(patience):
                 continue
             patience = 0
+            event.retain()  # The command may yet signal it, so it is never used again.
         event.abandon()
         if SYNC.on:
             SYNC.log("gave up on a command that failed or did not end")

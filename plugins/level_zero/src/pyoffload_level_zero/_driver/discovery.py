@@ -20,7 +20,8 @@ from pyoffload_level_zero._gpus import (
 )
 
 _INTEL = 0x8086
-# Intel's driver 22.43 reports 1.2, yet builds the 1.4 that clang writes by default.
+# Intel's driver 22.43 reports 1.2, yet builds most of the 1.4 that clang writes by default, and
+# names in the build log an instruction that it cannot take.
 _LEAST_INTEL_SPIRV = (1, 4)
 _CAPABILITY_FLAGS = {
     spirv.FLOAT16: ze.ZE_DEVICE_MODULE_FLAG_FP16,
@@ -102,7 +103,7 @@ def _describe(hardware: Hardware) -> Gpu:
             "memory": hardware.memory,
             "compute_units": hardware.compute_units,
             "max_group_size": hardware.max_group_items,
-            "spirv": dotted(spirv_version),
+            "spirv": dotted(hardware.spirv_version),
             "float64": spirv.FLOAT64 not in lacks,
             "driver": hardware.driver.version,
             "api": dotted(hardware.driver.api_version),

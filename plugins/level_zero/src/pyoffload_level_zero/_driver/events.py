@@ -41,11 +41,11 @@ class Event:
     def release(self) -> None:
         with self._pool.lock:
             self._references -= 1
-            if not self._references and not self.abandoned:
+            if not self._references:
                 self._pool.spent.append(self)
 
     def abandon(self) -> None:
-        """Give up on the command: wake its waiters, and never use this event again."""
+        """Give up on the command, and wake its waiters."""
         self.abandoned = True
         self._pool.api.result("zeEventHostSignal", self.handle)
 

@@ -8,6 +8,7 @@ from typing import Any
 from pyoffload.errors import BackendError
 from pyoffload_level_zero._debug import ALLOC
 from pyoffload_level_zero._driver.api import Api, check, ffi, pointer, structure, text, ze
+from pyoffload_level_zero._driver.wrappers import unwrapped
 from pyoffload_level_zero._gpus import IpVersion, dotted, unpack_ip_version
 
 Triple = tuple[int, int, int]
@@ -25,7 +26,8 @@ class Driver:
 
     def __init__(self, api: Api, handle: Any) -> None:
         self.api = api
-        self.handle = handle
+        self._handle = handle
+        self._own_handle = unwrapped(api, ze.ZEL_HANDLE_DRIVER, handle)
         found = api.properties("zeDriverGetProperties", handle, "ze_driver_properties_t")
         word = found.driverVersion
         self.version = dotted((word >> 24, word >> 16 & 0xFF, word & 0xFFFF))
@@ -37,7 +39,7 @@ class Driver:
             "zeDriverGetExtensionProperties", handle, of="ze_driver_extension_properties_t"
         )
         self.extensions = {text(extension.name) for extension in extensions}
-        self.argument_size = self._extension("zexKernelGetArgumentSize", "uint32_t, uint32_t *")
+        self._argument_size = self._extension("zexKernelGetArgumentSize", "uint32_t, uint32_t *")
         self._import = self._extension("zexDriverImportExternalPointer", "void *, size_t")
         self._release = self._extension("zexDriverReleaseImportedPointer", "void *")
         self._lock = threading.Lock()
@@ -48,11 +50,19 @@ class Driver:
     def locks_memory(self) -> bool:
         return bool(self._import and self._release)
 
+    def argument_size(self, kernel: Any, index: int) -> int | None:
+        """Return the size of a kernel's parameter, if the driver tells."""
+        if self._argument_size is None:
+            return None
+        kernel, size = unwrapped(self.api, ze.ZEL_HANDLE_KERNEL, kernel), ffi.new("uint32_t *")
+        check("zexKernelGetArgumentSize", self._argument_size(kernel, index, size))
+        return size[0] or None
+
     def acquire_context(self) -> Any:
         with self._lock:
             if not self._context_users:
                 description = structure("ze_context_desc_t")
-                self._context = self.api.create("zeContextCreate", self.handle, description)
+                self._context = self.api.create("zeContextCreate", self._handle, description)
             self._context_users += 1
             return self._context
 
@@ -65,32 +75,32 @@ class Driver:
     def lock(self, address: int, size: int) -> None:
         """Import host memory, so that copies need no staging. Imports hold for every device."""
         with _imports_lock:
-            imports = _imports.setdefault(self.handle, {})
+            imports = _imports.setdefault(self._own_handle, {})
             if (address, size) in imports:
                 imports[address, size] += 1
             elif any(start < address + size and address < start + n for start, n in imports):
                 if ALLOC.on:
                     ALLOC.log(f"not importing {address:#x}: another device locked a part of it")
             else:
-                result = self._import(self.handle, pointer(address), size)
+                result = self._import(self._own_handle, pointer(address), size)
                 check("zexDriverImportExternalPointer", result)
                 imports[address, size] = 1
 
     def unlock(self, address: int, size: int) -> None:
         with _imports_lock:
-            imports = _imports[self.handle]
+            imports = _imports[self._own_handle]
             users = imports.pop((address, size), 0)
             if users > 1:
                 imports[address, size] = users - 1
             elif users:
-                result = self._release(self.handle, pointer(address))
+                result = self._release(self._own_handle, pointer(address))
                 check("zexDriverReleaseImportedPointer", result)
 
     def _extension(self, name: str, parameters: str) -> Any:
         """Return a vendor's function, whose first parameter is a handle, or None."""
         found = ffi.new("void **")
         function = "zeDriverGetExtensionFunctionAddress"
-        result = self.api.result(function, self.handle, name.encode(), found)
+        result = self.api.result(function, self._handle, name.encode(), found)
         if result in _NO_SUCH_FUNCTION:
             return None
         check(function, result)

@@ -11,7 +11,7 @@ from typing import Any
 from pyoffload.errors import ArgumentError, BackendError, OffloadWarning
 from pyoffload.rtl import Convention, EntryPoint, Launch, Parameter
 from pyoffload_level_zero._debug import KERNEL
-from pyoffload_level_zero._driver.api import check, ffi, structure, undone_on_failure, ze
+from pyoffload_level_zero._driver.api import ffi, structure, undone_on_failure, ze
 from pyoffload_level_zero._driver.commands import Append
 from pyoffload_level_zero._driver.hardware import Hardware, Triple
 from pyoffload_level_zero._formats.spirv import KernelParameter
@@ -89,8 +89,9 @@ class Kernel:
         self, count: int, declared: list[KernelParameter] | None, local: Container[int]
     ) -> list[KernelParameter]:
         if declared is None:
+            size = functools.partial(self._hardware.driver.argument_size, self._handle)
             return [
-                KernelParameter("local" if index in local else None, self._argument_size(index))
+                KernelParameter("local" if index in local else None, size(index))
                 for index in range(count)
             ]
         if len(declared) != count:
@@ -98,14 +99,6 @@ class Kernel:
                 f"the driver gives {self._name} {count} parameters, and its SPIR-V {len(declared)}"
             )
         return declared
-
-    def _argument_size(self, index: int) -> int | None:
-        ask = self._hardware.driver.argument_size
-        if ask is None:
-            return None
-        size = ffi.new("uint32_t *")
-        check("zexKernelGetArgumentSize", ask(self._handle, index, size))
-        return size[0] or None
 
     def _check_arguments(self, launch: Launch, arguments: Sequence[bytes]) -> None:
         if "aggregate" in self._kinds:

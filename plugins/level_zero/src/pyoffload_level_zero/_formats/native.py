@@ -87,6 +87,9 @@ def read_archive(data: memoryview, reader: Reader) -> tuple[int, list[Image]]:
             images.append(image)
     if not images:
         raise FormatError("it holds no image")
+    # The older format lists no kernels, and every member was compiled from the portable one.
+    if portable := next((image for image in images if image.kind == "spirv"), None):
+        images = [image.replace(kernels=portable.kernels) for image in images]
     return len(data), images
 
 
