@@ -77,6 +77,8 @@ class MappingTable:
                 for index, item in enumerate(items):
                     if found[index] is None:  # A pointer may lead into what a later item mapped.
                         found[index] = self._near(item.begin, 0)
+                        if found[index] is None and (sentry := context.sentry):
+                            sentry.unmatched(item)
                     if item.flags & (PTR_AND_OBJ | ATTACH):
                         self._attach(item, found[index], created, queue)
             except BaseException:
