@@ -39,10 +39,15 @@ def build(tmp_path_factory):
     def build(name, *flags):
         if absent := compilers.missing_tools(22):
             tools.missing(", ".join(absent))
-        output = tmp_path_factory.mktemp("tools") / name.partition(".")[0]
+        output = tmp_path_factory.mktemp("tools") / (PROGRAMS / name).stem
         return compilers.compile_source(PROGRAMS / name, output, 22, flags)
 
     return build
+
+
+@pytest.fixture(scope="session")
+def scenes(build):
+    return build("scenes.c", "-fopenmp-version=51")
 
 
 @pytest.fixture(scope="session")
@@ -50,6 +55,7 @@ def ompt_tool(tmp_path_factory):
     """The environment that loads the C tool."""
     output = tmp_path_factory.mktemp("ompt") / "printer.so"
     command = [tools.require("clang-22"), "-Wall", "-Wextra", "-Werror", "-shared", "-fPIC"]
+    command.append("-Wno-unused-parameter")
     subprocess.run([*command, PROGRAMS / "printer.c", "-o", output], check=True)
     return {"OMP_TOOL_LIBRARIES": str(output)}
 

@@ -43,6 +43,11 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         choices=["local-rank"],
         help="give each MPI rank on a node its own default device",
     )
+    parser.add_argument("--trace", metavar="FILE", help="write a timeline for Perfetto or Chrome")
+    parser.add_argument(
+        "--report", action="store_true", help="say at exit where regions ran and what was wasted"
+    )
+    parser.add_argument("--report-json", metavar="FILE", help="write that report as JSON")
     parser.add_argument("command", nargs=argparse.REMAINDER, help=argparse.SUPPRESS)
 
 
@@ -119,6 +124,7 @@ def _environment(arguments: argparse.Namespace) -> dict[str, str]:
         "STRICT": arguments.strict,
         "TIME_LIMIT": arguments.time_limit,
         "BIND": arguments.bind,
+        **_tool_settings(arguments),
     }
     environment.update({_PREFIX + k: str(v) for k, v in settings.items() if v is not None})
     if arguments.bind:
@@ -127,6 +133,14 @@ def _environment(arguments: argparse.Namespace) -> dict[str, str]:
     preloads = [*environment.get("LD_PRELOAD", "").replace(":", " ").split(), *_preloads()]
     environment["LD_PRELOAD"] = ":".join(dict.fromkeys(preloads))
     return environment
+
+
+def _tool_settings(arguments: argparse.Namespace) -> dict[str, str]:
+    if arguments.trace is None and arguments.report_json is None and not arguments.report:
+        return {}
+    from pyoffload.tools._requested import settings
+
+    return settings(arguments.trace, arguments.report, arguments.report_json)
 
 
 def _preloads() -> list[str]:

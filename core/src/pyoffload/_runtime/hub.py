@@ -98,10 +98,6 @@ class Hub:
         except Exception as error:
             _warn(f"the tool {type(tool).__name__} raised {error!r} in close")
 
-    def close(self) -> None:
-        """Detach every tool, for a process that ends without closing its runtime."""
-        call_all(functools.partial(self.detach, tool) for tool in self.tools)
-
     def device_initialize(self, context: Context) -> None:
         event = DeviceEvent(time=perf_counter_ns(), device=context.device)
         self._deliver("device_initialize", event, self._attached)

@@ -27,6 +27,7 @@ from pyoffload.openmp._session import Note, Session
 
 _session: Session | None = None
 _embedded = False
+_ompt_lookup = 0
 _binding = threading.RLock()
 _closing = threading.RLock()
 
@@ -69,7 +70,22 @@ def session(runtime: Runtime | None = None) -> Session:
         runtime._lifetime.check()
         _session = Session(runtime)
         runtime._kept_open_by = functools.partial(_holders, _session)
+        if "PYOFFLOAD_RUN_TOOLS" in os.environ:
+            from pyoffload.tools._requested import attach_requested
+
+            attach_requested(runtime)
+        if _ompt_lookup:
+            _attach_ompt_tool(_session, _ompt_lookup)
         return _session
+
+
+def _attach_ompt_tool(session: Session, lookup: int) -> None:
+    """Pass events on to the C tool that libomp has started, in this session and any later."""
+    global _ompt_lookup
+    from pyoffload.openmp._ompt import OmptBridge
+
+    _ompt_lookup = lookup
+    session.runtime.attach(OmptBridge(lookup, session.devices))
 
 
 def _holders(session: Session) -> str:
@@ -104,6 +120,9 @@ def _serve(name: Any, caller: int, arguments: Any, count: int) -> int:
     bound = _session if _session and not _session.runtime._lifetime.closed else session()
     if request == "synchronize":
         bound.synchronize()
+        return 0
+    if request == "attach_ompt_tool":
+        _attach_ompt_tool(bound, arguments[0])
         return 0
     if request != "omp_target_free" and _calls.has_failed():
         return 0

@@ -20,11 +20,12 @@ _WASTE = {
 
 def render(report: Row) -> str:
     rank = "" if report["rank"] is None else f" of rank {report['rank']}"
+    devices = {row["device"]["index"] for row in (*report["variables"], *report["waste"])}
     sections = {
         "Regions": _regions(report["regions"]),
         "Data moved": _variables(report["variables"]),
         "Left mapped": _left_mapped(report["left_mapped"]),
-        "Waste, by time lost": _waste(report["waste"]),
+        "Waste, by time lost": _waste(report["waste"], len(devices) > 1),
     }
     parts = [f"pyoffload report{rank}"]
     for title, body in sections.items():
@@ -40,7 +41,7 @@ def _regions(regions: list[Row]) -> str:
             _source(region),
             region["kind"].replace("_", " "),
             _device(region["device"]) if region["device"] else "fell back to the host",
-            " ".join(filter(None, (image["kind"], image["arch"]))) if image else "",
+            f"{image['arch']} {image['kind']}" if image else "",
             f"{region['calls']}" + (f" ({failed} failed)" if failed else ""),
             _duration(region["seconds"]),
             _duration(region["kernel_seconds"]) if image else "",
@@ -82,15 +83,16 @@ def _left_mapped(mappings: list[Row]) -> str:
     return table(("variable", "device", "size", "mapped at"), rows) if rows else ""
 
 
-def _waste(findings: list[Row]) -> str:
+def _waste(findings: list[Row], name_devices: bool) -> str:
     lines = []
     for finding in findings:
         lost = f"{_duration(finding['seconds']):>8}  "
         what = (
             f"{finding['variable']} at {_source(finding)}: {_WASTE[finding['kind']]} "
-            f"{counted(finding['count'], 'time')} ({byte_size(finding['bytes'])}) "
-            f"on device {finding['device']['index']}"
+            f"{counted(finding['count'], 'time')} ({byte_size(finding['bytes'])})"
         )
+        if name_devices:
+            what += f" on device {finding['device']['index']}"
         lines.append(lost + printable(what))
         lines += (" " * len(lost) + line for line in _wrapped(printable(finding["remedy"])))
     return "\n".join(lines)

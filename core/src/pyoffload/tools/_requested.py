@@ -1,20 +1,30 @@
-"""The tools that the options of `pyoffload run` ask for."""
+"""The tools that the options of `pyoffload run` ask for, on both sides of its exec."""
 
 from __future__ import annotations
 
+import json
+import os
 from typing import TYPE_CHECKING
 
-from pyoffload.tools._files import claim
+from pyoffload.tools._files import claim, prepare
 from pyoffload.tools._report import Report
-from pyoffload.tools._trace import Trace
+from pyoffload.tools._trace import Trace, check_path
 
 if TYPE_CHECKING:
     from pyoffload._runtime.runtime import Runtime
 
 
-def attach_requested(runtime: Runtime, trace: str, report: str, report_json: str) -> None:
-    """Each argument is its option's value, or "" where the option was not given."""
+def settings(trace: str | None, report: bool, report_json: str | None) -> dict[str, str]:
+    """Check the options, clear the way for their files, and return what the program inherits."""
+    if trace is not None:
+        check_path(trace)
+    paths = (path if path is None else prepare(path) for path in (trace, report_json))
+    return {"TOOLS": json.dumps([report, *paths])}
+
+
+def attach_requested(runtime: Runtime) -> None:
+    report, trace, report_json = json.loads(os.environ["PYOFFLOAD_RUN_TOOLS"])
     if trace:
         runtime.attach(Trace(claim(trace)))
     if report or report_json:
-        runtime.attach(Report(claim(report_json) if report_json else None, quiet=not report))
+        runtime.attach(Report(report_json and claim(report_json), quiet=not report))

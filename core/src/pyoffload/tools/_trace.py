@@ -51,8 +51,7 @@ class Trace(Tool):
     def __init__(self, path: str | os.PathLike[str]) -> None:
         self.path = _files.with_rank(path)
         """The file that this process writes."""
-        if os.path.exists(self.path) and not os.path.isfile(self.path):
-            raise ArgumentError(f"cannot write a trace to {self.path}", remedy="name a plain file")
+        check_path(self.path)
         self._rank = _files.rank()
         self._file = _files.create(self.path)
         self._end = 0
@@ -189,6 +188,12 @@ class Trace(Tool):
                 os.pwrite(self._file, _ENDING, self._end)
             raise
         self._end += written - len(_ENDING)
+
+
+def check_path(path: str) -> None:
+    """Keeping the file whole takes writing over its end, which a pipe does not allow."""
+    if _files.is_stream(path):
+        raise ArgumentError(f"cannot write a trace to {path}", remedy="name a plain file")
 
 
 def _string(text: str) -> str:

@@ -6,8 +6,6 @@
 #include <stdlib.h>
 #include <unistd.h>
 
-typedef word server(const char *request, void *caller, const word *words, size_t count);
-
 static server *_Atomic serve;
 static atomic_int known_devices, requests_in_flight;
 static atomic_bool exiting, closed;
@@ -64,10 +62,14 @@ word forward(const char *request, void *caller, const word *words, size_t count)
   requests_in_flight++;
   if (runtime_has_closed())
     refuse(request ? request : "omp_get_num_devices");
-  if (!serve)
+  if (!serve) {
+    start_libomp();
     pthread_once(&started, start_python);
+  }
   if (registry_has_changes())
     serve("synchronize", caller, NULL, 0);
+  if (request)
+    involve_tool(serve, caller);
   word result = request ? serve(request, caller, words, count) : 0;
   requests_in_flight--;
   return result;

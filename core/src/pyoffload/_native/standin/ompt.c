@@ -4,7 +4,6 @@
 #include <pthread.h>
 #include <stdatomic.h>
 
-typedef word server(const char *request, void *caller, const word *words, size_t count);
 typedef void *lookup_function(const char *name);
 
 /* ompt_start_tool_result_t. libomp keeps the pointer. */

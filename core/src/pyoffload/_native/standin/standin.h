@@ -19,6 +19,7 @@ struct ident {
 };
 
 /* bridge.c: the one way into Python. */
+typedef word server(const char *request, void *caller, const word *words, size_t count);
 word forward(const char *request, void *caller, const word *words, size_t count);
 #define FORWARD_AS(request, ...)                                                                   \
   forward(request, __builtin_return_address(0), (const word[]){__VA_ARGS__},                       \
@@ -46,6 +47,10 @@ void hold_libomp(void);
 void *libomp_function(const char *name);
 void wait_for_dependences(int count, void *records);
 void wait_for_depobjs(int count, void *const *depobjs);
+
+/* ompt.c */
+void start_libomp(void);
+void involve_tool(server *serve, void *caller);
 
 /* default_device.c */
 int64_t resolve_device(int64_t device);

@@ -1,0 +1,125 @@
+/* Small programs for the tools to watch. The argument names one. */
+#include <omp.h>
+#include <pthread.h>
+#include <signal.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+enum { N = 256, STEPS = 10 };
+static _Alignas(16) double weights[N], field[N], scratch[N];
+
+static void step(void) {
+#pragma omp target map(to : weights) map(tofrom : field) // the step
+  for (int i = 0; i < N; i++)
+    field[i] += weights[i] + 1;
+}
+
+static void wasteful(void) {
+  for (int i = 0; i < STEPS; i++)
+    step();
+}
+
+/* Neither a reduction's result nor a firstprivate copy belongs in the data region. */
+static void frugal(void) {
+#pragma omp target data map(to : weights) map(tofrom : field)
+  for (int i = 0; i < STEPS; i++) {
+    double sum = 0;
+    step();
+#pragma omp target map(tofrom : sum) firstprivate(scratch)
+    sum += field[0] + scratch[0];
+  }
+}
+
+/* The same zeros go over each time, and each time they are needed. */
+static void resetting(void) {
+#pragma omp target data map(alloc : scratch)
+  for (int i = 0; i < STEPS; i++) {
+#pragma omp target update to(scratch)
+#pragma omp target
+    scratch[N - 1] += 1;
+  }
+}
+
+static void careless(void) {
+#pragma omp target enter data map(to : scratch) // never unmapped
+#pragma omp target                              // maps both ways
+  field[0] = weights[0] + 1;
+#pragma omp target device(omp_get_initial_device()) // on the host
+  field[0] = 2;
+}
+
+static void constructs(void) {
+  weights[0] = 0.1;
+  step();
+#pragma omp target enter data map(to : weights) map(alloc : field)
+#pragma omp target update to(field)
+#pragma omp target teams num_teams(2) map(to : weights) map(from : field)
+  field[omp_get_team_num()] = weights[0];
+#pragma omp target update from(field)
+#pragma omp target exit data map(release : weights) map(delete : field)
+
+  int host = omp_get_initial_device();
+  void *buffer = omp_target_alloc(sizeof weights, 0);
+  omp_target_memcpy(buffer, weights, sizeof weights, 0, 0, 0, host);
+  omp_target_memcpy(field, buffer, sizeof field, 0, 0, host, 0);
+  omp_target_associate_ptr(scratch, buffer, sizeof scratch, 0, 0);
+  omp_target_disassociate_ptr(scratch, 0);
+  omp_target_free(buffer, 0);
+}
+
+static void filling(void) {
+  printf("%d devices\n", omp_get_num_devices()); /* Before libomp has started. */
+  void *buffer = omp_target_alloc(64, 0);
+  omp_target_memset(buffer, 7, 64, 0);
+  omp_target_free(buffer, 0);
+}
+
+static void *step_in_thread(void *unused) {
+  step();
+  return unused;
+}
+
+static void threads(void) {
+  pthread_t others[3];
+  for (int i = 0; i < 3; i++)
+    pthread_create(&others[i], NULL, step_in_thread, NULL);
+  for (int i = 0; i < 3; i++)
+    pthread_join(others[i], NULL);
+#pragma omp target nowait map(tofrom : field)
+  field[0] += 1;
+#pragma omp taskwait
+}
+
+static void absent(void) {
+  step();
+#pragma omp target map(present, to : scratch) // fails
+  field[0] = scratch[0];
+}
+
+static void killed(void) {
+  step();
+#pragma omp target // is killed
+  raise(SIGKILL);
+}
+
+static void endless(void) {
+  for (;;)
+    step();
+}
+
+int main(int count, char **arguments) {
+#define SCENE(name) {#name, name}
+  const struct {
+    const char *name;
+    void (*play)(void);
+  } scenes[] = {SCENE(wasteful), SCENE(frugal),  SCENE(resetting), SCENE(careless), SCENE(constructs),
+                SCENE(filling),  SCENE(threads), SCENE(absent),    SCENE(killed),   SCENE(endless)};
+  for (size_t i = 0; count == 2 && i < sizeof scenes / sizeof *scenes; i++)
+    if (!strcmp(arguments[1], scenes[i].name)) {
+      scenes[i].play();
+      return 0;
+    }
+  return 2;
+}
