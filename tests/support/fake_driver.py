@@ -98,7 +98,10 @@ def _address(block):
 class FakeModule(Module):
     def __init__(self, image):
         self._names = {"array": driver.array, "driver": driver}
-        exec(bytes(image.data).decode(), self._names)
+        try:
+            exec(bytes(image.data), self._names)
+        except (SyntaxError, ValueError) as error:
+            raise BackendError(f"cannot compile the image: {error}") from None
         self._variables = {
             _address(value): value for value in self._names.values() if type(value) is bytearray
         }
