@@ -144,7 +144,7 @@ def test_the_table():
         "omp_multi.so       all  none",
     ]
     assert "oldest driver CUDA 13.0 (driver 580)" in done.stdout
-    assert "1 kernel would be missing: negate" in done.stdout
+    assert "1 kernel would be missing:\n    negate" in done.stdout
     assert done.stderr == ""
 
 

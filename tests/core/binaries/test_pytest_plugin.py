@@ -12,7 +12,7 @@ from tests.support.tools import SAMPLES
 
 def test_a_failed_assertion_shows_the_table():
     assert_covers(SAMPLES / "cuda_two_units.so", ["sm_86", "sm_90"], allow_partial=True)
-    with pytest.raises(AssertionError, match=r"(?s)sm_86 +sm_90\n.*all +some.*missing: negate"):
+    with pytest.raises(AssertionError, match=r"(?s)sm_86 +sm_90\n.*all +some.*missing:\s+negate"):
         assert_covers(SAMPLES / "cuda_two_units.so", ["sm_86", "sm_90"])
 
 

@@ -34,6 +34,14 @@ def test_a_magic_number_among_other_data_is_only_a_warning():
         assert len(names(data)) == 4
 
 
+def test_containers_kept_as_plain_data_are_mentioned():
+    assert (
+        names(make.host_elf({".rodata": b"CCOB or __CLANG_OFFLOAD_BUNDLE__, says this text"})) == []
+    )
+    with pytest.warns(OffloadWarning, match=r"\.data section holds device code \(fatbin\)"):
+        assert names(make.host_elf({".data": b"x" * 32 + sample("cuda_zstd.fatbin")})) == []
+
+
 def test_packs_nest():
     assert names(make.offload_pack(make.offload_pack(HSACO))) == ["gfx90a:xnack- hsaco"]
 

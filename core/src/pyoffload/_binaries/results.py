@@ -12,6 +12,7 @@ from pyoffload._text import counted, printable, table
 Coverage = Literal["all", "some", "none", "depends"]
 
 _KERNELS_SHOWN = 8
+_NAME_WIDTH = 90
 
 
 class CheckResult(NamedTuple):
@@ -73,7 +74,7 @@ def render(report: CheckReport, *, verbose: bool) -> str:
 
 def _details(result: CheckResult, verbose: bool) -> Iterator[str]:
     summary = [f"{result.path} on {result.device}: {result.verdict}"]
-    if result.units > 1:
+    if result.units > 1 and result.chosen:
         summary.append(f"{len(result.chosen)} of {result.units} units take an image")
     if result.oldest_driver:
         summary.append(f"oldest driver {result.oldest_driver}")
@@ -81,6 +82,12 @@ def _details(result: CheckResult, verbose: bool) -> Iterator[str]:
     yield from (f"  takes {reason}" for reason in result.why_chosen)
     yield from (f"  {reason}" for reason in (result.reasons if verbose else result.problems))
     if missing := result.missing_kernels:
-        shown = missing if verbose else missing[:_KERNELS_SHOWN]
-        rest = f" and {len(missing) - len(shown)} more" if len(shown) < len(missing) else ""
-        yield f"  {counted(len(missing), 'kernel')} would be missing: {', '.join(shown)}{rest}"
+        shown = missing if verbose else [_shortened(name) for name in missing[:_KERNELS_SHOWN]]
+        yield f"  {counted(len(missing), 'kernel')} would be missing:"
+        yield from (f"    {name}" for name in shown)
+        if len(shown) < len(missing):
+            yield f"    and {len(missing) - len(shown)} more"
+
+
+def _shortened(name: str) -> str:
+    return name if len(name) <= _NAME_WIDTH else f"{name[:_NAME_WIDTH]}..."

@@ -81,7 +81,7 @@ def _record(binary: Binary) -> dict[str, object]:
 def _lines(binary: Binary, arguments: argparse.Namespace) -> Iterator[str]:
     images, path = binary.images, printable(binary.path)
     if not images:
-        yield f"{path}: no device code"
+        yield f"{path}: {'no images listed' if binary.warnings else 'no device code'}"
         return
     yield f"{path}: {counted(len(images), 'image')} in {counted(len(binary.units), 'unit')}"
     if not arguments.summary:

@@ -11,7 +11,7 @@ from pyoffload._images.bounds import StringTable, bytes_at, struct_at, text_of
 from pyoffload.errors import FormatError
 
 _MODULE, _ATTRIBUTE_GROUPS, _CONSTANTS, _STRING_TABLE = 8, 10, 11, 23
-_TRIPLE, _SECTION_NAME, _FUNCTION = 2, 5, 8
+_TRIPLE, _SECTION_NAME, _VARIABLE, _FUNCTION = 2, 5, 7, 8
 _STRING, _NUL_ENDED_STRING = 8, 9
 _KERNEL_CONVENTIONS = (71, 76, 91)
 
@@ -37,15 +37,9 @@ class Bitcode:
                 break
         if module is None:
             raise FormatError("the bitcode is truncated or holds no module")
-        for item in module:
-            if isinstance(item, Block):
-                self._blocks.append(item)
-            elif item.code == _TRIPLE:
-                self.triple = text_of(_bytes(item))
-            elif item.code == _SECTION_NAME:
-                self._has_packs |= _bytes(item) == b".llvm.offloading"
-            elif item.code == _FUNCTION and len(item.values) > 4:
-                self._functions.append(item.values)
+        self._unread = iter(module)
+        # The triple and the section names come first, and are all that most host modules need.
+        self._read(until=(_VARIABLE, _FUNCTION))
 
     def attribute(self, name: str) -> str:
         """Return the first value of a function attribute such as ``target-cpu``, or ""."""
@@ -58,6 +52,7 @@ class Bitcode:
     def kernels(self) -> list[str]:
         if not self._names:  # Modules from before LLVM 5 keep their names elsewhere.
             return []
+        self._read()
         names = StringTable(self._names)
         return sorted(
             names.at(offset, size)
@@ -73,7 +68,22 @@ class Bitcode:
                 if data.startswith(offload_binary.MAGIC):
                     yield memoryview(data + b"\0" * (record.code == _NUL_ENDED_STRING))
 
+    def _read(self, until: tuple[int, ...] = ()) -> None:
+        for item in self._unread:
+            if isinstance(item, Block):
+                self._blocks.append(item)
+                continue
+            if item.code == _TRIPLE:
+                self.triple = text_of(_bytes(item))
+            elif item.code == _SECTION_NAME:
+                self._has_packs |= _bytes(item) == b".llvm.offloading"
+            elif item.code == _FUNCTION and len(item.values) > 4:
+                self._functions.append(item.values)
+            if item.code in until:
+                return
+
     def _records(self, kind: int) -> Iterator[Record]:
+        self._read()
         return (r for block in self._blocks if block.kind == kind for r in block.records())
 
 

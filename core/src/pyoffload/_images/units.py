@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import contextlib
+import itertools
 import re
 from collections.abc import Iterable, Iterator, Sequence
 
@@ -20,6 +22,8 @@ _Found = Iterable[tuple[Container, Sequence[Image]]]
 
 # A Windows linker merges every section whose name starts so, the entries' names included.
 _MERGED_PE_SECTION = ".llvm"
+_DATA_SECTIONS = (".data", ".rodata", ".rdata", ".ldata", ".lrodata")
+_TRIES = 16
 
 
 def read_binary(path: str, data: memoryview, formats: Formats, budget: Budget) -> Binary | None:
@@ -104,7 +108,24 @@ def _host_units(host: HostFile, reader: Reader) -> list[Unit]:
             found += _search(section, reader)
     has_packs = any(container is OFFLOAD_BINARY for container, _ in found)
     entries = host_entries(host) if has_packs else ()
+    if not (found or bundled or claimed or unread):
+        _mention_private_code(host, reader)
     return [*_grouped(found, entries), Unit(bundled), *claimed, *unread]
+
+
+def _mention_private_code(host: HostFile, reader: Reader) -> None:
+    """Some libraries keep containers as plain data and choose among them by rules of their own."""
+    for section in {s.name: s for s in host.sections if s.name in _DATA_SECTIONS}.values():
+        for container in reader._formats.containers:
+            matches = re.finditer(re.escape(container.magic), section.data)
+            for match in itertools.islice(matches, _TRIES):
+                with contextlib.suppress(FormatError):
+                    if reader._container(container, section.data[match.start() :])[1]:
+                        reader.warn(
+                            f"its {section.name} section holds device code ({container.name}) that "
+                            "the file loads by its own rules, which is neither listed nor checked"
+                        )
+                        return
 
 
 def _stands_in_for_sections(section: Section, host: HostFile) -> bool:

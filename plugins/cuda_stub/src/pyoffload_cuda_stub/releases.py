@@ -53,10 +53,15 @@ CAPABILITIES: dict[int, Version] = {
     100: (12, 7),
     101: (12, 7),
     103: (12, 9),
+    107: (13, 4),
     110: (13, 0),
     120: (12, 8),
     121: (12, 9),
 }
+
+
+def first_to_know(sm: int) -> Version:
+    return CAPABILITIES.get(sm) or max(RELEASES)
 
 
 def first_to_compile(isa: Version) -> Version:

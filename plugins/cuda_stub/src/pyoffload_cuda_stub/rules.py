@@ -59,7 +59,7 @@ def _obstacle(code: Code, device: int, is_cubin: bool) -> str:
     if is_cubin and not same_major:
         return f"a cubin runs only within its major version, and sm_{device} is {actual // 10}.x"
     if code.sm > actual:
-        return f"{code.arch} code needs sm_{code.sm} or newer"
+        return f"it is for a newer GPU than sm_{device}"
     if is_cubin and _TEGRA & {built, actual}:
         tegra = device if actual in _TEGRA else code.sm
         return f"sm_{tegra} is a Tegra part, where sharing cubins with others is unsupported"
@@ -68,7 +68,7 @@ def _obstacle(code: Code, device: int, is_cubin: bool) -> str:
 
 def _driver_needed(image: Image, code: Code, device: CudaDevice) -> tuple[Version, str, str]:
     """Return the oldest release that loads it, what asks for that, and another way out."""
-    needs = [(releases.CAPABILITIES.get(device.sm, max(releases.RELEASES)), device.arch, "")]
+    needs = [(releases.first_to_know(device.sm), device.arch, "")]
     if image.kind == "ptx":
         remedy = f", or build with {_flag(image, device)} on a toolkit no newer than the driver"
         needs.append(
