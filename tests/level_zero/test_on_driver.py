@@ -33,6 +33,7 @@ def run_checks(variables, *selection):
     assert "skipped" not in done.stdout.splitlines()[-1], done.stdout
 
 
+@pytest.mark.timeout(600)  # Each check has the usual limit of its own.
 @both_loaders
 def test_every_check(loader):
     run_checks(software_driver.environment(loader))

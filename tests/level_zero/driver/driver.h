@@ -143,7 +143,7 @@ static inline uint32_t items_to_write(uint32_t *count, const void *items, uint32
 struct device {
     struct object object; /* parent: its driver */
     uint32_t index, id, ip_version;
-    bool integrated, has_fp64, broken;
+    bool is_gpu, integrated, has_fp64, broken;
     uint64_t capacity, max_allocation, allocated;
 };
 

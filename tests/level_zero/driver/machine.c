@@ -24,18 +24,19 @@ static bool add_device(struct driver *driver, char *description) {
     if ((!integrated && strcmp(type, "discrete")) || driver->device_count == MAX_DEVICES)
         return false;
     struct device *device = CREATE(device, &driver->object);
-    uint64_t id = integrated ? 0x9a49 : 0x0bd5, ip_version = 0, fp64 = 1;
+    uint64_t id = integrated ? 0x9a49 : 0x0bd5, ip_version = 0, fp64 = 1, gpu = 1;
     device->capacity = 4ull << 30;
     device->max_allocation = 1ull << 30;
     for (const char *item; (item = strsep(&description, ":"));) {
         if (!strcmp(item, "broken"))
             device->broken = true;
         else if (!read_setting(item, "id", &id) && !read_setting(item, "ip", &ip_version) &&
-                 !read_setting(item, "fp64", &fp64) &&
+                 !read_setting(item, "fp64", &fp64) && !read_setting(item, "gpu", &gpu) &&
                  !read_setting(item, "memory", &device->capacity) &&
                  !read_setting(item, "max_allocation", &device->max_allocation))
             return false;
     }
+    device->is_gpu = gpu;
     device->integrated = integrated;
     device->id = id;
     device->ip_version = ip_version;

@@ -45,7 +45,7 @@ ze_result_t zeDeviceGetProperties(ze_device_handle_t handle, ze_device_propertie
         return ZE_RESULT_ERROR_DEVICE_LOST;
     const struct driver *driver = (struct driver *)device->object.parent;
     ANSWER(
-        out, .type = ZE_DEVICE_TYPE_GPU, .vendorId = 0x8086, .deviceId = device->id,
+        out, .type = device->is_gpu ? ZE_DEVICE_TYPE_GPU : ZE_DEVICE_TYPE_VPU, .vendorId = 0x8086, .deviceId = device->id,
         .flags = device->integrated ? ZE_DEVICE_PROPERTY_FLAG_INTEGRATED : 0, .coreClockRate = 1000,
         .maxMemAllocSize = device->max_allocation, .maxHardwareContexts = 1024,
         .numThreadsPerEU = 8, .physicalEUSimdWidth = 16, .numEUsPerSubslice = 8,

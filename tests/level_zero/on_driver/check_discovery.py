@@ -57,6 +57,11 @@ def test_one_failure_leaves_the_other_devices_usable(driver, machine, skipped):
         runtime.load(images.spirv("basics.cl")).kernel("count").launch(1)
 
 
+def test_a_device_that_is_no_gpu_is_passed_over(driver):
+    assert len(devices(driver, "integrated:gpu=0;discrete")) == 1
+    assert driver.report().calls["zeDeviceGetComputeProperties"] == 1
+
+
 def test_an_image_registers_only_on_the_devices_that_can_run_it(driver):
     driver.configure("discrete:fp64=0,discrete")
     with pyoffload.Runtime() as runtime:

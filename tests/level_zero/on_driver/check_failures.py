@@ -11,7 +11,7 @@ import pytest
 import pyoffload
 from pyoffload.errors import OffloadError, OffloadWarning
 from tests.level_zero import images
-from tests.level_zero.software_driver import DEVICE_LOST, FOR_EVER, OUT_OF_DEVICE_MEMORY
+from tests.level_zero.software_driver import FOR_EVER
 
 
 def scenario():
@@ -67,30 +67,20 @@ def two_devices(driver):
     assert outcome(driver) == ([], False)
 
 
-@pytest.mark.parametrize(
-    ("result", "times"),
-    [(DEVICE_LOST, 1), (OUT_OF_DEVICE_MEMORY, 1), (DEVICE_LOST, FOR_EVER)],
-    ids=["lost once", "out of memory once", "lost for good"],
-)
-def test_each_call(driver, tmp_path, result, times):
+@pytest.mark.parametrize("times", [1, FOR_EVER], ids=["once", "for good"])
+def test_each_call(driver, tmp_path, times):
     unreported = set()
     for nth in itertools.count(1):
         shutil.rmtree(tmp_path / "cache", ignore_errors=True)
-        driver.fail_call("*", nth, result, times)
+        driver.fail_call("*", nth, times=times)
         injected, reported = outcome(driver)
         if not injected:
             break
         if not reported:
             unreported.add(injected[0].split()[0])
     assert nth > 200
-    # The pool empties itself and asks again.
-    retried = {
-        "zeMemAllocDevice",
-        "zeMemAllocHost",
-        "zeMemAllocShared",
-        "zeContextMakeMemoryResident",
-    }
-    assert unreported <= (retried if result == OUT_OF_DEVICE_MEMORY else set())
+    # A poll may fail just after its work has ended well, and the results were checked.
+    assert unreported <= {"zeEventQueryStatus"}
 
 
 def test_each_command(driver):

@@ -9,7 +9,7 @@ import pyoffload
 from pyoffload.errors import BackendError, FormatError, SymbolError
 from pyoffload.rtl import Elf
 from tests.level_zero import images
-from tests.level_zero.software_driver import MODULE_BUILD_FAILURE
+from tests.level_zero.software_driver import MODULE_BUILD_FAILURE, UNSUPPORTED_FEATURE
 
 STANDARD = "-cl-std=CL2.0 -cl-take-global-address"
 
@@ -72,6 +72,21 @@ def test_a_truncated_module_never_reaches_the_driver(driver, runtime):
 def test_the_native_binary_is_an_elf_with_the_symbols(runtime):
     binary = runtime.load(images.spirv("basics.cl")).native_binary()
     assert {"saxpy", "counter"} <= {symbol.name for symbol in Elf(memoryview(binary)).symbols()}
+
+
+def test_native_code_that_the_driver_refuses_is_rebuilt_from_its_spirv(driver, runtime):
+    for_this_gpu = images.zebin(family=1271, source=images.spirv("basics.cl"))
+    assert build(driver, for_this_gpu) == "compiled"
+    assert driver.report().calls["zeModuleCreate"] == 2
+    with pytest.raises(BackendError, match="INVALID_NATIVE_BINARY"):
+        runtime.load(images.zebin(family=1271)).kernel("saxpy")
+
+
+def test_a_driver_that_gives_no_native_binary_still_runs_constructors(driver, runtime):
+    driver.fail_call("zeModuleGetNativeBinary", result=UNSUPPORTED_FEATURE)
+    library = runtime.load(images.spirv("constructors.ll"))
+    assert library.native_binary() is None
+    assert library.symbol("constructed").read() == np.int32(123).tobytes()
 
 
 def test_each_library_has_its_own_variables(runtime):

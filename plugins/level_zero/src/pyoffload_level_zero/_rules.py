@@ -41,7 +41,11 @@ def check_image(image: Image) -> Verdict:
 def check_device(image: Image, gpu: Gpu) -> Verdict | None:
     if isinstance(image.details, Native):
         return _check_native(image.details, gpu)
-    return _check_spirv(_requirements(image), gpu, _PORTABLE) if image.kind == "spirv" else None
+    return _check_spirv(_requirements(image), gpu) if image.kind == "spirv" else None
+
+
+def can_rebuild(native: Native, gpu: Gpu) -> bool:
+    return native.source is not None and _check_source(native.source, gpu).accepted
 
 
 def must_rebuild(native: Native, gpu: Gpu) -> bool:
@@ -74,7 +78,7 @@ def _check_dialect(needs: Requirements) -> Verdict:
     return Verdict.accept("it is 64-bit Kernel SPIR-V")
 
 
-def _check_spirv(needs: Requirements, gpu: Gpu, rank: tuple[int]) -> Verdict:
+def _check_spirv(needs: Requirements, gpu: Gpu) -> Verdict:
     version, newest = dotted(needs.version), dotted(gpu.spirv_version)
     if not any(gpu.spirv_version):
         return Verdict.refuse(f"{gpu.arch} takes no SPIR-V", remedy="build native code with ocloc")
@@ -90,7 +94,7 @@ def _check_spirv(needs: Requirements, gpu: Gpu, rank: tuple[int]) -> Verdict:
             f"it needs {names}, which {gpu.arch} lacks",
             remedy="; ".join(_REMEDIES[each] for each in lacking),
         )
-    return Verdict.accept(f"the driver compiles SPIR-V {version} for {gpu.arch}", rank=rank)
+    return Verdict.accept(f"the driver compiles SPIR-V {version} for {gpu.arch}", rank=_PORTABLE)
 
 
 def _check_native(native: Native, gpu: Gpu) -> Verdict:
@@ -117,14 +121,17 @@ def _check_native(native: Native, gpu: Gpu) -> Verdict:
             remedy=f"build with ocloc -device {device} (DPC++: -fsycl-targets=spir64_gen "
             f"-Xs '-device {device}'), or add SPIR-V with -fsycl-targets=spir64",
         )
-    verdict = _check_dialect(native.source)
-    if verdict.accepted:
-        verdict = _check_spirv(native.source, gpu, _REBUILT)
+    verdict = _check_source(native.source, gpu)
     if verdict.accepted:
         return Verdict.accept(f"{cause}, but holds SPIR-V to rebuild it from", rank=_REBUILT)
     return Verdict.refuse(
         f"{cause}, and its SPIR-V is refused too: {verdict.reason}", remedy=verdict.remedy
     )
+
+
+def _check_source(source: Requirements, gpu: Gpu) -> Verdict:
+    verdict = _check_dialect(source)
+    return _check_spirv(source, gpu) if verdict.accepted else verdict
 
 
 def _rank_of_code(native: Native, gpu: Gpu) -> tuple[int] | None:

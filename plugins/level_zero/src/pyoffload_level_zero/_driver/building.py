@@ -17,7 +17,7 @@ from pyoffload_level_zero._driver.wrappers import check_can_link, log_of_failed_
 from pyoffload_level_zero._formats.native import Native, embedded_spirv
 from pyoffload_level_zero._formats.spirv import Spirv
 from pyoffload_level_zero._gpus import Gpu
-from pyoffload_level_zero._rules import must_rebuild
+from pyoffload_level_zero._rules import can_rebuild, must_rebuild
 
 _LIBRARY = "-library-compilation"
 # Flags of Intel's host compilers that travel in images, and what the driver calls them.
@@ -57,12 +57,10 @@ class Builder:
         program = Program(embedded_spirv(Elf(data)) if native else Spirv(data))
         options = self._options(image, program.source)
         with undone_on_failure(lambda: self._release(program)):
-            if program.source and (not native or must_rebuild(native, self._gpu)):
+            if native:
+                self._load_precompiled(program, native, data, options)
+            elif program.source:
                 self._compile(program, program.source, options)
-            elif native:
-                sections = {section.name: section.data for section in Elf(data).sections}
-                for part in [sections[name] for name in native.parts] or [data]:
-                    self._load_native(program, bytes(part), options)
             with self._lock:
                 self._link(program)
                 self._loaded.append(program)
@@ -91,25 +89,48 @@ class Builder:
             words.append(_LIBRARY)
         return " ".join(filter(None, words))
 
+    def _load_precompiled(
+        self, program: Program, native: Native, data: memoryview, options: str
+    ) -> None:
+        if program.source and can_rebuild(native, self._gpu):
+            if must_rebuild(native, self._gpu) or not self._try_native(
+                program, bytes(data), options
+            ):
+                self._compile(program, program.source, options)
+            return
+        sections = {section.name: section.data for section in Elf(data).sections}
+        for part in [sections[name] for name in native.parts] or [data]:
+            self._load_native(program, bytes(part), options)
+
     def _compile(self, program: Program, source: Spirv, options: str) -> None:
         entry = self._cache_entry(source, options)
-        if entry and (binary := entry.read()):
-            try:
-                return self._load_native(program, binary, options)
-            except OutOfMemoryError:
-                raise
-            except BackendError as error:
-                if MODULE.on:
-                    MODULE.log(f"rebuilding {entry.path}: {error}")
+        if entry and (binary := entry.read()) and self._try_native(program, binary, options):
+            return
         self._create(program, ze.ZE_MODULE_FORMAT_IL_SPIRV, source.data, options)
-        found = self._api.array(
-            "zeModuleGetNativeBinary", program.modules[0], of="uint8_t", count_type="size_t"
-        )
-        if binary := bytes(ffi.buffer(found)):
+        if binary := self._native_binary(program.modules[0]):
             program.native_binaries.append(binary)
             if entry:
                 entry.write(binary)
-        return None
+
+    def _native_binary(self, module: Any) -> bytes:
+        function, size = "zeModuleGetNativeBinary", ffi.new("size_t *")
+        if not self._api.call_if_offered(function, module, size, ffi.NULL) or not size[0]:
+            return b""
+        binary = ffi.new("uint8_t[]", size[0])
+        self._api.call(function, module, size, binary)
+        return bytes(ffi.buffer(binary))
+
+    def _try_native(self, program: Program, binary: bytes, options: str) -> bool:
+        """Load native code that can be rebuilt. Return False if the driver refuses it."""
+        try:
+            self._load_native(program, binary, options)
+        except BackendError as error:
+            if isinstance(error, OutOfMemoryError) or program.modules:  # Not the binary's fault.
+                raise
+            if MODULE.on:
+                MODULE.log(f"rebuilding from SPIR-V, because {error}")
+            return False
+        return True
 
     def _cache_entry(self, source: Spirv, options: str) -> CacheEntry | None:
         if not self._settings.cache_size:

@@ -119,9 +119,10 @@ class Hardware:
         self.driver = driver
         self.handle = handle
         self._read_identity()
-        self._read_limits()
-        self._read_memory()
-        self._read_compute_queue_group()
+        if self.is_gpu:  # An NPU's driver need not answer the other questions.
+            self._read_limits()
+            self._read_memory()
+            self._read_compute_queue_group()
 
     def _properties(self, function: str, name: str, **fields: object) -> Any:
         return self.driver.api.properties(function, self.handle, name, **fields)
@@ -152,7 +153,8 @@ class Hardware:
         self.spirv_version: tuple[int, int] = divmod(found.spirvVersionSupported, 1 << 16)
         self.module_flags: int = found.flags
         self.native_uuid = bytes(found.nativeKernelSupported).hex()
-        found = self._properties("zeDeviceGetImageProperties", "ze_device_image_properties_t")
+        found = structure("ze_device_image_properties_t")
+        self.driver.api.call_if_offered("zeDeviceGetImageProperties", self.handle, found)
         self.has_images: bool = found.maxImageDims2D > 0
 
     def _read_memory(self) -> None:
