@@ -1,7 +1,10 @@
 """Runs programs and Python scripts on this runtime."""
 
+import itertools
 import os
+import platform
 import signal
+import statistics
 import subprocess
 import sys
 import textwrap
@@ -11,7 +14,7 @@ from tests.support.cli import pyoffload
 
 SCENES = Path(__file__).parent / "scenes"
 ABORTED = -signal.SIGABRT
-ONLY_HOST = {"PYOFFLOAD_PLUGINS": "host"}
+CPU = platform.machine()
 
 
 def run(*command, options=(), **more):
@@ -39,3 +42,13 @@ def fatal_message(done):
     assert done.returncode == ABORTED, done.stderr
     assert "pyoffload: error: " in done.stderr
     return done.stderr
+
+
+def assert_flat(pages, descriptors, mappings):
+    """Judge samples of a process that were taken after equal amounts of work."""
+    assert len(set(descriptors)) == 1
+    assert mappings[-1] - mappings[0] <= 2
+    # Python's tables are rebuilt now and then, in one step. A leak shows in every sample.
+    growth = [after - before for before, after in itertools.pairwise(pages)]
+    assert statistics.median(growth) <= 1, pages
+    assert sum(growth) < 500, pages

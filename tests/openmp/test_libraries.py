@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.openmp.running import quiet_output, run
+from tests.openmp.running import assert_flat, quiet_output, run
 
 
 def play(host, script, **libraries):
@@ -41,8 +41,5 @@ def test_constructors_and_destructors_offload(plain_host, build, ending):
 
 
 def test_a_thousand_rounds_leave_the_process_flat(plain_host, library):
-    numbers = play(plain_host, "rounds 100 path  rounds 1000 path", path=library())
-    pages, descriptors, mappings = (int(numbers[i + 3]) - int(numbers[i]) for i in range(3))
-    assert descriptors == 0
-    assert mappings <= 2
-    assert pages < 100
+    numbers = play(plain_host, "rounds 100 path " * 11, path=library())
+    assert_flat(*([int(number) for number in numbers[column::3]] for column in range(3)))

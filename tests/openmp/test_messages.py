@@ -7,7 +7,7 @@ import textwrap
 
 import pytest
 
-from tests.openmp.running import SCENES, fatal_message, quiet_output, run
+from tests.openmp.running import CPU, SCENES, fatal_message, quiet_output, run
 from tests.support import tools
 
 NO_IMAGE = {"options": ["--simulate", "sm_86"]}
@@ -63,8 +63,7 @@ def test_the_host_may_be_chosen_even_when_offload_is_mandatory(process):
 
 
 def test_only_devices_that_took_an_image_are_numbered(process):
-    done = run(process, "offload", options=["--simulate", "sm_86,x86_64;gfx906"])
-    tools.require_machine("x86_64", "a device of that name")
+    done = run(process, "offload", options=["--simulate", f"sm_86,{CPU};gfx906"])
     assert quiet_output(done) == "device device of 1\n"
 
 

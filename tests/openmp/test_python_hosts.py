@@ -7,7 +7,7 @@ import textwrap
 import pytest
 
 from tests.openmp import compilers
-from tests.openmp.running import fatal_message, python, quiet_output, run
+from tests.openmp.running import CPU, assert_flat, fatal_message, python, quiet_output, run
 from tests.support import tools
 
 PRELUDE = """
@@ -128,7 +128,7 @@ def test_an_error_outside_the_loaders_wrappers_is_fatal(library):
 
 def test_one_runtime_is_bound_and_stays_open_while_libraries_are_loaded(library):
     script = """
-        first, second = pyoffload.Runtime(), pyoffload.Runtime(simulate=["x86_64"])
+        first, second = pyoffload.Runtime(), pyoffload.Runtime(simulate=[os.uname().machine])
         library = openmp.load(path, first)
         assert "one Runtime" in error_of(errors.ArgumentError, openmp.load, sys.argv[2], second)
         advance = library.advance
@@ -158,7 +158,7 @@ def test_a_library_cannot_be_closed_under_a_running_call(library):
     check(script, library())
 
 
-def test_later_libraries_append_devices_and_numbers_never_change(library, require_clang):
+def test_later_libraries_append_devices_and_numbers_never_change(library):
     tools.require_machine("x86_64", "the CPU image of omp_multi.so")
     script = """
         runtime = pyoffload.Runtime(simulate=["sm_86", "x86_64"], strict=False)
@@ -195,6 +195,39 @@ def test_a_forked_child_gets_an_exception(library):
     assert check(script, library()) == "True\n"
 
 
+def test_threads_load_call_and_unload_at_once(library):
+    script = """
+        from concurrent.futures import ThreadPoolExecutor
+        sys.setswitchinterval(1e-4)
+
+        def work(path):
+            for _ in range(25):
+                mine = np.ones(8)
+                with openmp.load(path) as library:
+                    library.scale(mine, 8, 3.0)
+                assert mine.sum() == 24
+                # This takes the loader's lock while it holds the GIL.
+                ctypes.CDLL("libm.so.6")
+
+        with ThreadPoolExecutor(4) as pool:
+            list(pool.map(work, sys.argv[1:] * 2))
+    """
+    check(script, library(1), library(10))
+
+
+def test_unified_memory_comes_too_late_for_a_strict_device_in_use(build, library):
+    script = """
+        runtime = pyoffload.Runtime(simulate=[os.uname().machine], strict=True)
+        first = openmp.load(path, runtime)
+        first.advance()
+        with openmp.load(sys.argv[2]) as second:
+            print(error_of(errors.UnavailableError, second.advance))
+        assert first.advance() == 2
+    """
+    unified = build("library.c", "-shared", "-fPIC", "-DSTEP=1", "-fopenmp-force-usm")
+    assert "load it before a strict device is first used" in check(script, library(), unified)
+
+
 def test_a_missing_dependency_is_named(build, tmp_path):
     dependency = tmp_path / "libvanished.so"
     command = [tools.require("gcc"), "-shared", "-xc", "/dev/null", "-o", dependency]
@@ -227,7 +260,7 @@ def test_llvms_runtime_in_the_process_is_reported(library):
 
 def test_the_loader_works_under_run_and_takes_its_options(library):
     script = PRELUDE + "library = openmp.load(path); print(len(library.devices), library.advance())"
-    done = run(sys.executable, "-c", script, library(), options=["--simulate", "x86_64"])
+    done = run(sys.executable, "-c", script, library(), options=["--simulate", CPU])
     assert quiet_output(done) == "1 1\n"
 
 
@@ -235,18 +268,17 @@ def test_a_thousand_rounds_leave_the_interpreter_flat(library):
     script = """
         runtime = pyoffload.Runtime()
 
-        def rounds(count):
-            for _ in range(count):
+        for _ in range(11):
+            for _ in range(100):
                 with openmp.load(path, runtime) as library:
                     assert library.advance() == 1
                     device = library.device
             with open("/proc/self/statm") as statm, open("/proc/self/maps") as maps:
-                pages, mappings = int(statm.read().split()[1]), len(maps.readlines())
-            return pages, mappings, len(os.listdir("/proc/self/fd")), device.memory_statistics()
-
-        before, after = rounds(100), rounds(1000)
-        assert after[0] - before[0] < 100 and after[1] - before[1] <= 2, (before, after)
-        assert after[2] == before[2]
-        assert after[3].in_use == 0 and after[3].reserved == before[3].reserved, (before, after)
+                pages, mappings = statm.read().split()[1], len(maps.readlines())
+            memory = device.memory_statistics()
+            print(pages, len(os.listdir("/proc/self/fd")), mappings, memory.in_use, memory.reserved)
     """
-    check(script, library())
+    rows = [map(int, line.split()) for line in check(script, library()).splitlines()]
+    *footprint, in_use, reserved = zip(*rows, strict=True)
+    assert_flat(*footprint)
+    assert (set(in_use), len(set(reserved))) == ({0}, 1)

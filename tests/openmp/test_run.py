@@ -10,7 +10,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.openmp.running import ABORTED, SCENES, fatal_message, quiet_output, run
+from tests.openmp.running import ABORTED, CPU, SCENES, fatal_message, quiet_output, run
 from tests.support import tools
 from tests.support.cli import PYOFFLOAD, pyoffload
 
@@ -76,12 +76,12 @@ def test_the_program_imports_nothing_heavy(process):
 
 def test_children_offload_here_and_their_parent_is_not_warned(process):
     script = f"{process} offload; /bin/true; {process} offload; exit 0"
-    done = run("bash", "-c", script, options=["--simulate", "x86_64"])
+    done = run("bash", "-c", script, options=["--simulate", CPU])
     assert quiet_output(done) == "device device of 1\n" * 2
 
 
 def test_an_inner_run_replaces_the_outer_options(process):
-    done = run(*PYOFFLOAD, "run", "--", process, "offload", options=["--simulate", "x86_64"])
+    done = run(*PYOFFLOAD, "run", "--", process, "offload", options=["--simulate", CPU])
     assert quiet_output(done) == OFFLOADED
 
 
@@ -148,7 +148,7 @@ LOAD_WITH_CTYPES = "import ctypes, sys; print(ctypes.CDLL(sys.argv[1]).count_dev
 
 def test_a_python_script_offloads_with_the_options_of_run(library):
     script = LOAD_WITH_CTYPES + "; print(ctypes.CDLL(sys.argv[1]).advance())"
-    done = run(sys.executable, "-c", script, library(), options=["--simulate", "x86_64,x86_64"])
+    done = run(sys.executable, "-c", script, library(), options=["--simulate", f"{CPU},{CPU}"])
     assert quiet_output(done) == "2\n1\n"
 
 

@@ -129,9 +129,7 @@ def _environment(arguments: argparse.Namespace) -> dict[str, str]:
     environment.update({_PREFIX + k: str(v) for k, v in settings.items() if v is not None})
     if arguments.bind:
         environment.pop("OMP_DEFAULT_DEVICE", None)
-    # Ours go last, because a sanitizer's runtime insists on being first.
-    preloads = [*environment.get("LD_PRELOAD", "").replace(":", " ").split(), *_preloads()]
-    environment["LD_PRELOAD"] = ":".join(dict.fromkeys(preloads))
+    environment["LD_PRELOAD"] = _preloads(environment.get("LD_PRELOAD", ""))
     return environment
 
 
@@ -143,14 +141,17 @@ def _tool_settings(arguments: argparse.Namespace) -> dict[str, str]:
     return settings(arguments.trace, arguments.report, arguments.report_json)
 
 
-def _preloads() -> list[str]:
+def _preloads(inherited: str) -> str:
     paths = libraries_to_preload()
     if any(" " in path or ":" in path for path in paths):
         raise UnavailableError(
             f"the loader cannot preload {paths[0]}, whose path holds a space or a colon",
             remedy="set PYOFFLOAD_CACHE_DIR to a folder without either",
         )
-    return paths
+    ours = set(map(os.path.basename, paths))
+    others = [p for p in inherited.replace(":", " ").split() if os.path.basename(p) not in ours]
+    # Ours go last, because a sanitizer's runtime insists on being first.
+    return ":".join([*others, *paths])
 
 
 def _undo_locale_coercion(environment: dict[str, str]) -> None:

@@ -65,10 +65,10 @@ class Session:
                 change = Change.at(address)
                 self._ready.clear()
                 try:
+                    # Even for a registration: the stand-in drops unregistrations during exit.
+                    self._unregister(change.descriptor)
                     if change.path:
                         self._register(change)
-                    else:
-                        self._unregister(change.descriptor)
                 finally:
                     standin("drop_first_change")()
 

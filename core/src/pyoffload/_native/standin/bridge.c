@@ -42,6 +42,7 @@ void close_if_exiting(void) {
     serve("close", NULL, NULL, 0);
 }
 
+bool process_is_exiting(void) { return exiting; }
 bool runtime_has_closed(void) { return closed || forked; }
 
 static void refuse(const char *request) {

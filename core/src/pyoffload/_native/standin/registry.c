@@ -167,9 +167,12 @@ void __tgt_register_lib(const struct descriptor *descriptor) {
 }
 
 void __tgt_unregister_lib(const struct descriptor *descriptor) {
-  struct change *change = allocated(0, sizeof *change);
-  change->descriptor = descriptor;
-  enqueue(change);
+  /* At exit the library stays in memory, and other threads may still be launching its regions. */
+  if (!process_is_exiting()) {
+    struct change *change = allocated(0, sizeof *change);
+    change->descriptor = descriptor;
+    enqueue(change);
+  }
   registered--;
   close_if_exiting();
 }

@@ -27,6 +27,7 @@ word forward(const char *request, void *caller, const word *words, size_t count)
 #define FORWARD(...) FORWARD_AS(__func__, __VA_ARGS__)
 int device_count(void);
 bool runtime_has_closed(void);
+bool process_is_exiting(void);
 void close_if_exiting(void);
 
 /* messages.c */
