@@ -9,9 +9,11 @@ import textwrap
 from collections import Counter
 from typing import Any
 
+from pyoffload._binaries.targets import parse_specs
 from pyoffload._text import printable, suggestion
 from pyoffload.errors import ArgumentError, UnavailableError
 from pyoffload.rtl._entry_points import advertised
+from pyoffload.rtl._plugins import Plugins
 from pyoffload.testing.conformance import CHECKS, Result, Suite
 
 _STATUSES = ("passed", "failed", "skipped", "unsupported")
@@ -49,7 +51,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def main(arguments: argparse.Namespace) -> int:
-    _check_installed(arguments.rtl)
+    _check_names(arguments.rtl, arguments.simulate)
     checks = _selected(arguments.only)
     runs = []
     places = [arguments.device or 0]
@@ -72,7 +74,7 @@ def main(arguments: argparse.Namespace) -> int:
     return 0 if passed else 1
 
 
-def _check_installed(rtl: str) -> None:
+def _check_names(rtl: str, spec: str | None) -> None:
     installed = sorted({offer.name for offer in advertised("pyoffload.rtl")})
     if rtl not in installed:
         others = f"installed: {', '.join(installed) or 'none'}"
@@ -80,6 +82,10 @@ def _check_installed(rtl: str) -> None:
             f"no plugin named {rtl!r} is installed",
             remedy=suggestion(rtl, installed) or f"install its package ({others})",
         )
+    if spec is not None:
+        owners = {target.plugin.name for target in parse_specs(spec, Plugins.discover())}
+        if owners != {rtl}:
+            raise ArgumentError(f"{spec!r} is not a device of {rtl}", remedy="name one that is")
 
 
 def _selected(prefixes: list[str]) -> list[str]:

@@ -34,7 +34,7 @@ def find_devices() -> list[rtl.DeviceInfo]:
 
 
 def spirv_versions(device: cl.Device) -> str:
-    return " ".join(re.findall(r"SPIR-V_([\d.]+)", device.il_version))
+    return " ".join(re.findall(r"SPIR-V_([\d.]+)", str(device.il_version)))
 
 
 def describe(device: cl.Device) -> rtl.DeviceInfo:

@@ -11,10 +11,10 @@ from functools import cached_property
 from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
 
 import pyoffload
-from pyoffload._runtime.gate import Gate
-from pyoffload.errors import SymbolError
+from pyoffload.errors import NoImageError, SymbolError
 from pyoffload.rtl import Feature
 from pyoffload.rtl._plugins import Plugin, Plugins
+from pyoffload.testing import Gate
 from pyoffload.testing.conformance._kernels import OPTIONAL, churn, words
 from pyoffload.testing.conformance._outcomes import Failed, Skipped, Unsupported
 
@@ -24,7 +24,7 @@ if TYPE_CHECKING:
 
 T = TypeVar("T")
 
-_SLOW_SECONDS = 0.08
+_SLOW_SECONDS = 0.04
 _MOST_ROUNDS = 1 << 31
 
 
@@ -80,7 +80,8 @@ class Rig:
     def fitting_spec(self) -> str:
         """The first device that the plugin describes and that takes its kernels."""
         for spec in self.known_specs:
-            if pyoffload.check(self.kernels_file, devices=spec).passed:
+            with contextlib.suppress(NoImageError), pyoffload.Runtime(simulate=spec) as runtime:
+                runtime.load(self.kernels_file)
                 return spec
         raise Failed(f"no device of pyoffload_known_specs takes {self.kernels_file}")
 
@@ -138,7 +139,7 @@ class Rig:
             return self.kernels_file
         twin = self._executor and self._executor[0].ask("pyoffload_conformance_kernels")
         if not twin:
-            raise Skipped("the plugin that executes for simulated devices supplies no kernels")
+            raise Failed("the plugin that executes for simulated devices supplies no kernels")
         return pyoffload.pack(self.kernels_file, twin)
 
     @cached_property

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from pyoffload.errors import DeviceSpecError
 from pyoffload.rtl import Container, DeviceInfo
-from pyoffload.testing.conformance._outcomes import Skipped, Unsupported, expect, expect_equal
+from pyoffload.testing.conformance._outcomes import Unsupported, expect, expect_equal
 from pyoffload.testing.conformance._rig import Rig
 
 
@@ -16,9 +16,7 @@ def the_plugin_loads_and_explains_an_absent_device(rig: Rig) -> None:
 
 
 def devices_are_described(rig: Rig) -> None:
-    if not rig.plugin.devices:
-        raise Skipped(f"no device: {rig.plugin.problem}")
-    for info in rig.plugin.devices:
+    for info in rig.plugin.devices or [rig.device._target.info]:  # A simulated one, or a skip.
         _expect_described(info)
         expect(rig.plugin.info.launches or not info.open, "it opens devices but has launches=False")
 

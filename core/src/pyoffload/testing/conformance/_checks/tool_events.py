@@ -4,11 +4,11 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING, Any
 
-from pyoffload._runtime.events import Tool
 from pyoffload.errors import OutOfMemoryError
 from pyoffload.testing.conformance._kernels import churn, churned, words
 from pyoffload.testing.conformance._outcomes import expect, expect_equal, raises
 from pyoffload.testing.conformance._rig import Rig
+from pyoffload.tools import Tool
 
 if TYPE_CHECKING:
     from pyoffload import Runtime

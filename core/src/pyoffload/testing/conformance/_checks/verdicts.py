@@ -64,9 +64,12 @@ def a_damaged_image_does_not_break_the_plugin(rig: Rig) -> None:
 def check_predicts_what_a_described_device_takes(rig: Rig) -> None:
     if not rig.known_specs:
         raise Unsupported("the plugin does not answer pyoffload_known_specs")
-    (result,) = pyoffload.check(rig.kernels_file, devices=rig.fitting_spec).results
+    binary: str | bytes = rig.kernels_file
+    if not pyoffload.inspect(binary)[0].images:  # A bare CPU library counts only once packed.
+        binary = pyoffload.pack(binary)
+    result = pyoffload.check(binary, devices=rig.fitting_spec).results[0]
     runtime = rig.keep(pyoffload.Runtime(simulate=rig.fitting_spec))
-    taken = runtime.load(rig.kernels_file).images()
+    taken = runtime.load(binary).images()
     expect_equal("the images taken", list(map(repr, taken)), list(map(repr, result.chosen)))
 
 

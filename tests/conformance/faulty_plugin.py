@@ -1,0 +1,232 @@
+"""The fake RTL with one fault, which FAULT names. Each function here plants one."""
+
+import atexit
+import ctypes
+import os
+import resource
+import sys
+import threading
+import time
+
+from pyoffload.errors import BackendError, UnavailableError
+from pyoffload.rtl import DeviceInfo, EntryPoint, Feature, RtlInfo, Verdict, hookimpl
+from tests.support import fake_driver
+from tests.support.fake_driver import FakeModule, FakeQueue, NativeBackend
+
+
+class Hooks:
+    pyoffload_rtl = staticmethod(fake_driver.pyoffload_rtl)
+    pyoffload_identify_image = staticmethod(fake_driver.pyoffload_identify_image)
+    pyoffload_check_image = staticmethod(fake_driver.pyoffload_check_image)
+
+    @hookimpl
+    def pyoffload_devices(self):
+        return [DeviceInfo(arch="native", open=NativeBackend)] * 2
+
+
+def answer(hook, function):
+    setattr(Hooks, hook, staticmethod(hookimpl(function)))
+
+
+def wrap(owner, name):
+    """Replace a method by a function that takes the original, bound, and then the arguments."""
+    original = getattr(owner, name)
+
+    def install(replacement):
+        def method(self, *arguments):
+            return replacement(original.__get__(self), *arguments)
+
+        setattr(owner, name, method)
+
+    return install
+
+
+def throw(error):
+    raise error
+
+
+def none():
+    pass
+
+
+def raises_on_import():
+    raise ImportError("no module named vendor_sdk")
+
+
+def wrong_api_version():
+    answer("pyoffload_rtl", lambda: RtlInfo(api_version=99))
+
+
+def no_driver():
+    answer("pyoffload_devices", lambda: throw(UnavailableError("no driver", remedy="install it")))
+
+
+def no_driver_and_no_remedy():
+    answer("pyoffload_devices", lambda: throw(UnavailableError("no driver")))
+
+
+def discovery_raises():
+    answer("pyoffload_devices", lambda: throw(OSError("the driver is confused")))
+
+
+def device_does_not_open():
+    wrap(NativeBackend, "__init__")(lambda *_: throw(BackendError("the device is on fire")))
+
+
+def claims_every_spec():
+    answer("pyoffload_parse_spec", lambda spec: DeviceInfo(arch=spec))
+
+
+def accepts_every_image():
+    answer("pyoffload_check_image", lambda: Verdict.accept("why not"))
+
+
+def claims_any_bytes():
+    answer("pyoffload_identify_image", lambda image: image.replace(vendor="fake", kind="python"))
+
+
+def trips_over_a_short_image():
+    def identify(image):
+        return fake_driver.pyoffload_identify_image(image) if image.data[40] else None
+
+    answer("pyoffload_identify_image", identify)
+
+
+def misaligned_memory():
+    wrap(NativeBackend, "allocate")(lambda allocate, size, kind: allocate(size + 4, kind) + 4)
+
+
+def short_copies():
+    wrap(NativeBackend, "copy")(lambda copy, to, at, size, *rest: copy(to, at, size & ~3, *rest))
+
+
+def short_fills():
+    wrap(NativeBackend, "fill")(lambda fill, to, unit, _, queue: fill(to, unit, len(unit), queue))
+
+
+def peer_copies_do_nothing():
+    wrap(NativeBackend, "copy_peer")(lambda *_: True)
+
+
+def declares_what_it_lacks():
+    NativeBackend.features |= Feature.UNIFIED_MEMORY
+
+
+def copies_nothing_back():
+    @wrap(NativeBackend, "copy")
+    def _(copy, target, source, size, direction, queue):
+        if direction != "to_host":
+            copy(target, source, size, direction, queue)
+
+
+def cuts_scalars_to_32_bits():
+    @wrap(NativeBackend, "launch")
+    def _(launch, kernel, given, queue):
+        pairs = zip(given.types, given.values, strict=True)
+        values = [ctypes.c_int32(value).value if code == "q" else value for code, value in pairs]
+        launch(kernel, given._replace(values=values), queue)
+
+
+def ignores_the_third_dimension():
+    @wrap(NativeBackend, "launch")
+    def _(launch, kernel, given, queue):
+        launch(kernel, given._replace(groups=(*given.groups[:2], 1)), queue)
+
+
+def launches_without_waiting():
+    @wrap(NativeBackend, "launch")
+    def _(launch, kernel, given, queue):
+        launch(kernel, given, queue or FakeQueue())
+
+
+def modules_share_variables():
+    modules = []
+
+    @wrap(NativeBackend, "load")
+    def _(load, image):
+        modules.append(load(image))
+        return modules[0]
+
+
+def copies_jump_the_queue():
+    wrap(NativeBackend, "copy")(lambda copy, *arguments: copy(*arguments[:-1], None))
+
+
+def calls_back_early():
+    wrap(FakeQueue, "callback")(lambda _, done: done(None))
+    wrap(FakeQueue, "synchronize")(lambda _: None)
+
+
+def serialize_does_nothing():
+    wrap(FakeQueue, "serialize")(lambda *_: None)
+
+
+def never_calls_back():
+    wrap(FakeQueue, "callback")(lambda *_: None)
+
+
+def untyped_out_of_memory():
+    @wrap(NativeBackend, "allocate")
+    def _(allocate, size, kind):
+        return allocate(size, kind) if size < 1 << 40 else throw(RuntimeError("status -4"))
+
+
+def finds_any_kernel():
+    wrap(FakeModule, "kernel")(lambda kernel, name: kernel(name) or EntryPoint(None, "plain"))
+
+
+def shares_arguments_between_threads():
+    latest = [None]
+
+    @wrap(NativeBackend, "launch")
+    def _(launch, kernel, given, queue):
+        latest[0] = given
+        time.sleep(1e-4)
+        launch(kernel, latest[0], queue)
+
+
+def never_frees():
+    wrap(NativeBackend, "free")(lambda *_: None)
+
+
+def modules_leak_a_file():
+    wrap(NativeBackend, "load")(lambda load, image: (os.dup(0), load(image))[1])
+
+
+def queues_leak_a_thread():
+    wrap(FakeQueue, "close")(lambda _: None)
+
+
+def a_thread_raises():
+    @wrap(NativeBackend, "copy")
+    def _(copy, *arguments):
+        thread = threading.Thread(target=throw, args=[OSError("lost in a thread")])
+        thread.start()
+        thread.join()
+        copy(*arguments)
+
+
+def fills_crash():
+    resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
+    wrap(NativeBackend, "fill")(lambda *_: ctypes.memset(0, 0, 1))
+
+
+def fills_exit_quietly():
+    wrap(NativeBackend, "fill")(lambda *_: os._exit(0))
+
+
+def hangs_holding_the_interpreter():
+    wrap(NativeBackend, "allocate")(lambda *_: ctypes.PyDLL(None).sleep(1000))
+
+
+def crashes_at_exit():
+    resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
+    atexit.register(os.abort)
+
+
+def raises_at_exit():
+    wrap(NativeBackend, "close")(lambda _: throw(BackendError("cannot close")))
+
+
+getattr(sys.modules[__name__], os.environ["FAULT"])()
+HOOKS = Hooks()

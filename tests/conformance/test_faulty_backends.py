@@ -1,0 +1,95 @@
+"""The suite fails for each kind of fault, and says what it saw."""
+
+import pytest
+
+from pyoffload.testing.conformance import CHECKS, Suite
+from tests.conformance.running import FAKE_KERNELS
+
+LOADS = "discovery.the_plugin_loads_and_explains_an_absent_device"
+COPIES = "memory.copies_reach_the_device_and_return"
+EXITS = "leaks.exit_with_work_queued_is_clean"
+
+FAULTS = [
+    ("raises_on_import", LOADS, "vendor_sdk"),
+    ("wrong_api_version", COPIES, "API version 99"),
+    ("no_driver_and_no_remedy", LOADS, "no remedy"),
+    ("discovery_raises", COPIES, "the driver is confused"),
+    ("device_does_not_open", COPIES, "on fire"),
+    ("claims_every_spec", "discovery.foreign_specs_are_left_alone", "not its own"),
+    ("accepts_every_image", "verdicts.a_foreign_image_gets_no_verdict", "instead of None"),
+    ("claims_any_bytes", "verdicts.random_bytes_are_not_claimed", "random bytes"),
+    ("trips_over_a_short_image", "verdicts.a_damaged_image_does_not_break_the_plugin", "Index"),
+    ("misaligned_memory", "memory.allocations_are_aligned_and_apart", "not aligned"),
+    ("short_copies", COPIES, "1 bytes: got"),
+    ("short_fills", "memory.native_fills", "a fill with"),
+    ("peer_copies_do_nothing", "memory.direct_peer_copies", "the copy to"),
+    ("declares_what_it_lacks", "memory.unified_memory", "not allocated"),
+    ("copies_nothing_back", "mapping.to_and_tofrom", "after the unmap"),
+    ("cuts_scalars_to_32_bits", "launch.scalars_of_every_width_arrive", "the scalars"),
+    ("ignores_the_third_dimension", "launch.every_item_of_a_grid_runs", "(3, 2, 4) groups"),
+    ("launches_without_waiting", "launch.a_launch_without_a_queue_waits", "launch returned"),
+    ("modules_share_variables", "globals.each_library_has_its_own_copy", "two libraries"),
+    ("copies_jump_the_queue", "queues.copies_and_fills_wait_for_a_kernel", "to the host"),
+    ("copies_jump_the_queue", "acc.test_and_wait_cover_one_queue_or_all", "the results"),
+    ("copies_jump_the_queue", "lifetimes.unlocking_waits_for_queued_copies", "the unlock"),
+    ("serialize_does_nothing", "queues.a_native_queue_waits_for_another_on_the_device", "wait"),
+    ("calls_back_early", "queues.query_is_false_until_the_last_operation_ends", "query was"),
+    ("calls_back_early", "events.an_event_follows_the_device", "the event happened"),
+    ("untyped_out_of_memory", "errors.too_much_memory_is_out_of_memory", "status -4"),
+    ("untyped_out_of_memory", "tool_events.a_failure_ends_its_event", "status -4"),
+    ("finds_any_kernel", "errors.a_missing_kernel_is_a_symbol_error", "did not raise"),
+    (
+        "shares_arguments_between_threads",
+        "threads.launches_of_one_kernel_keep_their_arguments",
+        "the states",
+    ),
+    ("a_thread_raises", COPIES, "lost in a thread"),
+    ("never_frees", "leaks.freed_memory_is_returned", "of memory"),
+    ("modules_leak_a_file", "leaks.closed_libraries_are_unloaded", "4 more open files"),
+    ("queues_leak_a_thread", "leaks.closed_queues_are_destroyed", "4 more threads"),
+    ("fills_exit_quietly", "memory.native_fills", "exited in the middle"),
+    ("crashes_at_exit", EXITS, "crashed: Abort"),
+    ("raises_at_exit", EXITS, "raised as it exited"),
+]
+
+
+@pytest.mark.parametrize(("fault", "check", "words"), FAULTS)
+def test_a_fault_fails_its_check(faulty, fault, check, words):
+    with Suite("faulty", kernels=FAKE_KERNELS, env=faulty(fault)) as suite:
+        result = suite.run(check)
+    assert result.status == "failed", result
+    assert words in result.reason
+
+
+def test_the_same_checks_pass_without_a_fault(faulty):
+    checks = {check for _, check, _ in FAULTS} - {"memory.unified_memory"}
+    with Suite("faulty", kernels=FAKE_KERNELS, env=faulty("none")) as suite:
+        results = [suite.run(check) for check in CHECKS if check in checks]
+    assert [result for result in results if result.status != "passed"] == []
+
+
+def test_every_area_has_been_seen_to_fail():
+    areas = {check.partition(".")[0] for check in CHECKS}
+    assert {check.partition(".")[0] for _, check, _ in FAULTS} == areas
+
+
+def test_a_crash_shows_where_and_the_next_check_runs(faulty):
+    with Suite("faulty", env=faulty("fills_crash")) as suite:
+        crashed, after = suite.run("memory.native_fills"), suite.run(COPIES)
+    assert (crashed.status, crashed.reason) == ("failed", "the process crashed: Segmentation fault")
+    assert "faulty_plugin.py" in crashed.output
+    assert after.status == "passed"
+
+
+def test_a_queue_that_never_ends_is_a_failure(faulty):
+    with Suite("faulty", env=faulty("never_calls_back"), timeout=1.5) as suite:
+        result = suite.run("queues.synchronizing_twice_is_harmless")
+    assert (result.status, result.reason) == ("failed", "it hung: no result after 1.5 s")
+
+
+def test_a_backend_that_always_hangs_ends_the_run_early(faulty):
+    with Suite("faulty", env=faulty("hangs_holding_the_interpreter"), timeout=0.5) as suite:
+        results = [suite.run(COPIES) for _ in range(4)]
+    assert {result.status for result in results} == {"failed"}
+    assert [result.reason[:7] for result in results] == ["it hung"] * 3 + ["not run"]
+    assert "most recent call first" in results[0].output
