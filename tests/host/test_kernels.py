@@ -61,6 +61,8 @@ def test_the_aarch64_call_under_emulation(tmp_path):
     launcher = tmp_path / "launcher"
     subprocess.run([*compiler, "-static", f"-I{native}", *sources, "-o", launcher], check=True)
 
+    subprocess.run([*compiler, "-fsyntax-only", *native.glob("*.c")], check=True)
+
     def call(kernel, types, values):
         command = [tools.require("qemu-aarch64"), launcher, kernel, "P" + types, *map(str, values)]
         return list(map(float, subprocess.check_output(command).split()))

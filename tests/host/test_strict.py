@@ -115,7 +115,7 @@ def test_canaries_catch_a_write_and_the_device_goes_on(library, device, index):
 )
 def test_arithmetic_on_a_canary_damages_it(library, device, kernel, dtype, count):
     buffer = device.allocate(count * np.dtype(dtype).itemsize)
-    assert fault_of(library, kernel, buffer, long(count)).kind == "out_of_bounds"
+    assert fault_of(library, kernel, buffer, long(count)).address == buffer.address + buffer.size
 
 
 def test_the_byte_before_a_misaligned_section_is_out_of_bounds(library, device):

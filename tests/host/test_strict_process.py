@@ -154,6 +154,19 @@ def test_a_running_kernel_does_not_outlive_the_application(build, end, forks):
         assert eventually(lambda: not is_running(process))
 
 
+def test_a_forked_child_that_exits_leaves_the_device_alone(build):
+    script = """
+        import ctypes, os, sys, warnings, pyoffload
+        say = pyoffload.Runtime(simulate="host", strict=True).load(sys.argv[1]).kernel("say")
+        warnings.simplefilter("error", ResourceWarning)
+        if os.fork():
+            os.wait()
+            say.launch(ctypes.c_int(1))
+    """
+    done = python(script, build("plain.c"))
+    assert (done.stdout, done.stderr) == ("kernel 1\n", "")
+
+
 def test_an_application_that_ignores_sigchld(library):
     before = signal.signal(signal.SIGCHLD, signal.SIG_IGN)
     try:

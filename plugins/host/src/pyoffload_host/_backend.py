@@ -89,9 +89,8 @@ class HostBackend(CpuBackend):
 class OwnLinker:
     """The dynamic linker of this process."""
 
-    def provide(self, soname: str) -> None:
-        if soname.startswith("libomptarget.so"):
-            load_libomptarget(soname)
+    def provide_libomptarget(self, soname: str) -> None:
+        load_libomptarget(soname)
 
     def open(self, path: str, elf: Elf | None = None) -> int:
         handle: int = native().dlopen(os.fsencode(path), os.RTLD_NOW)

@@ -25,11 +25,11 @@ class ImageFile:
         _bind_to_itself(self.elf)
         try:
             # Open for as long as the image is loaded, so that debuggers can read it.
-            self._file = open(memory_file("pyoffload-image"), "wb")  # noqa: SIM115
+            self._descriptor = memory_file("pyoffload-image")
             try:
-                self._file.write(self.elf.data)
-                self._file.flush()
-                self.path = _unique_path(self._file.fileno())
+                with open(self._descriptor, "wb", closefd=False) as file:
+                    file.write(self.elf.data)
+                self.path = _unique_path(self._descriptor)
             except BaseException:
                 self.close()
                 raise
@@ -40,7 +40,7 @@ class ImageFile:
             ) from None
 
     def close(self) -> None:
-        self._file.close()
+        os.close(self._descriptor)
 
 
 def descriptor_folder() -> str:

@@ -13,6 +13,8 @@ from pyoffload_host._frames import Kernel
 from pyoffload_host._image_file import ImageFile
 from pyoffload_host._symbols import OPENMP_PREFIX, PARAMETERS_SUFFIX, TYPES_SUFFIX
 
+LIBOMPTARGET = "libomptarget.so"
+
 
 class LinkError(Exception):
     """What the dynamic linker said when it refused a library."""
@@ -21,8 +23,8 @@ class LinkError(Exception):
 class Linker(Protocol):
     """The dynamic linker of the process in which a device's kernels run."""
 
-    def provide(self, soname: str) -> None:
-        """Prepare for an image that needs `soname`."""
+    def provide_libomptarget(self, soname: str) -> None:
+        """Load something of our own under that name, so that LLVM's runtime never is."""
 
     def open(self, path: str, elf: Elf | None = None) -> int:
         """Load a library and return its handle, or raise LinkError. An image comes with `elf`."""
@@ -72,10 +74,12 @@ class HostModule(Module):
             self.file.close()
 
     def _open(self) -> int:
-        for soname in self.file.elf.needed:
-            self._linker.provide(soname)
+        needed = self.file.elf.needed
+        for soname in needed:
+            if soname.startswith(LIBOMPTARGET):
+                self._linker.provide_libomptarget(soname)
         handle = self._linker.open(self.file.path, self.file.elf)
-        for soname in self.file.elf.needed:
+        for soname in needed:
             if soname.startswith(("libomp.", "libgomp", "libiomp")):
                 # Never closed: an OpenMP runtime's threads outlive the image that started them.
                 self._linker.open(soname)

@@ -40,6 +40,8 @@ def pyoffload_identify_image(image: Image) -> Image | None:
 def pyoffload_check_image(image: Image) -> Verdict | None:
     if image.vendor != "cpu":
         return None
+    if image.link_input:  # It counts for an object file, and the core never loads it.
+        return Verdict.accept("CPU code that is still to be linked")
     elf = Elf.of(image.data)
     if elf is None or elf.type != _SHARED_LIBRARY:
         return Verdict.refuse(

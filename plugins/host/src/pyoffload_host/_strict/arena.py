@@ -25,6 +25,8 @@ _SMALLEST_GUARD, _LARGEST_GUARD = 256 << 10, 64 << 20
 _QUARANTINE_BYTES, _QUARANTINE_SLOTS = 2 << 30, 4096
 _CANARIES_AFTER_EVERY_KERNEL = 32
 _HUGE_PAGE = 2 << 20
+# Large arrays that lay a power of two apart would compete for the same cache and TLB sets.
+_STAGGER = _HUGE_PAGE + 17 * PAGE
 
 _NO_ACCESS, _READ_WRITE = 0, mmap.PROT_READ | mmap.PROT_WRITE
 _MAP_NORESERVE = 0x4000
@@ -36,6 +38,8 @@ _CHANGE = struct.Struct("=QQii")
 # Signalling NaNs, so that even `a[n] *= 2` changes them. No pattern is one in both formats.
 _FLOAT_CANARIES = struct.pack("<Q", 0x7FA5A5A5_7FA5A5A5) * (PAGE // 8)
 _DOUBLE_CANARIES = struct.pack("<Q", 0x7FF5A5A5_7FA5A5A5) * (PAGE // 8)
+# Arithmetic changes only the bit that makes one quiet, and that bit tells a float from a double.
+_QUIETED_WIDTHS = {0x40: 4, 0x08: 8}
 
 _arenas_made = itertools.count()
 
@@ -117,7 +121,7 @@ class Arena:
         try:
             os.ftruncate(self.descriptor, self.size)
             self._reserve(address_space)
-            self._window = self._map(0, _READ_WRITE)
+            self._window = self._map(self._aligned_gap(), _READ_WRITE)
         except BaseException:
             self.close()
             raise
@@ -148,7 +152,10 @@ class Arena:
                 )
             if zone.crowded and not slot.size:
                 self._advise(slot.start, slot.capacity, _MADV_GUARD_INSTALL)
-            start = slot.start + (slot.capacity - span) // 2 // PAGE * PAGE
+            margin = (slot.capacity - span) // 2
+            if _is_large(zone, span):
+                margin -= len(self._live) * _STAGGER % (margin // 2)
+            start = slot.start + margin // PAGE * PAGE
             slot.address, slot.size = start + span - _rounded_up(size, _ALIGNMENT), size
             self._poison(slot)
             self._set_live(slot, True)
@@ -163,8 +170,7 @@ class Arena:
     def free(self, slot: Slot) -> None:
         with self._lock:
             self._set_live(slot, False)
-            start, span = slot.pages
-            self._native.madvise(self.view(start), span, _MADV_REMOVE)
+            self._native.madvise(self.view(slot.start), slot.capacity, _MADV_REMOVE)
             slot.zone.give_back(slot)
 
     def holds(self, address: int) -> bool:
@@ -206,8 +212,11 @@ class Arena:
             if found != expected:
                 self._place_canaries(slot)
                 start = self.base + offset
-                changed = [start + n for n, byte in enumerate(found) if byte != expected[n]]
-                return changed[-1] if start < slot.address else changed[0]
+                changed = [n for n, byte in enumerate(found) if byte != expected[n]]
+                nearest = changed[-1] if start < slot.address else changed[0]
+                width = _QUIETED_WIDTHS.get(found[nearest] ^ expected[nearest], 1)
+                address = (start + nearest) // width * width
+                return start + nearest if address in slot.allocation else address
         return None
 
     def _canaries(self, slot: Slot) -> tuple[tuple[int, bytes], tuple[int, bytes]]:
@@ -218,8 +227,10 @@ class Arena:
 
     def _poison(self, slot: Slot) -> None:
         start, span = slot.pages
+        if _is_large(slot.zone, span):
+            self._use_huge_pages(start, span)
         if span > PAGE:
-            self._populate(self.view(start), span)
+            self._native.madvise(self.view(start), span, _MADV_POPULATE_WRITE)
         poison = StrictBackend.POISON
         self._native.fill(self.view(slot.address), poison, len(poison), slot.size)
         self._place_canaries(slot)
@@ -228,14 +239,12 @@ class Arena:
         for offset, canaries in self._canaries(slot):
             self._bytes[offset : offset + len(canaries)] = canaries
 
-    def _populate(self, start: int, span: int) -> None:
-        """Fault pages in at once, as huge pages where they fit. Old kernels refuse, harmlessly."""
-        huge = range(_rounded_up(start, _HUGE_PAGE), start + span - _HUGE_PAGE + 1, _HUGE_PAGE)
-        for page in huge:  # The kernel collapses only what is not empty.
-            self._bytes[page - self._window] = b"\0"
-        if huge:
-            self._native.madvise(huge.start, len(huge) * _HUGE_PAGE, _MADV_COLLAPSE)
-        self._native.madvise(start, span, _MADV_POPULATE_WRITE)
+    def _use_huge_pages(self, start: int, span: int) -> None:
+        """Cover a range, and a little of its guards. Old kernels refuse, harmlessly."""
+        pages = range(start // _HUGE_PAGE * _HUGE_PAGE, start + span, _HUGE_PAGE)
+        for page in pages:  # The kernel collapses only what is not empty.
+            self._bytes[page - self.base] = b"\0"
+        self._native.madvise(self.view(pages.start), len(pages) * _HUGE_PAGE, _MADV_COLLAPSE)
 
     def _set_live(self, slot: Slot, live: bool) -> None:
         slot.live = live
@@ -271,6 +280,13 @@ class Arena:
             remedy="close a runtime, or turn strict mode off",
         )
 
+    def _aligned_gap(self) -> int:
+        """Return a free address at which the file can have huge pages, if there is one."""
+        size, flags = self.size + _HUGE_PAGE, mmap.MAP_PRIVATE | mmap.MAP_ANONYMOUS
+        address: int = self._native.mmap(0, size, _NO_ACCESS, flags, -1, 0)
+        self._native.munmap(address, size)
+        return _rounded_up(address, _HUGE_PAGE)
+
     def _map(self, wanted: int, protection: int) -> int:
         flags = mmap.MAP_SHARED | _MAP_NORESERVE
         address: int = self._native.mmap(wanted, self.size, protection, flags, self.descriptor, 0)
@@ -287,6 +303,11 @@ def protection_error(error: OSError) -> BackendError:
     return BackendError(
         f"cannot guard a strict device's memory: {error.strerror}", remedy="raise vm.max_map_count"
     )
+
+
+def _is_large(zone: _Zone, span: int) -> bool:
+    """Whether the guards leave room to stagger the allocation and round it out to huge pages."""
+    return span >= 2 * _HUGE_PAGE and not zone.crowded
 
 
 def _spacious_allocations() -> int:

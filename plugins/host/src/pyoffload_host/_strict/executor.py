@@ -67,6 +67,11 @@ class ExecutorEnded(Exception):
         self.time_limit = time_limit
 
 
+class _Socket(socket.socket):
+    def __del__(self) -> None:
+        self.close()  # Without a warning: a forked child drops its parent's devices unclosed.
+
+
 class _Channel:
     def __init__(self, connection: socket.socket) -> None:
         self.connection = connection
@@ -121,6 +126,8 @@ class Executor:
                     f"cannot start a strict device's process: {error}",
                     remedy="set PYOFFLOAD_CACHE_DIR to a folder from which programs can run",
                 ) from None
+        with contextlib.suppress(OSError):
+            os.sched_setaffinity(self.pid, _cores_of_all_threads())
 
     def ask(
         self,
@@ -221,16 +228,25 @@ def _environment() -> dict[str, str]:
     return {**os.environ, "LD_PRELOAD": ":".join(kept), "OMP_TOOL": "disabled"}
 
 
+def _cores_of_all_threads() -> set[int]:
+    """Under OMP_PROC_BIND this thread has one core, which is all that a child would inherit."""
+    cores = set()
+    for thread in os.listdir("/proc/self/task"):
+        with contextlib.suppress(ProcessLookupError):
+            cores |= os.sched_getaffinity(int(thread))
+    return cores or os.sched_getaffinity(0)
+
+
 def _socket_pair() -> tuple[socket.socket, socket.socket]:
     try:
-        pair = socket.socketpair()
+        first, second = (_Socket(fileno=end.detach()) for end in socket.socketpair())
     except OSError as error:
         raise BackendError(
             f"cannot connect to a strict device's process: {error}", remedy="raise ulimit -n"
         ) from None
-    for end in pair:
+    for end in (first, second):
         end.setblocking(True)  # Whatever default timeout the application has set.
-    return pair
+    return first, second
 
 
 def _readable(connection: socket.socket, seconds: float) -> bool:

@@ -8,11 +8,11 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 from pyoffload.rtl import Elf
-from pyoffload_host._module import LinkError
+from pyoffload_host._module import LIBOMPTARGET, LinkError
 from pyoffload_host._native import build, ffi, native, source_path
 from pyoffload_host._strict.executor import Reply, Request
 
-_PART_OF_THE_EXECUTOR = ("libc.so", "ld-linux")
+_ALREADY_THERE = ("libc.so", "ld-linux", LIBOMPTARGET)
 
 
 class LoadedImage(NamedTuple):
@@ -26,16 +26,16 @@ class ExecutorLinker:
         self.images: dict[int, LoadedImage] = {}
         """By handle."""
 
-    def provide(self, soname: str) -> None:
-        if soname.startswith("libomptarget.so"):
-            handle = self._open(_build_libomptarget(soname), os.RTLD_NOW | os.RTLD_GLOBAL).first
-            count = struct.pack("=i", _application_device_count(soname))
-            self._ask(Request.WRITE, self.find(handle, "pyoffload_device_count"), 0, count)
-        elif not soname.startswith(_PART_OF_THE_EXECUTOR) and (path := _loaded_path(soname)):
-            # The application may have found it by a run path, which the executor does not share.
-            self._ask(Request.OPEN, os.RTLD_LAZY, 0, path)
+    def provide_libomptarget(self, soname: str) -> None:
+        handle = self._open(_build_libomptarget(soname), os.RTLD_NOW | os.RTLD_GLOBAL).first
+        count = struct.pack("=i", _application_device_count(soname))
+        self._ask(Request.WRITE, self.find(handle, "pyoffload_device_count"), 0, count)
 
     def open(self, path: str, elf: Elf | None = None) -> int:
+        for soname in elf.needed if elf else ():
+            # The application may have found it by a run path, which the executor does not share.
+            if not soname.startswith(_ALREADY_THERE) and (found := _loaded_path(soname)):
+                self._ask(Request.OPEN, os.RTLD_LAZY, 0, found)
         handle, address, _ = self._open(path, os.RTLD_NOW)
         if elf:
             self.images[handle] = LoadedImage(address, elf)

@@ -3,6 +3,7 @@
 #include "executor.h"
 
 #include <dirent.h>
+#include <fcntl.h>
 #include <poll.h>
 #include <pthread.h>
 #include <signal.h>
@@ -46,6 +47,7 @@ static void restore_stack_size(size_t size) {
 
 /* Holding one of the application's pipes would keep its reader waiting. */
 static void close_inherited_files(void) {
+  fcntl(CONTROL, F_SETFD, FD_CLOEXEC);
   DIR *open_files = opendir("/proc/self/fd");
   if (!open_files) return;
   for (struct dirent *entry; (entry = readdir(open_files));) {
