@@ -94,7 +94,7 @@ def test_classic_operations_carry_the_id_of_their_construct(watch):
         if name == "target" and fields["endpoint"] == 1:
             current = fields["target"]
             seen.append(current)
-        assert fields.get("target", current) == current
+        assert name == "register" or fields.get("target", current) == current
         if name == "target" and fields["endpoint"] == 2:
             current = 0
     assert len({0, *seen}) == 7

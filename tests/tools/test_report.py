@@ -1,5 +1,6 @@
 import json
 import time
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
@@ -104,6 +105,26 @@ def test_always_is_blamed_inside_a_data_region(report, device, x):
     with device.map(to=[x]):
         device.map(to=[x], always=True).close()
     assert waste(report, "remedy")["sent_again"][0].startswith("drop `always`")
+
+
+def test_an_always_from_that_is_sometimes_needed_is_not_told_to_map(report, device, add, x):
+    with device.map(to=[x]):
+        for amount in (1, 0):
+            with device.map(from_=[x], always=True):
+                add.launch(x, COUNT, amount)
+    remedy = "copy only after a kernel has changed the data"
+    assert waste(report, "remedy") == {"copied_back_unchanged": (remedy,)}
+
+
+def test_threads_that_share_a_pool_are_each_counted(report, bare):
+    def send(array):
+        for _ in range(100):
+            bare.map(to=[array]).close()
+
+    arrays = [np.full(COUNT, value, np.int32) for value in range(4)]
+    with ThreadPoolExecutor(4) as threads:
+        list(threads.map(send, arrays))
+    assert waste(report) == {"sent_again": (396,), "allocated_again": (396,)}
 
 
 def test_an_input_mapped_tofrom_should_be_to(report, device, add, x):

@@ -7,7 +7,7 @@ import itertools
 import os
 import threading
 import warnings
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from time import perf_counter_ns
 from typing import TYPE_CHECKING, Any
 
@@ -36,17 +36,18 @@ _CALLBACKS = [name for name in vars(Tool) if name.startswith(("device_", "target
 _PACKAGE = os.path.dirname(os.path.dirname(__file__)) + os.sep
 
 _ids = itertools.count(1)
+_new: Callable[[type], Any] = object.__new__
+_set = object.__setattr__
 
 
 class _Attached:
     """A tool, and the lock that keeps its callbacks apart and before its `close`."""
 
-    __slots__ = ("callbacks", "lock", "open", "tool")
+    __slots__ = ("callbacks", "lock", "tool")
 
     def __init__(self, tool: Tool) -> None:
         self.tool = tool
         self.lock = threading.RLock()
-        self.open = True
         self.callbacks = {
             name: method
             for name in _CALLBACKS
@@ -76,7 +77,7 @@ class Hub:
         # Listed at once, so that it misses nothing, but other threads wait until it has caught up.
         with new.lock:
             with self._lock:
-                self._set((*self._attached, new))
+                self._list((*self._attached, new))
             for context in contexts:
                 opened = DeviceEvent(time=perf_counter_ns(), device=context.device)
                 self._deliver("device_initialize", opened, [new])
@@ -88,11 +89,11 @@ class Hub:
             leaving = next((each for each in self._attached if each.tool is tool), None)
             if leaving is None:
                 return
-            self._set(tuple(each for each in self._attached if each is not leaving))
+            self._list(tuple(each for each in self._attached if each is not leaving))
         if TOOL.on:
             TOOL.log(f"detached {type(tool).__name__}")
         with leaving.lock:
-            leaving.open = False
+            leaving.callbacks = {}
         try:
             tool.close()
         except Exception as error:
@@ -144,48 +145,45 @@ class Hub:
             fields["target"], fields["location"] = None, _python_caller()
         return Span(self, callback, record, fields)
 
-    def _set(self, attached: tuple[_Attached, ...]) -> None:
+    def _list(self, attached: tuple[_Attached, ...]) -> None:
         self._attached = attached
         self._listeners = {
             name: tuple(each for each in attached if name in each.callbacks) for name in _CALLBACKS
         }
 
-    def _deliver(
-        self,
-        callback: str,
-        event: object,
-        listeners: Iterable[_Attached],
-        told: list[_Attached] | None = None,
-    ) -> None:
-        """Call each listener, and add it to `told`. An interrupt is raised after the last."""
+    def _deliver(self, callback: str, event: object, listeners: Iterable[_Attached]) -> None:
+        """Call each listener. An interrupt is raised after the last, so that pairs stay whole."""
         could_wait, this_thread.may_wait = this_thread.may_wait, False
-        failures = []
+        failures: tuple[tuple[Tool, BaseException], ...] = ()
         try:
             for listener in listeners:
                 try:
                     with listener.lock:
-                        if listener.open and callback in listener.callbacks:
-                            if told is not None:
-                                told.append(listener)
-                            listener.callbacks[callback](event)
+                        if method := listener.callbacks.get(callback):
+                            method(event)
                 except BaseException as error:
-                    failures.append((listener.tool, error))
+                    failures += ((listener.tool, error),)
         finally:
             this_thread.may_wait = could_wait
         if failures:
-            call_all(functools.partial(self._expel, callback, *failure) for failure in failures)
+            self._expel(callback, failures)
 
-    def _expel(self, callback: str, tool: Tool, error: BaseException) -> None:
-        if not isinstance(error, Exception):
-            raise error
-        self.detach(tool)
-        _warn(f"detached the tool {type(tool).__name__}, whose {callback} raised {error!r}")
+    def _expel(self, callback: str, failures: Sequence[tuple[Tool, BaseException]]) -> None:
+        bugs = [(tool, error) for tool, error in failures if isinstance(error, Exception)]
+        call_all(functools.partial(self.detach, tool) for tool, _ in bugs)
+        for tool, error in failures:
+            if not isinstance(error, Exception):
+                raise error
+            _warn(f"detached the tool {type(tool).__name__}, whose {callback} raised {error!r}")
 
 
 class Span:
-    """A begin/end pair around the work in its `with`. Add to `fields` what the end learns."""
+    """A begin/end pair around the work in its `with`. Add to `fields` what the end learns.
 
-    __slots__ = ("_callback", "_hub", "_record", "_told", "begin", "fields")
+    Events are made without their constructors, which would be most of the cost of a trace.
+    """
+
+    __slots__ = ("_callback", "_hub", "_listeners", "_record", "begin", "fields")
 
     def __init__(self, hub: Hub, callback: str, record: type, fields: dict[str, Any]) -> None:
         fields["id"] = next(_ids)
@@ -193,26 +191,27 @@ class Span:
         self._hub = hub
         self._callback = callback
         self._record = record
-        self._told: list[_Attached] = []  # A tool that attaches in between gets neither half.
 
     def __enter__(self) -> Span:
         hub, callback = self._hub, self._callback
-        self.begin = self._event("begin", None)
+        self._listeners = hub._listeners[callback]  # One that attaches later gets neither half.
+        fields = self.fields.copy()
+        fields["endpoint"], fields["time"] = "begin", perf_counter_ns()
+        self.begin: Any = _new(self._record)
+        _set(self.begin, "__dict__", fields)
         try:
-            hub._deliver(callback, self.begin, hub._listeners[callback], self._told)
+            hub._deliver(callback, self.begin, self._listeners)
         except BaseException as error:
             Span.__exit__(self, None, error, None)
             raise
         return self
 
     def __exit__(self, _type: object, error: BaseException | None, _traceback: object) -> None:
-        self._hub._deliver(self._callback, self._event("end", error), self._told)
-
-    def _event(self, endpoint: str, error: BaseException | None) -> Any:
-        # A frozen dataclass's own constructor would be most of the cost of an event.
-        event: Any = object.__new__(self._record)
-        event.__dict__.update(self.fields, endpoint=endpoint, error=error, time=perf_counter_ns())
-        return event
+        fields = self.fields
+        fields["endpoint"], fields["time"], fields["error"] = "end", perf_counter_ns(), error
+        end = _new(self._record)
+        _set(end, "__dict__", fields)
+        self._hub._deliver(self._callback, end, self._listeners)
 
 
 class _RegionSpan(Span):

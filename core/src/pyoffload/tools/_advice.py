@@ -41,19 +41,20 @@ class _Words:
 def advise(kind: WasteKind, site: Site, waste: Waste, *, every_time: bool) -> Advice:
     """`every_time` says that no copy of that direction at `site` was needed."""
     words = _Words(site)
-    if kind == "allocated_again" or waste.remapped:
+    in_map_clause = site.construct not in ("", "update")
+    if kind == "copied_back_unchanged":
+        if in_map_clause and every_time:
+            clause = words.map("to")
+            return Advice(clause, f"use `{clause}`, unless other input makes a kernel change it")
+        if in_map_clause and waste.remapped:
+            return _keep_mapped(words, waste)
+        return _drop_copy(every_time, "a kernel has changed the data")
+    if waste.remapped:
         return _keep_mapped(words, waste)
-    if kind == "sent_again":
-        if site.construct in ("", "update"):
-            return _drop_copy(every_time, "the host has changed the data")
+    if in_map_clause:
         clause = words.update("to")
         return Advice(clause, f"drop `always`, and use `{clause}` where the two copies differ")
-    if site.construct in ("", "update"):
-        return _drop_copy(every_time, "a kernel has changed the data")
-    if not every_time:
-        return _keep_mapped(words, waste)
-    clause = words.map("to")
-    return Advice(clause, f"use `{clause}`, with no `from`, if no input makes a kernel change it")
+    return _drop_copy(every_time, "the host has changed the data")
 
 
 def _drop_copy(every_time: bool, condition: str) -> Advice:

@@ -216,7 +216,7 @@ def _image(image: Image) -> dict[str, str]:
 def _region(region: _Region, totals: _Totals) -> dict[str, Any]:
     # The program runs the host version by itself, after the runtime has declined.
     timed = region.device is not None
-    kernel, data = totals.kernel_nanoseconds / 1e9, totals.data_nanoseconds / 1e9
+    kernel, data = totals.kernel_nanoseconds, totals.data_nanoseconds
     return {
         "kind": region.kind,
         **_source(region.location),
@@ -226,8 +226,8 @@ def _region(region: _Region, totals: _Totals) -> dict[str, Any]:
         "fallback": region.fallback or None,
         "calls": totals.calls,
         "failures": len(totals.failures),
-        "seconds": kernel + data if timed else None,
-        "kernel_seconds": kernel if timed else None,
+        "seconds": (kernel + data) / 1e9 if timed else None,
+        "kernel_seconds": kernel / 1e9 if timed else None,
     }
 
 

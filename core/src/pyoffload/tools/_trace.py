@@ -31,6 +31,9 @@ _FORMAT_VERSION = 1
 _ENDING = b"\n]}\n"
 # Thread ids stay under 2**22, so that a queue's track never meets a thread's.
 _FIRST_QUEUE_TRACK = 1 << 22
+# Inside a construct, events wait for the next kernel or a copy that takes far longer than a write.
+_LONG_COPY = 1 << 20
+_MOST_PENDING = 1000
 
 
 class _ThisThread(threading.local):
@@ -38,7 +41,8 @@ class _ThisThread(threading.local):
         self.tracks: dict[tuple[Device | None, int | None], str] = {}
         self.queue: int | None = None
         """The queue that this thread serves, on whose track its late releases belong too."""
-        self.depth = 0
+        self.open: list[str] = []
+        """The track of each slice that has begun and not ended."""
 
 
 class Trace(Tool):
@@ -85,31 +89,28 @@ class Trace(Tool):
         self._instant(event, "unload", _module_arguments(event))
 
     def target(self, event: TargetEvent) -> None:
-        track = self._track(event.device, None)
         if event.endpoint == "end":
-            self._finish(event, track)
+            self._finish(event)
             return
         label = _region_label(event.kind, event.location, event.kernel, event.fallback)
-        self._begin(event, track, label)
+        self._begin(event, None, f'{label}"id":{event.id}')
 
     def target_data_op(self, event: DataOpEvent) -> None:
-        track = self._track(event.device, event.queue)
         if event.endpoint == "end":
-            self._finish(event, track)
+            self._finish(event)
             return
         label = _data_label(event.kind, event.name, event.size)
-        self._begin(event, track, f'{label}"target":{event.target.id if event.target else "null"},')
-        if event.kind not in ("alloc", "delete"):
-            self._flush()  # A copy, like a kernel, may be the last thing that the process does.
+        self._begin(event, event.queue, f'{label}"target":{event.target.id if event.target else 0}')
+        if event.size >= _LONG_COPY and event.kind not in ("alloc", "delete"):
+            self._flush()
 
     def target_submit(self, event: SubmitEvent) -> None:
-        track = self._track(event.device, event.queue)
         if event.endpoint == "end":
-            self._finish(event, track)
+            self._finish(event)
             return
         label = _kernel_label(event.kernel, str(event.image), event.groups, event.group_size)
-        self._begin(event, track, f'{label}"target":{event.target.id if event.target else "null"},')
-        self._flush()
+        self._begin(event, event.queue, f'{label}"target":{event.target.id if event.target else 0}')
+        self._flush()  # The kernel may be the last thing that the process does.
 
     def close(self) -> None:
         if self._file >= 0:
@@ -119,28 +120,29 @@ class Trace(Tool):
                 os.close(self._file)
                 self._file = -1
 
-    def _begin(self, event: PairedEvent, track: str, label: str) -> None:
-        """`label` holds the name and the first arguments, and ends in a comma or a brace."""
-        self._thread.depth += 1
-        self._pending.append(
-            f',\n{{"ph":"B",{track},"ts":{event.time}e-3,{label}"id":{event.id}}}}}'
-        )
+    def _begin(
+        self, event: TargetEvent | DataOpEvent | SubmitEvent, queue: int | None, label: str
+    ) -> None:
+        """`label` is the rest of the record, less its closing braces."""
+        thread = self._thread
+        track = thread.tracks.get((event.device, queue)) or self._track(event.device, queue)
+        thread.open.append(track)
+        self._pending.append(f',\n{{"ph":"B",{track},"ts":{event.time / 1000:.3f},{label}}}}}')
 
-    def _finish(self, event: PairedEvent, track: str) -> None:
-        failure = ""
+    def _finish(self, event: PairedEvent) -> None:
+        failure, still_open = "", self._thread.open
         if event.error is not None:
             text = _string(f"{type(event.error).__name__}: {event.error}")
             failure = f',"args":{{"error":{text}}}'
-        self._pending.append(f',\n{{"ph":"E",{track},"ts":{event.time}e-3{failure}}}')
-        thread = self._thread
-        thread.depth -= 1
-        if failure or not thread.depth:
+        track = still_open.pop()
+        self._pending.append(f',\n{{"ph":"E",{track},"ts":{event.time / 1000:.3f}{failure}}}')
+        if failure or not still_open or len(self._pending) > _MOST_PENDING:
             self._flush()
 
     def _instant(self, event: DeviceEvent | LoadEvent, name: str, arguments: str) -> None:
         track = self._track(event.device, None)
         self._pending.append(
-            f',\n{{"ph":"i",{track},"ts":{event.time}e-3,"s":"t","cat":"device",'
+            f',\n{{"ph":"i",{track},"ts":{event.time / 1000:.3f},"s":"t","cat":"device",'
             f'"name":"{name}","args":{{{arguments}}}}}'
         )
         self._flush()
@@ -148,10 +150,6 @@ class Trace(Tool):
     def _track(self, device: Device | None, queue: int | None) -> str:
         """Return the ids of the queue's track, or else of this thread's on that device."""
         thread = self._thread
-        try:
-            return thread.tracks[device, queue]
-        except KeyError:
-            pass
         pid = device.index + 2 if device else 1
         if pid not in self._named:
             name = str(device or "host (regions that fell back)")

@@ -106,6 +106,7 @@ class WasteFinder:
         self._histories: OrderedDict[_Key, History] = OrderedDict()
         self._writes: Counter[Device] = Counter()
         self._before: dict[int, bytes | None] = {}
+        self._releasing: dict[int, Waste | None] = {}
 
     def note_write(self, device: Device) -> None:
         """Note that anything in the device's memory may have changed."""
@@ -160,10 +161,8 @@ class WasteFinder:
 
     def released(self, event: DataOpEvent, nanoseconds: int) -> None:
         """Finish a release, whose time is lost too if its allocation's was."""
-        if memory := self._holding(event.device, event.device_address, event.size):
-            self._memory[event.device].remove(memory)
-            if memory.repeats:
-                memory.repeats.nanoseconds += nanoseconds
+        if waste := self._releasing.pop(event.id, None):
+            waste.nanoseconds += nanoseconds
 
     def _holding(self, device: Device, address: int, size: int) -> _Memory | None:
         ranges = self._memory.get(device)
@@ -183,6 +182,11 @@ class WasteFinder:
             memory.repeats = self._add("allocated_again", site, event, nanoseconds, memory, True)
 
     def _release(self, event: DataOpEvent, memory: _Memory) -> None:
+        if event.host_address != memory.key.host_address:  # Only an association with it ends.
+            return
+        # Not at the end event, by which time another thread may have been given these addresses.
+        self._memory[event.device].remove(memory)
+        self._releasing[event.id] = memory.repeats
         if not (memory.mapped and event.kind == "delete"):
             return
         history = memory.history
@@ -209,7 +213,8 @@ class WasteFinder:
         self.copies[event.kind, site] += 1
         if event.kind == "to_host":
             if before == digest:
-                self._add("copied_back_unchanged", site, event, nanoseconds, memory, False)
+                remapped = memory.repeats is not None
+                self._add("copied_back_unchanged", site, event, nanoseconds, memory, remapped)
             else:
                 history.returned = True
         else:

@@ -1,0 +1,45 @@
+/* Kernels that last one millisecond, however busy the machine is. */
+#include <time.h>
+
+static double seconds(void) {
+  struct timespec now;
+  clock_gettime(CLOCK_MONOTONIC, &now);
+  return now.tv_sec + now.tv_nsec * 1e-9;
+}
+
+void millisecond(void) {
+  for (double end = seconds() + 1e-3; seconds() < end;)
+    ;
+}
+
+void nothing(void) {}
+
+#ifdef _OPENMP
+#include <stdio.h>
+#include <stdlib.h>
+
+enum { N = 1024, REGIONS = 201 };
+
+static int ascending(const void *a, const void *b) {
+  return (*(const double *)a > *(const double *)b) - (*(const double *)a < *(const double *)b);
+}
+
+/* Prints the median time of a region. With an argument, each region maps its two arrays anew. */
+int main(int count, char **arguments) {
+  static double x[N], y[N], times[REGIONS];
+  (void)arguments;
+#pragma omp target data map(to : x) map(tofrom : y) if (count == 1)
+  for (int i = 0; i < REGIONS; i++) {
+    double start = seconds();
+#pragma omp target map(to : x) map(tofrom : y)
+    {
+      millisecond();
+      y[0] += x[0];
+    }
+    times[i] = seconds() - start;
+  }
+  qsort(times, REGIONS, sizeof *times, ascending);
+  printf("%.9f\n", times[REGIONS / 2]);
+  return 0;
+}
+#endif

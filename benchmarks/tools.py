@@ -1,0 +1,100 @@
+"""What tools cost: nothing while there is none, and little for a trace of millisecond kernels."""
+
+import os
+import platform
+import shutil
+import statistics
+import subprocess
+import sys
+import tempfile
+from collections.abc import Callable
+from pathlib import Path
+
+import harness
+
+import pyoffload
+from pyoffload.tools import Trace
+
+SOURCE = Path(__file__).with_suffix(".c")
+CLANG = "clang-22"
+
+
+def typical(work: Callable[[], object], repeat: int) -> harness.Measurement:
+    """Return the median time of a call, which other processes disturb less than the mean."""
+    once = harness.timed(work)
+    return lambda: statistics.median(once() for _ in range(repeat))
+
+
+def python_api(folder: str) -> None:
+    image, trace = os.path.join(folder, "kernels.so"), os.path.join(folder, "python.json")
+    subprocess.run(["cc", "-O2", "-shared", "-fPIC", SOURCE, "-o", image], check=True)
+    with pyoffload.Runtime(simulate="host") as plain, pyoffload.Runtime(simulate="host") as watched:
+        ours, theirs = watched.load(image), plain.load(image)
+        tool = watched.attach(Trace(trace))
+        harness.compare(
+            "1 ms kernel from Python, traced",
+            *(typical(library.kernel("millisecond").launch, 51) for library in (ours, theirs)),
+            peer="no tool",
+            goal=1.05,
+        )
+        watched.detach(tool)
+        launch = ours.kernel("nothing").launch
+        harness.compare(
+            "empty kernel from Python, once the tool has gone",
+            *(typical(library.kernel("nothing").launch, 2001) for library in (ours, theirs)),
+            peer="never a tool",
+            goal=1.02,
+        )
+
+        def region() -> None:
+            with ours.devices[0].map(tofrom=[bytearray(64)]):
+                launch()
+
+        calls = calls_into_tools(region)
+        harness.row("calls into the tool layer for a region, with no tool", str(calls), goal="0")
+
+
+def calls_into_tools(work: Callable[[], object]) -> int:
+    files = []
+    sys.setprofile(lambda frame, _event, _argument: files.append(frame.f_code.co_filename))
+    try:
+        work()
+    finally:
+        sys.setprofile(None)
+    parts = ("pyoffload/tools/", "_runtime/hub.py", "_runtime/events.py")
+    return sum(any(part in file for part in parts) for file in files)
+
+
+def openmp(folder: str) -> None:
+    if not shutil.which(CLANG):
+        harness.row("1 ms OpenMP region, --trace", f"skipped: needs {CLANG}")
+        return
+    program, machine = os.path.join(folder, "program"), platform.machine()
+    triple = f"{machine}-{'pc' if machine == 'x86_64' else 'unknown'}-linux-gnu"
+    flags = ["-O2", "-gline-tables-only", "-fopenmp", f"-fopenmp-targets={triple}"]
+    subprocess.run([CLANG, *flags, SOURCE, "-o", program], check=True)
+
+    def region(options: list[str], arguments: list[str]) -> harness.Measurement:
+        command = [sys.executable, "-m", "pyoffload", "run", *options, "--", program, *arguments]
+        return lambda: float(subprocess.check_output(command))
+
+    trace = ["--trace", os.path.join(folder, "openmp.json")]
+    for work, arguments in {"in a data region": [], "that maps two arrays": ["remap"]}.items():
+        harness.compare(
+            f"1 ms OpenMP region {work}, --trace",
+            region(trace, arguments),
+            region([], arguments),
+            peer="no tool",
+            goal=1.05,
+            rounds=7,
+        )
+
+
+def main() -> None:
+    with tempfile.TemporaryDirectory() as folder:
+        python_api(folder)
+        openmp(folder)
+
+
+if __name__ == "__main__":
+    main()
