@@ -47,6 +47,7 @@ def test_an_error_gives_the_offset_of_the_container_in_the_file():
         (b"!<thin>\n", "thin archive"),
         (make.patched(make.offload_pack(HSACO), 4, "<I", 9), "version 9 is unknown"),
         (make.patched(make.offload_pack(HSACO), 8, "<Q", 0), "less than its header"),
+        (make.patched(make.offload_pack(HSACO), 48, "<Q", 1 << 40), "string maps"),
         (make.patched(BUNDLE, 24, "<Q", 1 << 60), "entry table"),
         (make.patched(make.compressed_bundle(BUNDLE), 6, "<H", 7), "method 7"),
         (make.compressed_bundle(b"not a bundle"), "does not unpack to a bundle"),
@@ -88,6 +89,13 @@ def test_entries_that_share_bytes_cannot_multiply_without_limit():
         data = make.bundle(data, *[ID] * 100)
     with pytest.raises(FormatError, match="add up to over the limit"):
         names(data)
+
+
+def test_sections_that_share_bytes_cannot_multiply_the_work():
+    library = make.host_elf({".hip_fatbin": bytes(1 << 16)})
+    library = make.patched(library, 60, "<H", 1003) + library[-128:-64] * 1000
+    with pytest.raises(FormatError, match="sections overlap"):
+        names(library)
 
 
 def test_a_fault_that_only_unpacking_shows_names_the_file(tmp_path):

@@ -130,7 +130,9 @@ def _entries_without_kernels(choices: _Choices) -> dict[str, Image]:
 def _kernels_of(failed: Iterable[Choice]) -> Iterator[str]:
     for choice in failed:
         # The images of a unit hold the same kernels, so unpack as few as will do.
-        cheapest_first = sorted(choice.own, key=lambda image: image.size)
+        cheapest_first = sorted(
+            (i for i, _ in choice.verdicts if i in choice.own), key=lambda image: image.size
+        )
         yield from next((image.kernels for image in cheapest_first if image.kernels), ())
 
 

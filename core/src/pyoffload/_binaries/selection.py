@@ -26,7 +26,7 @@ class Choice(NamedTuple):
     """One for every image of the unit."""
     by_variant: tuple[Image | None, ...]
     """The best image for each of the device's variants; just `image` if it has none."""
-    own: tuple[Image, ...]
+    own: frozenset[Image]
     """The images that the device's plugin knows as its vendor's."""
 
 
@@ -34,16 +34,15 @@ def choose(unit: Unit, target: Target, *, link_inputs: bool = False) -> Choice:
     """Ask the target's plugin about each image. With `link_inputs`, those count as loadable."""
     plugin, device = target
     variants = device.variants or (device,)
-    own = []
+    answers = [plugin.ask("pyoffload_check_image", image=image) for image in unit.images]
+    own = frozenset(image for image, answer in zip(unit.images, answers, strict=True) if answer)
     rows: list[list[Verdict]] = []
-    for image in unit.images:
-        general = plugin.ask("pyoffload_check_image", image=image)
+    for image, general in zip(unit.images, answers, strict=True):
         if general is None:
-            general = _foreign(image, device)
-        else:
-            own.append(image)
-            if image.link_input and not link_inputs:
-                general = _NOT_LINKED
+            # Where there is code from its own vendor, the verdict on that has the better remedy.
+            general = _foreign(image, device, "" if own else build_remedy(device))
+        elif image.link_input and not link_inputs:
+            general = _NOT_LINKED
         rows.append([_on_device(plugin, image, variant, general) for variant in variants])
     best = tuple(_best(unit.images, [row[i] for row in rows]) for i in range(len(variants)))
     chosen = best[0] if all(best) else None
@@ -52,7 +51,7 @@ def choose(unit: Unit, target: Target, *, link_inputs: bool = False) -> Choice:
         for image, row in zip(unit.images, rows, strict=True)
     )
     concerns = any(link_inputs or not image.link_input for image in own)
-    return Choice(chosen, concerns, verdicts, best, tuple(own))
+    return Choice(chosen, concerns, verdicts, best, own)
 
 
 def missing_plugin_hint(units: Iterable[Unit], plugins: Iterable[Plugin]) -> str:
@@ -73,11 +72,11 @@ def build_remedy(device: DeviceInfo) -> str:
     return f"build with {device.compile_with}" if device.compile_with else ""
 
 
-def _foreign(image: Image, device: DeviceInfo) -> Verdict:
+def _foreign(image: Image, device: DeviceInfo, remedy: str) -> Verdict:
     if image.vendor == UNKNOWN:
         return Verdict.refuse("no plugin here recognises it")
     reason = f"it is {image.vendor} code, which {device.arch} does not run"
-    return Verdict.refuse(reason, remedy=build_remedy(device))
+    return Verdict.refuse(reason, remedy=remedy)
 
 
 def _on_device(plugin: Plugin, image: Image, device: DeviceInfo, general: Verdict) -> Verdict:

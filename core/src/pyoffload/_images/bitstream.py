@@ -13,6 +13,7 @@ _LITERAL, _FIXED, _VARIABLE, _ARRAY, _CHARACTER, _BLOB = range(6)
 _CHARACTERS = b"abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789._"
 _BLOCK_INFO, _SELECT_BLOCK = 0, 1
 _MAX_OPERANDS = 64
+_MAX_ABBREVIATIONS = 1024
 
 _Abbreviation = list[tuple[int, int]]
 
@@ -51,6 +52,8 @@ class Block:
             if action == _ENTER_BLOCK:
                 yield from self._enter()
             elif action == _DEFINE_ABBREVIATION:
+                if len(defined) == _MAX_ABBREVIATIONS:
+                    raise FormatError("a bitcode block defines too many abbreviations")
                 defined.append(self._abbreviation())
             else:
                 record = self._record(action, abbreviations)

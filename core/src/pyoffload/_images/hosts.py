@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import bisect
+import functools
 import struct
 from collections.abc import Iterable
 
@@ -54,10 +56,19 @@ class HostFile:
 
     def at(self, address: int) -> memoryview:
         """Return the bytes from `address` to the end of its section."""
-        for section in self.sections:
-            if section.address and 0 <= address - section.address < len(section.data):
-                return section.data[address - section.address :]
+        section = self._section_at(address)
+        return section.data[address - section.address :]
+
+    def _section_at(self, address: int) -> Section:
+        after = bisect.bisect_right(self._by_address, address, key=lambda s: s.address)
+        for section in self._by_address[after - 1 : after]:
+            if address < section.address + len(section.data):
+                return section
         raise FormatError(f"a table points to address {address:#x}, which is in no section")
+
+    @functools.cached_property
+    def _by_address(self) -> list[Section]:
+        return sorted((s for s in self.sections if s.address and s.data), key=lambda s: s.address)
 
     def _as_stored(self, name: str) -> str:
         return name[:_PE_NAME_LENGTH] if self._names_are_cut else name

@@ -22,7 +22,6 @@ _PRODUCER_NAMES = {number: name for name, number in PRODUCERS.items()} | {3: "hi
 _IMAGE_KINDS = {"bitcode": 2, "cubin": 3, "fatbin": 4, "ptx": 5}
 _OBJECT = 1
 _METADATA_ONLY = 1
-_MAX_STRINGS = 4096
 
 
 def read(data: memoryview, reader: Reader) -> tuple[int, list[Image]]:
@@ -36,12 +35,13 @@ def read(data: memoryview, reader: Reader) -> tuple[int, list[Image]]:
     entries = bytes_at(pack, table, count * _ENTRY.size, "the entry table")
     strings = StringTable(pack)
     layout = struct.Struct("<QQ" if version == 1 else "<QQQ")
-    images = []
+    images, map_bytes = [], 0
     for _, producer, flags, map_at, pairs, image_at, image_size in _ENTRY.iter_unpack(entries):
         if version == 2 and flags & _METADATA_ONLY:
             continue
-        if pairs > _MAX_STRINGS:
-            raise FormatError(f"an entry has {pairs} strings, over the limit of {_MAX_STRINGS}")
+        map_bytes += pairs * layout.size
+        if map_bytes > size:
+            raise FormatError("its string maps are corrupt or overlap")
         records = layout.iter_unpack(bytes_at(pack, map_at, pairs * layout.size, "the string map"))
         labels = {strings.at(key): strings.at(*value) for key, *value in records}
         labels["producer"] = _PRODUCER_NAMES.get(producer, str(producer))

@@ -11,7 +11,6 @@ from pyoffload._images.hosts import HostFile
 # Per section name: the words in an entry, and which of them are its name and its size.
 _TABLES = {"llvm_offload_entries": (7, 3, 4), "omp_offloading_entries": (4, 1, 2)}
 _ENTRY_SYMBOLS = (".offloading.entry.", ".omp_offloading.entry.")
-_MAX_NAME = 1 << 16
 
 
 def host_entries(host: HostFile) -> list[str]:
@@ -23,10 +22,14 @@ def _from_tables(host: HostFile) -> Iterator[str]:
     for table, (length, name_at, size_at) in _TABLES.items():
         for section in host.claim(table)[:1]:
             words = host.words(section)
+            strings: dict[int, StringTable] = {}
             for start in range(0, len(words) - length + 1, length):
                 name, size = words[start + name_at], words[start + size_at]
                 if name and not size:  # A variable has a size.
-                    yield StringTable(host.at(name)[:_MAX_NAME]).at(0)
+                    home = host._section_at(name)
+                    if home.address not in strings:
+                        strings[home.address] = StringTable(home.data)
+                    yield strings[home.address].at(name - home.address)
 
 
 def _from_symbols(host: HostFile) -> Iterator[str]:

@@ -24,6 +24,7 @@ _Found = Iterable[tuple[Container, Sequence[Image]]]
 _MERGED_PE_SECTION = ".llvm"
 _DATA_SECTIONS = (".data", ".rodata", ".rdata", ".ldata", ".lrodata")
 _TRIES = 16
+_MAX_OVERLAP = 4
 
 
 def read_binary(path: str, data: memoryview, formats: Formats, budget: Budget) -> Binary | None:
@@ -84,6 +85,9 @@ def _read(data: memoryview, reader: Reader) -> tuple[list[Unit], bool] | None:
 
 
 def _host_units(host: HostFile, reader: Reader) -> list[Unit]:
+    # Sections that overlap would have the same bytes read again and again.
+    if sum(len(section.data) for section in host.sections) > _MAX_OVERLAP * len(reader._data):
+        raise FormatError("its sections overlap")
     claimed = reader._formats.read_host(host, reader)
     containers = reader._formats.containers
     inputs = {host._as_stored(name) for c in containers for name in c.link_input_sections}

@@ -21,7 +21,7 @@ class CudaDevice(DeviceInfo):
             arch=f"sm_{sm}",
             name=name,
             properties=properties,
-            compile_with=f"-gencode arch=compute_{sm},code=sm_{sm}",
+            compile_with=f"{gencode(sm)} (nvcc) or --offload-arch=sm_{sm} (clang)",
         )
         self.sm = sm
         self.cuda = cuda
@@ -29,6 +29,10 @@ class CudaDevice(DeviceInfo):
         self.ignores_cubins = bool(
             setting("CUDA_FORCE_PTX_JIT", ("0", "1").index, 0, expected="1 or 0")
         )
+
+
+def gencode(sm: int) -> str:
+    return f"-gencode arch=compute_{sm},code=sm_{sm}"
 
 
 def detect(loader: LibraryLoader) -> list[CudaDevice]:

@@ -5,7 +5,7 @@ from __future__ import annotations
 from pyoffload.rtl import Image, Verdict
 from pyoffload_cuda_stub import cubin, releases
 from pyoffload_cuda_stub.code import VENDOR, Code, Version, dotted
-from pyoffload_cuda_stub.devices import CudaDevice
+from pyoffload_cuda_stub.devices import CudaDevice, gencode
 
 _TEGRA = frozenset({32, 53, 62, 72, 87, 88, 110})
 _RENAMED = {101: 110}
@@ -94,7 +94,7 @@ def _toolkit_major(image: Image, code: Code) -> int:
 def _flag(image: Image, device: CudaDevice) -> str:
     if image.kind == "bitcode" or image.labels.get("producer") == "openmp":
         return f"--offload-arch={device.arch}"
-    return device.compile_with
+    return gencode(device.sm)
 
 
 def _how_it_runs(image: Image, code: Code, device: CudaDevice) -> str:
