@@ -161,6 +161,10 @@ def serialize_does_nothing():
     wrap(FakeQueue, "serialize")(lambda *_: None)
 
 
+def always_says_it_is_done():
+    wrap(FakeQueue, "test")(lambda _: True)
+
+
 def never_calls_back():
     wrap(FakeQueue, "callback")(lambda *_: None)
 

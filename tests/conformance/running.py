@@ -25,7 +25,10 @@ SPECS = {
 CONTAINERS = {"discovery.containers_have_a_magic_number"}
 KERNEL_NAMES = {"verdicts.the_image_lists_its_kernels"}
 NATIVE_BINARY = {"launch.the_native_binary_is_bytes"}
-NATIVE_QUEUES = {"queues.a_native_queue_waits_for_another_on_the_device"}
+NATIVE_QUEUES = {
+    "queues.a_native_queue_waits_for_another_on_the_device",
+    "queues.a_native_queue_tells_whether_it_is_done",
+}
 PEER_COPY = {"memory.direct_peer_copies"}
 UNIFIED_MEMORY = {"memory.unified_memory"}
 MEMORY_EXTRAS = {

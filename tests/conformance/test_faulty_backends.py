@@ -33,6 +33,7 @@ FAULTS = [
     ("copies_jump_the_queue", "acc.test_and_wait_cover_one_queue_or_all", "the results"),
     ("copies_jump_the_queue", "lifetimes.unlocking_waits_for_queued_copies", "the unlock"),
     ("serialize_does_nothing", "queues.a_native_queue_waits_for_another_on_the_device", "wait"),
+    ("always_says_it_is_done", "queues.a_native_queue_tells_whether_it_is_done", "test was"),
     ("calls_back_early", "queues.query_is_false_until_the_last_operation_ends", "query was"),
     ("calls_back_early", "events.an_event_follows_the_device", "the event happened"),
     ("untyped_out_of_memory", "errors.too_much_memory_is_out_of_memory", "status -4"),

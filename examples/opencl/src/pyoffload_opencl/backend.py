@@ -13,6 +13,7 @@ from pyoffload import rtl
 from pyoffload.errors import BackendError, OutOfMemoryError, UnavailableError
 
 INIT = rtl.DebugCategory("opencl", "Init")
+COMPLETE = cl.command_execution_status.COMPLETE
 
 
 def find_devices() -> list[rtl.DeviceInfo]:
@@ -56,6 +57,10 @@ def driver_errors() -> Iterator[None]:
         raise BackendError(str(error)) from error
 
 
+def failure(status: int) -> BackendError | None:
+    return BackendError(f"a command failed with status {status}") if status < 0 else None
+
+
 def svm(address: int, size: int = 1) -> cl.SVMPointer:
     """pyopencl takes an address as a buffer, whose bytes it does not touch."""
     return cl.SVM(rtl.memory_at(address, size))
@@ -65,34 +70,37 @@ class Queue(rtl.NativeQueue):
     @driver_errors()
     def __init__(self, context: cl.Context) -> None:
         self.commands = cl.CommandQueue(context)
+        self.submitted(cl.enqueue_marker(self.commands))
 
-    def mark(self) -> cl.Event:
-        marker = cl.enqueue_marker(self.commands)
+    def submitted(self, event: cl.Event) -> None:
+        self.last = event  # The queue is in order, so its last command ends last.
         self.commands.flush()
-        return marker
 
     @driver_errors()
     def test(self) -> bool:
-        return bool(self.mark().command_execution_status == cl.command_execution_status.COMPLETE)
+        if error := failure(status := self.last.command_execution_status):
+            raise error
+        return bool(status == COMPLETE)
 
     @driver_errors()
     def synchronize(self) -> None:
-        self.mark().wait()
+        try:
+            self.last.wait()
+        except cl.Error:
+            self.submitted(cl.enqueue_marker(self.commands))  # Report a failure only once.
+            raise
 
     @driver_errors()
     def serialize(self, earlier: rtl.NativeQueue) -> None:
         assert isinstance(earlier, Queue)
-        cl.enqueue_barrier(self.commands, wait_for=[earlier.mark()])
+        self.submitted(cl.enqueue_barrier(self.commands, wait_for=[earlier.last]))
 
     @driver_errors()
     def callback(self, done: Callable[[Exception | None], None]) -> None:
-        def ended(status: int) -> None:
-            done(BackendError(f"a command failed with status {status}") if status < 0 else None)
-
-        self.mark().set_callback(cl.command_execution_status.COMPLETE, ended)
+        self.last.set_callback(COMPLETE, lambda status: done(failure(status)))
 
     def close(self) -> None:
-        del self.commands  # pyopencl releases an object with its last reference.
+        del self.commands, self.last  # pyopencl releases an object with its last reference.
 
 
 class Module(rtl.Module):
@@ -118,7 +126,6 @@ class Backend(rtl.Backend):
     @driver_errors()
     def __init__(self, device: cl.Device) -> None:
         self.context = cl.Context([device])
-        self.blocking = Queue(self.context)
         self.allocations: dict[int, cl.SVMAllocation] = {}
         self.launching = threading.Lock()  # A kernel object holds its arguments.
 
@@ -141,8 +148,9 @@ class Backend(rtl.Backend):
         direction: rtl.Direction,
         queue: rtl.NativeQueue | None,
     ) -> None:
-        with self.submitting(queue) as commands:
-            cl.enqueue_copy(commands, svm(target, size), svm(source, size), is_blocking=False)
+        with self.submitting(queue) as to:
+            ends = svm(target, size), svm(source, size)
+            to.submitted(cl.enqueue_copy(to.commands, *ends, is_blocking=False))
 
     def load(self, image: rtl.Image) -> Module:
         return Module(self.context, image)
@@ -152,25 +160,27 @@ class Backend(rtl.Backend):
     ) -> None:
         size = tuple(items or 1 for items in launch.group_size)  # OpenMP may leave them to us.
         total = tuple((count or 1) * n for count, n in zip(launch.groups, size, strict=True))
-        with self.submitting(queue) as commands, self.launching:
+        with self.submitting(queue) as to, self.launching:
             for index, packed in enumerate(launch.packed()):
                 if launch.types[index] != "P":
                     kernel.handle.set_arg(index, packed)
                 else:
                     address = int(launch.values[index])
                     kernel.handle.set_arg(index, svm(address) if address else None)
-            cl.enqueue_nd_range_kernel(commands, kernel.handle, total, size)
+            to.submitted(cl.enqueue_nd_range_kernel(to.commands, kernel.handle, total, size))
 
     def create_queue(self) -> Queue:
         return Queue(self.context)
 
     def close(self) -> None:
-        del self.blocking, self.context
+        del self.context
 
     @contextlib.contextmanager
-    def submitting(self, queue: rtl.NativeQueue | None) -> Iterator[cl.CommandQueue]:
+    def submitting(self, queue: rtl.NativeQueue | None) -> Iterator[Queue]:
         """Yield where to enqueue work and, if the core gave no queue, wait for it."""
+        # Work without a queue gets one of its own, so that no thread waits for another's.
+        chosen = queue if isinstance(queue, Queue) else Queue(self.context)
         with driver_errors():
-            yield (queue if isinstance(queue, Queue) else self.blocking).commands
+            yield chosen
         if queue is None:
-            self.blocking.synchronize()
+            chosen.synchronize()

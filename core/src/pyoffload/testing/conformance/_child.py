@@ -23,7 +23,8 @@ from pyoffload.testing.conformance._outcomes import Failed, Outcome
 from pyoffload.testing.conformance._rig import Rig, Settings
 
 
-def main(descriptor: int, settings: Settings) -> None:
+def main(descriptor: str, settings_json: str) -> None:
+    settings = Settings(*json.loads(settings_json))
     faulthandler.enable()
     signal.signal(signal.SIGINT, signal.default_int_handler)
     # Otherwise a hook that raises only makes the core go on without the plugin.
@@ -32,7 +33,7 @@ def main(descriptor: int, settings: Settings) -> None:
     strays: list[BaseException | None] = []
     threading.excepthook = lambda report: strays.append(report.exc_value)
     sys.unraisablehook = lambda report: strays.append(report.exc_value)
-    with socket.socket(fileno=descriptor) as parent, parent.makefile("rw") as channel:
+    with socket.socket(fileno=int(descriptor)) as parent, parent.makefile("rw") as channel:
         parent.set_inheritable(False)
         while request := channel.readline().strip():
             faulthandler.dump_traceback_later(settings.timeout, exit=True)
@@ -73,7 +74,3 @@ def _title(rig: Rig) -> str:
     device = rig.device
     name = f" {device.name}" if device.name != device.arch else ""
     return f"{device}{name}{', strict' if device.strict else ''}"
-
-
-if __name__ == "__main__":
-    main(int(sys.argv[1]), Settings(*json.loads(sys.argv[2])))

@@ -18,6 +18,13 @@ if TYPE_CHECKING:
 
 _GRACE_SECONDS = 10.0
 """The child keeps its own time limit, and shows where it hangs. This is for when it cannot."""
+# With -m, a file such as queue.py in the current folder would hide the real module.
+_START = f"""
+import sys
+sys.path[:] = filter(None, sys.path)
+from {__package__}._child import main
+main(*sys.argv[1:])
+"""
 _WATCHDOG = "Timeout ("
 
 
@@ -39,7 +46,7 @@ class CheckProcess:
         self._replies = self._socket.makefile()
         # The child must find the plugins that we do, even those that pytest put on the path.
         path = [environment.get("PYTHONPATH"), *map(os.path.abspath, sys.path)]
-        command = [sys.executable, "-m", f"{__package__}._child"]
+        command = [sys.executable, "-c", _START]
         with theirs:
             self._child = subprocess.Popen(
                 [*command, str(theirs.fileno()), json.dumps(settings)],

@@ -21,7 +21,7 @@ from pyoffload.testing.conformance._rig import Rig
 _REPEATS = 4
 _LARGE = 40 << 20
 """Above the size that malloc keeps for reuse."""
-_SETTLE_SECONDS = 2.0
+_SETTLE_SECONDS = 1.0
 _MEMORY = "large buffers' worth of memory"
 
 

@@ -5,6 +5,7 @@ A gate shows that a call does not block. A slow kernel shows that the device doe
 
 from __future__ import annotations
 
+import contextlib
 import functools
 import os
 import signal
@@ -12,9 +13,9 @@ import threading
 import time
 from typing import TYPE_CHECKING
 
-from pyoffload.rtl import Feature
+from pyoffload.rtl import Feature, Launch
 from pyoffload.testing.conformance._kernels import churned, noise, ramp, saxpy, words, words_in
-from pyoffload.testing.conformance._outcomes import expect, expect_equal, raises
+from pyoffload.testing.conformance._outcomes import Failed, expect, expect_equal, raises
 from pyoffload.testing.conformance._rig import Rig
 
 if TYPE_CHECKING:
@@ -243,6 +244,25 @@ def a_native_queue_waits_for_another_on_the_device(rig: Rig) -> None:
         first.close()
         second.synchronize()
         expect_equal("the copy after the wait", seen, words(churned(1, 3, rig.slow)))
+
+
+def a_native_queue_tells_whether_it_is_done(rig: Rig) -> None:
+    """The core trusts callbacks more than `test`, so this one check calls the backend itself."""
+    rig.needs(Feature.QUEUES)
+    backend, state, seen = rig.device._context().backend, rig.upload(words(1)), words(0)
+    module = rig.keep(contextlib.closing(backend.load(rig.library.images(rig.device)[0])))
+    queue = rig.keep(contextlib.closing(backend.create_queue()))
+    if not (kernel := module.kernel("conform_churn")):
+        raise Failed("the module has no conform_churn")
+    launch = Launch("PII", [state.address, 3, rig.slow], (1, 1, 1), (1, 1, 1))
+    backend.launch(kernel, launch, queue)
+    backend.copy(seen.buffer_info()[0], state.address, 4, "to_host", queue)
+    while not queue.test():
+        time.sleep(0.001)
+    expect_equal("the result when test was true", seen, words(churned(1, 3, rig.slow)))
+    for _ in range(2):
+        queue.synchronize()
+        expect(queue.test(), "test is false after synchronize")
 
 
 def _copy_there_and_back(rig: Rig, other: Device) -> None:
