@@ -3,7 +3,9 @@
 import ctypes
 import os
 import platform
+import re
 import subprocess
+import sys
 import threading
 import time
 from pathlib import Path
@@ -131,6 +133,15 @@ def test_a_struct_by_value_does_not_compile(compiler):
 
     assert compiles("struct s *p")
     assert not compiles("struct s value")
+
+
+def test_the_manuals_example(tmp_path):
+    page = (tools.ROOT / "docs" / "host-kernels.md").read_text()
+    blocks = dict(re.findall(r"```(\w+)\n(.*?)```", page, re.DOTALL))
+    (tmp_path / "saxpy.c").write_text(blocks["c"])
+    command = blocks["sh"].replace("python", sys.executable)
+    subprocess.run(command, shell=True, cwd=tmp_path, check=True)
+    assert python(blocks["python"] + "print(*set(y))", cwd=tmp_path).stdout == "3.0\n"
 
 
 def test_the_item_loop_vectorises(tmp_path):

@@ -1,6 +1,7 @@
 """What is particular to the memory of a device that lives in this process."""
 
 import mmap
+import os
 import re
 from pathlib import Path
 
@@ -54,6 +55,8 @@ def test_fill_repeats_a_pattern_of_any_length_and_stops_at_the_end(runtime, leng
 
 
 def test_a_page_stays_locked_while_any_range_on_any_device_needs_it(runtime):
+    if "libasan" in os.environ.get("LD_PRELOAD", ""):
+        pytest.skip("AddressSanitizer turns mlock off")
     first, second = runtime.devices
     memory = np.frombuffer(mmap.mmap(-1, 3 * mmap.PAGESIZE), np.uint8)
     low, high = np.split(memory, 2)

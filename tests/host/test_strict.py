@@ -4,6 +4,7 @@ import ctypes
 import mmap
 import os
 import re
+import signal
 import warnings
 from pathlib import Path
 
@@ -67,6 +68,53 @@ def test_no_host_address_is_valid(library, device):
         assert at("load") in str(fault)
         assert "host memory that is not mapped" in str(fault)
         device.reset()
+
+
+def test_the_processes_share_no_address_even_under_a_debugger(build):
+    script = """
+        import array, ctypes, os, sys, pyoffload
+        personality, no_randomisation = ctypes.CDLL(None).personality, 0x40000
+        if not personality(0xFFFFFFFF) & no_randomisation and personality(no_randomisation) >= 0:
+            os.execv(sys.executable, sys.orig_argv)
+        runtime = pyoffload.Runtime(simulate="host", strict=True)
+        kernel, process = runtime.load(sys.argv[1]).kernel("process_id"), array.array("q", [0])
+        with kernel.device.map(from_=process):
+            kernel.launch(process)
+        print(open("/proc/self/maps").read(), open(f"/proc/{process[0]}/maps").read(), sep="*")
+    """
+    done = python(script, build("faults.c"))
+    if "libasan" in done.stdout:
+        pytest.skip("AddressSanitizer's memory has fixed addresses")
+    ours, theirs = (
+        [
+            [int(bound, 16) for bound in line.split()[0].split("-")]
+            for line in maps.strip().splitlines()
+            if "pyoffload-memory" not in line and "[vsyscall]" not in line
+        ]
+        for maps in done.stdout.split("*")
+    )
+    assert theirs
+    assert [(a, b) for a in ours for b in theirs if a[0] < b[1] and b[0] < a[1]] == []
+
+
+def test_the_host_cannot_use_a_device_address():
+    script = """
+        import ctypes, resource, pyoffload
+        resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
+        buffer = pyoffload.Runtime(simulate="host", strict=True).devices[0].allocate(8)
+        ctypes.string_at(buffer.address, 8)
+    """
+    done = python(script)
+    assert done.returncode == -signal.SIGSEGV or "AddressSanitizer: SEGV" in done.stderr
+
+
+def test_a_copy_to_an_images_variable_and_back(runtime, build):
+    counter = runtime.load(build("plain.c")).symbol("counter")
+    buffer = counter.device.allocate(8)
+    counter.device.copy(buffer, counter)
+    assert buffer.read() == bytes(ctypes.c_long(10))
+    counter.device.fill(counter, b"\x01")
+    assert counter.read() == b"\x01" * 8
 
 
 def test_the_host_address_of_a_mapped_array_is_recognised(library, device):

@@ -17,6 +17,10 @@ FATAL = {
         "values points to host memory that is not mapped",
         "add map(tofrom: values[0:<length>])",
     ],
+    "pointer_for_section.c": [
+        "values is mapped as a pointer, without the host memory that it points to",
+        "use map(tofrom: values[0:<length>])",
+    ],
     "unmapped_member.c": [
         "v is mapped, but v.data still points to host memory",
         "add map(tofrom: v.data[0:<length>])",
@@ -80,6 +84,12 @@ def test_poison_is_a_warning_that_can_be_made_fatal(program):
     for done in (warned, failed):
         assert POISON_REPORT in done.stderr
         assert "use map(tofrom: totals)" in done.stderr
+
+
+def test_a_kernel_that_calls_a_host_routine_is_told_so(build_openmp):
+    done = cli.pyoffload("run", "--strict", "--", build_openmp("kernels/host_routine.c"))
+    assert "a kernel called omp_target_alloc, which only the host can call" in done.stderr
+    assert re.search(r"aborted at \S*host_routine.c:5", done.stderr)
 
 
 def test_a_kernel_sees_the_same_cores_and_devices_as_on_the_ordinary_device(build_openmp):

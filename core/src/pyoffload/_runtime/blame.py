@@ -119,6 +119,12 @@ def _stored_pointer(
     offset = place - holder.base
     variable = _variable(holder.name)
     member = fault.name_pointer(variable, offset) if fault.name_pointer and variable else None
+    whole = len(holder.host) == POINTER_SIZE and not offset and variable == holder.name != ""
+    if whole and not holder.from_python and not (member or "").startswith(f"{variable}."):
+        return Blame(
+            f"{variable} is mapped as a pointer, without the host memory that it points to",
+            f"use map(tofrom: {variable}[0:<length>]) in its place",
+        )
     pointer = member or f"the pointer at byte {offset} of {holder}"
     finding = f"{holder} is mapped, but {pointer} still points to host memory"
     if target:

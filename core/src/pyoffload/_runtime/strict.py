@@ -11,7 +11,7 @@ from pyoffload._native.ffi import memory_at
 from pyoffload._runtime.host_arrays import Export
 from pyoffload._runtime.memory import Allocation
 from pyoffload.errors import KernelError, OffloadWarning
-from pyoffload.rtl._faults import MemoryFault, StrictBackend
+from pyoffload.rtl import MemoryFault, StrictBackend
 
 if TYPE_CHECKING:
     from pyoffload._runtime.context import Context

@@ -89,6 +89,13 @@ def pyoffload_executor() -> DeviceInfo:
     return _device(_MACHINE)
 
 
+@hookimpl
+def pyoffload_conformance_kernels() -> str:
+    from pyoffload_host.conformance import kernels
+
+    return kernels()
+
+
 def _device(arch: str) -> DeviceInfo:
     here = arch == _MACHINE
     return DeviceInfo(
