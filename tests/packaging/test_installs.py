@@ -1,0 +1,69 @@
+"""The main job runs after each way of installing."""
+
+import json
+import sys
+
+import pytest
+from packaging.requirements import Requirement
+
+from tests.level_zero import software_driver
+from tests.packaging.distributions import PROJECTS, RTLS
+from tests.support import tools
+
+pytestmark = pytest.mark.packaging
+
+
+@pytest.fixture
+def assert_main_job_runs(installation, repository, program):
+    def check():
+        listed = json.loads(installation.run("pyoffload", "plugins", "--json").stdout)["plugins"]
+        assert {p["name"] for p in listed if p["state"] != "broken"} == set(RTLS)
+        where = installation.run("python", "-c", "import pyoffload; print(pyoffload.__file__)")
+        assert where.stdout.startswith(str(installation.folder))
+        demo = installation.run("python", repository / "examples" / "saxpy" / "demo.py")
+        assert (demo.returncode, demo.stderr) == (0, "")
+        for taken in ("(simulated sm_86) took the sm_80", "(simulated gfx906) took the gfx906"):
+            assert taken in demo.stdout
+        ran = installation.run("pyoffload", "run", "--", program)
+        assert (ran.returncode, ran.stdout, ran.stderr) == (0, "device\n", "")
+
+    return check
+
+
+def test_from_wheels(installation, wheels, assert_main_job_runs):
+    installation.install(*wheels.values(), "numpy")
+    assert_main_job_runs()
+
+
+def test_from_git_at_the_root(installation, repository, assert_main_job_runs):
+    installation.install(f"git+{repository.as_uri()}", "numpy")
+    assert_main_job_runs()
+
+
+def test_from_git_subdirectories(installation, repository, assert_main_job_runs):
+    urls = [f"git+{repository.as_uri()}#subdirectory={path}" for path in PROJECTS.values()]
+    installation.install(*urls, "numpy")
+    assert_main_job_runs()
+
+
+if sys.version_info < (3, 13):  # The oldest releases have no wheels for later Pythons.
+
+    def test_with_the_oldest_dependencies(installation, wheels, requirements, assert_main_job_runs):
+        needs = map(Requirement, requirements)
+        pins = [f"{n.name}=={s.version}" for n in needs for s in n.specifier if s.operator == ">="]
+        installation.install(*wheels.values(), *pins, "numpy", use_index=True)
+        assert_main_job_runs()
+        listed = installation.run("pyoffload", "inspect", *sorted(tools.SAMPLES.glob("hip_*")))
+        assert (listed.returncode, listed.stderr) == (0, "")
+
+
+def test_conform_needs_no_option_pytest_or_numpy(installation, wheels):
+    installation.install(*wheels.values())
+    assert installation.run("python", "-c", "import numpy").returncode == 1
+    assert installation.run("python", "-c", "import pytest").returncode == 1
+    for rtl in ("host", "cuda_stub", "amdgpu_stub"):
+        done = installation.run("pyoffload", "conform", rtl)
+        assert done.returncode == 0, done.stdout
+    installation.variables |= software_driver.environment()
+    done = installation.run("pyoffload", "conform", "level_zero")
+    assert done.returncode == 0, done.stdout
