@@ -63,7 +63,7 @@ def test_some_names_the_missing_kernels_and_the_flag():
         ("omp_multi.so", "sm_75", "build with --offload-arch=sm_75"),
         ("cuda_plain.fatbin", "gfx906", "build with --offload-arch=gfx906"),
         ("no_device_code.so", "sm_86", "no device code"),
-        ("cuda_rdc.so", "sm_90", "sm_80 ptx, sm_80 cubin: it is a link input"),
+        ("cuda_rdc.so", "sm_90", "sm_80 cubin, sm_80 ptx: link inputs do not count"),
         ("cuda_plain.fatbin", "sm_86", "sm_80 ptx: it would load, but sm_80 cubin is preferred"),
     ],
 )

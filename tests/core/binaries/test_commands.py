@@ -80,6 +80,7 @@ def test_pack_warns_of_a_false_label():
         ([{"file": __file__}], FormatError, "cannot tell which target .*triple="),
         ([__file__], FormatError, "no known format"),
         ([SAMPLES / "cuda_two_units.so"], FormatError, "2 units"),
+        ([SAMPLES / "cuda_static.a"], FormatError, "an archive or wheel"),
         ([5], ArgumentError, "path or bytes"),
     ],
 )

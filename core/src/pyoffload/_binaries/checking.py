@@ -82,8 +82,11 @@ def _judge_binary(binary: Binary, name: str, target: Target) -> CheckResult | No
     lacking = _entries_without_kernels(choices)
     by_variant = _coverage_by_variant(choices, complete=not lacking)
     verdict = by_variant[0] if len(set(by_variant)) == 1 else "depends"
-    link_inputs = [choice for _, choice in every if not choice.concerns]
-    problems = _refusals(failed + link_inputs) if failed else []
+    problems = _refusals(failed)
+    if failed:  # In a linked file these are leftovers, which can pass for the missing code.
+        leftovers = (image for _, choice in every if not choice.concerns for image in choice.own)
+        if names := ", ".join(sorted(set(map(str, leftovers)), key=natural_order)):
+            problems.append(f"{names}: link inputs do not count in a linked file")
     if verdict == "depends":
         outcomes = zip(target.info.variants, by_variant, strict=True)
         cases = ", ".join(f"{coverage} on {variant.arch}" for variant, coverage in outcomes)

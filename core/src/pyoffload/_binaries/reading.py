@@ -7,7 +7,7 @@ import warnings
 from collections.abc import Iterable, Mapping, Sequence
 from typing import TypeAlias
 
-from pyoffload._images.archives import is_archive
+from pyoffload._images.archives import is_archive, is_zip
 from pyoffload._images.elf import Elf
 from pyoffload._images.hosts import HostFile
 from pyoffload._images.limits import Budget
@@ -45,8 +45,8 @@ def read_units(source: Source, plugins: Iterable[Plugin]) -> list[Unit]:
     name, data = copy_of(source)
     working = list(plugins)
     formats = formats_of(working)
-    if is_archive(data) and not formats.container_at(data):
-        raise FormatError(f"{name} is a static archive", remedy="link it into a shared library")
+    if (is_archive(data) or is_zip(data)) and not formats.container_at(data):
+        raise FormatError(f"{name} is an archive or wheel", remedy="pass one linked library")
     binary = read_binary(name, data, formats, Budget(len(data)))
     if binary is None:
         raise unknown_format(name, data)

@@ -1,4 +1,4 @@
-"""`ar` archives, with GNU, BSD or Windows member names."""
+"""Tells archives from other files, and reads `ar` ones with GNU, BSD or Windows names."""
 
 from __future__ import annotations
 
@@ -10,12 +10,17 @@ from pyoffload.errors import FormatError
 
 _MAGIC = b"!<arch>\n"
 _THIN_MAGIC = b"!<thin>\n"
+_ZIP_MAGICS = (b"PK\x03\x04", b"PK\x05\x06")
 _HEADER_SIZE = 60
 _LONG_NAME = re.compile(b"[^\n\0]{0,4096}")
 
 
 def is_archive(head: memoryview) -> bool:
     return head[:8] in (_MAGIC, _THIN_MAGIC)
+
+
+def is_zip(head: memoryview) -> bool:
+    return head[:4] in _ZIP_MAGICS
 
 
 def archive_members(data: memoryview) -> Iterator[tuple[str, memoryview]]:

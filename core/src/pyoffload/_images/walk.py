@@ -7,7 +7,7 @@ import os
 from collections.abc import Callable, Iterator, Sequence
 from fnmatch import fnmatchcase
 
-from pyoffload._images.archives import archive_members, is_archive
+from pyoffload._images.archives import archive_members, is_archive, is_zip
 from pyoffload._images.limits import Budget, check_depth
 from pyoffload._images.mapping import map_file, unreadable
 from pyoffload._images.reader import Formats
@@ -16,8 +16,6 @@ from pyoffload._images.units import might_be_binary, read_binary, unknown_format
 from pyoffload.errors import FormatError, OffloadError
 
 Found = Iterator[Binary | OffloadError]
-
-_ZIP_MAGICS = (b"PK\x03\x04", b"PK\x05\x06")
 
 
 class Walk:
@@ -70,7 +68,7 @@ class Walk:
         if self._has_members(data):
             try:
                 check_depth(depth + 1)
-                members = self._zip if _is_zip(data) else self._archive
+                members = self._zip if is_zip(data) else self._archive
                 yield from members(path, data, budget, depth + 1)
             except FormatError as error:
                 yield FormatError(f"{path}: {error.cause}", remedy=error.remedy)
@@ -111,7 +109,7 @@ class Walk:
 
     def _has_members(self, head: memoryview) -> bool:
         # A plugin's container may be a kind of archive, whose members are one unit.
-        return (is_archive(head) or _is_zip(head)) and not self._formats.container_at(head)
+        return (is_archive(head) or is_zip(head)) and not self._formats.container_at(head)
 
     def _worth_unpacking(self, path: str, head: memoryview) -> bool:
         if self._has_members(head):
@@ -127,7 +125,3 @@ class Walk:
             fnmatchcase(path, glob) or fnmatchcase(parts, f"*/{glob.strip('/')}/*")
             for glob in self._include
         )
-
-
-def _is_zip(head: memoryview) -> bool:
-    return head[:4] in _ZIP_MAGICS
