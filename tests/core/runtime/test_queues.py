@@ -228,7 +228,7 @@ def test_a_failure_wakes_every_waiter(device):
     with Gate(queue):
         queue.call(lambda: 1 / 0)
         threads = [start(wait) for _ in range(3)]
-        while len(queue._worker.changed._waiters) < 3:
+        while [f.f_code.co_name for f in sys._current_frames().values()].count("await_end") < 3:
             os.sched_yield()
     for thread in threads:
         thread.join()

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import threading
 import time
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING
@@ -69,6 +70,8 @@ class Operation(Use):
         self.error: Exception | None = None
         self.failure: Failure | None = None
         self.time = 0.0
+        self._latch = threading.Lock()
+        self._latch.acquire()
 
     def forget_work(self) -> None:
         self.resources = ()
@@ -77,13 +80,17 @@ class Operation(Use):
     def wait(self) -> None:
         self.await_end()
 
+    def end(self) -> None:
+        self.done = True
+        self._latch.release()
+
     def await_issue(self) -> None:
-        with self.worker.changed:
+        with self.worker.lock:
             self.worker.changed.wait_for(lambda: self.issued or self.done)
 
     def await_end(self, timeout: float | None = None) -> bool:
         deadline = float("inf") if timeout is None else time.monotonic() + timeout
-        with self.worker.changed:
-            while not self.done and (left := deadline - time.monotonic()) > 0:
-                self.worker.changed.wait(min(left, _SIGNAL_SECONDS))
-            return self.done
+        while not self.done and (left := deadline - time.monotonic()) > 0:
+            if self._latch.acquire(timeout=min(left, _SIGNAL_SECONDS)):
+                self._latch.release()
+        return self.done

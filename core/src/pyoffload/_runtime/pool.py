@@ -88,7 +88,7 @@ class Pool:
         with self._lock:
             self._counts.in_use -= size
             if block.chunk:
-                block.free.append(address)
+                block.free += (address,)
                 self._with_room[block.chunk][block] = None
                 if len(block.free) * block.chunk == block.size:
                     self._idle[block] = None
@@ -108,7 +108,9 @@ class Pool:
         self._free(surplus)
 
     def _cut(self, block: Block, size: int) -> tuple[int, Block]:
-        address = block.free.pop()
+        # No call here or in `give` until the books agree, so that Ctrl-C cannot land between.
+        address = block.free[-1]
+        del block.free[-1]
         if block.chunk and not block.free:
             del self._with_room[block.chunk][block]
         counts = self._counts

@@ -66,7 +66,7 @@ class Queue:
         """Return whether all work has ended. It never blocks."""
         worker = self._worker
         worker.check()
-        with worker.changed:
+        with worker.lock:
             _raise_if(worker, worker.failure)
             return worker.last is None or worker.last.done
 
@@ -131,7 +131,7 @@ def worker_of(queue: Queue | None, context: Context) -> Worker | None:
 
 
 def synchronize(worker: Worker, timeout: float | None = None) -> None:
-    with worker.changed:
+    with worker.lock:
         last, failure = worker.last, worker.failure
         # Every thread that is waiting hears of a failure; one that comes later does not again.
         known = last and last.failure and last.failure.reported

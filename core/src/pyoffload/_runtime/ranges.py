@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from bisect import bisect_right, insort
+from bisect import bisect_right
 from collections.abc import Iterator
 from typing import Generic, Protocol, TypeVar
 
@@ -36,19 +36,20 @@ class RangeMap(Generic[R]):
     def __iter__(self) -> Iterator[R]:
         return iter([self._by_begin[begin] for run in self._runs for begin in run])
 
+    # Python raises KeyboardInterrupt only around calls, so there is none between two changes.
     def add(self, item: R) -> None:
         begin = item.begin
-        self._by_begin[begin] = item
         if not self._runs:
-            self._runs, self._firsts = [[begin]], [begin]
+            self._by_begin[begin], self._runs, self._firsts = item, [[begin]], [begin]
             return
         index = max(bisect_right(self._firsts, begin) - 1, 0)
         run = self._runs[index]
-        insort(run, begin)
-        self._firsts[index] = run[0]
+        position = bisect_right(run, begin)
+        run[position:position] = (begin,)
+        self._by_begin[begin], self._firsts[index] = item, run[0]
         if len(run) > 2 * _RUN_LENGTH:
             self._runs[index : index + 1] = run[:_RUN_LENGTH], run[_RUN_LENGTH:]
-            self._firsts.insert(index + 1, run[_RUN_LENGTH])
+            self._firsts[index : index + 1] = run[0], run[_RUN_LENGTH]
 
     def remove(self, item: R) -> None:
         begin = item.begin

@@ -36,7 +36,8 @@ class Worker(Resource):
     def __init__(self, context: Context) -> None:
         self.context = context
         self.id = next(_ids)
-        self.changed = threading.Condition()
+        self.lock = threading.RLock()  # Taken directly: Ctrl-C can split a Condition's `with`.
+        self.changed = threading.Condition(self.lock)
         self.last: Operation | None = None
         self.failure: Failure | None = None
         """Set from a failure until it is reported. Work queued meanwhile is skipped."""
@@ -60,7 +61,7 @@ class Worker(Resource):
         queued = False
         try:
             operation.hold()
-            with self.changed:
+            with self.lock:
                 self.context.workers.add(self)
                 self.check()
                 if self.thread is None:
@@ -83,7 +84,7 @@ class Worker(Resource):
 
     def report(self, failure: Failure) -> None:
         """Note that the user has been told, which makes the queue usable again."""
-        with self.changed:
+        with self.lock:
             failure.reported = True
             if self.failure is failure:
                 self.failure = None
@@ -93,7 +94,7 @@ class Worker(Resource):
         """Refuse new work, and wait for the rest."""
         if self.inherited:
             return
-        with self.changed:
+        with self.lock:
             self.closed = True
             thread = self.thread
             self.changed.notify_all()
@@ -106,7 +107,7 @@ class Worker(Resource):
 
     def _serve(self) -> None:
         this_thread.may_wait = False
-        with self.changed:
+        with self.lock:
             if self.thread is not threading.current_thread():
                 return  # Ctrl-C interrupted the submit that started us.
         self.context.users.add(self)
@@ -114,7 +115,7 @@ class Worker(Resource):
             while self._step():
                 pass
             self._close_native()
-            with self.changed:
+            with self.lock:
                 if not self._waiting:
                     self.context.users.discard(self)
                     self.thread = None
@@ -126,7 +127,7 @@ class Worker(Resource):
     def _step(self) -> bool:
         """Start or retire one operation. Return False when it is time for the thread to end."""
         self._retire()
-        with self.changed:
+        with self.lock:
             if not self._waiting and not self._flying:
                 self.changed.wait_for(lambda: self._waiting or self.closed, _IDLE_SECONDS)
                 if not self._waiting:
@@ -175,7 +176,7 @@ class Worker(Resource):
             if operation.work:
                 operation.work(native)
             native.callback(functools.partial(self._land, operation))
-            with self.changed:
+            with self.lock:
                 self._flying.append(self._waiting.popleft())
                 operation.issued = True
                 self.changed.notify_all()
@@ -187,7 +188,7 @@ class Worker(Resource):
         if other is self or not other._native_lock.acquire(timeout=_WATCH_SECONDS):
             return False
         try:
-            with other.changed:
+            with other.lock:
                 is_last = bool(other._flying) and other._flying[-1] is awaited
             if not (is_last and other._native and not awaited.failure and not awaited.error):
                 return False
@@ -211,7 +212,7 @@ class Worker(Resource):
 
     def _land(self, operation: Operation, error: Exception | None) -> None:
         """The driver's callback. It frees nothing; this queue's thread does."""
-        with self.changed:
+        with self.lock:
             if not operation.landed:
                 operation.landed, operation.error = True, error
                 operation.time = time.perf_counter()
@@ -219,7 +220,7 @@ class Worker(Resource):
 
     def _await_landing(self, or_until: Callable[[], object] = bool) -> None:
         first = self._flying[0]
-        with self.changed:
+        with self.lock:
             if self.changed.wait_for(lambda: first.landed or or_until(), _WATCH_SECONDS):
                 return
         assert self._native
@@ -264,7 +265,7 @@ class Worker(Resource):
     def _mark_failed(self, failure: Failure) -> None:
         if SYNC.on:
             SYNC.log(failure.cause)
-        with self.changed:
+        with self.lock:
             self.failure = failure
             for operation in (*self._flying, *self._waiting):
                 operation.failure = failure
@@ -278,8 +279,8 @@ class Worker(Resource):
             if not operation.failure:
                 self._fail(operation, error)
         operation.forget_work()
-        with self.changed:
-            line.popleft().done = True
+        with self.lock:
+            line.popleft().end()
             self.changed.notify_all()
 
     def _open_native(self) -> NativeQueue | None:
@@ -300,6 +301,6 @@ class Worker(Resource):
             if native:
                 native.close()
         except Exception as error:
-            with self.changed:
+            with self.lock:
                 if not self.failure:
                     self._mark_failed(Failure(f"closing {self} failed: {error}", error))
