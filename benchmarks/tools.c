@@ -18,22 +18,26 @@ void nothing(void) {}
 #include <stdio.h>
 #include <stdlib.h>
 
-enum { N = 1024, REGIONS = 201 };
+enum { N = 1024, REGIONS = 101 };
 
 static int ascending(const void *a, const void *b) {
   return (*(const double *)a > *(const double *)b) - (*(const double *)a < *(const double *)b);
 }
 
-/* Prints the median time of a region. With an argument, each region maps its two arrays anew. */
+/* Prints the median time of a region. The arguments are its length in milliseconds, and
+   whether a data region holds its two arrays. */
 int main(int count, char **arguments) {
   static double x[N], y[N], times[REGIONS];
-  (void)arguments;
-#pragma omp target data map(to : x) map(tofrom : y) if (count == 1)
+  if (count != 3)
+    return 2;
+  int length = atoi(arguments[1]), held = atoi(arguments[2]);
+#pragma omp target data map(to : x) map(tofrom : y) if (held)
   for (int i = 0; i < REGIONS; i++) {
     double start = seconds();
 #pragma omp target map(to : x) map(tofrom : y)
     {
-      millisecond();
+      for (int done = 0; done < length; done++)
+        millisecond();
       y[0] += x[0];
     }
     times[i] = seconds() - start;

@@ -1,5 +1,6 @@
 """What tools cost: nothing while there is none, and little for a trace of millisecond kernels."""
 
+import itertools
 import os
 import platform
 import shutil
@@ -79,9 +80,11 @@ def openmp(folder: str) -> None:
         return lambda: float(subprocess.check_output(command))
 
     trace = ["--trace", os.path.join(folder, "openmp.json")]
-    for work, arguments in {"in a data region": [], "that maps two arrays": ["remap"]}.items():
+    for length, held in itertools.product((1, 5), (1, 0)):
+        work = "in a data region" if held else "that maps two arrays"
+        arguments = [str(length), str(held)]
         harness.compare(
-            f"1 ms OpenMP region {work}, --trace",
+            f"{length} ms OpenMP region {work}, --trace",
             region(trace, arguments),
             region([], arguments),
             peer="no tool",

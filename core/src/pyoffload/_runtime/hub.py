@@ -56,7 +56,7 @@ class _Attached:
 
 
 class _ThisThread(threading.local):
-    region: _RegionSpan | None = None
+    region: Span | None = None
 
 
 class Hub:
@@ -130,7 +130,7 @@ class Hub:
 
     def target(self, **fields: Any) -> Span:
         """Return the span of a region, to which this thread's operations inside it belong."""
-        return _RegionSpan(self, "target", TargetEvent, fields)
+        return Span(self, "target", TargetEvent, fields)
 
     def data_op(self, **fields: Any) -> Span:
         return self._operation("target_data_op", DataOpEvent, fields)
@@ -183,7 +183,16 @@ class Span:
     Events are made without their constructors, which would be most of the cost of a trace.
     """
 
-    __slots__ = ("_callback", "_hub", "_listeners", "_record", "begin", "fields")
+    __slots__ = (
+        "_callback",
+        "_hub",
+        "_listeners",
+        "_outer",
+        "_record",
+        "begin",
+        "fields",
+        "mapped",
+    )
 
     def __init__(self, hub: Hub, callback: str, record: type, fields: dict[str, Any]) -> None:
         fields["id"] = next(_ids)
@@ -195,6 +204,7 @@ class Span:
     def __enter__(self) -> Span:
         hub, callback = self._hub, self._callback
         self._listeners = hub._listeners[callback]  # One that attaches later gets neither half.
+        self._outer = hub._thread.region
         fields = self.fields.copy()
         fields["endpoint"], fields["time"] = "begin", perf_counter_ns()
         self.begin: Any = _new(self._record)
@@ -202,31 +212,20 @@ class Span:
         try:
             hub._deliver(callback, self.begin, self._listeners)
         except BaseException as error:
-            Span.__exit__(self, None, error, None)
+            self.__exit__(None, error, None)
             raise
+        if callback == "target":
+            self.mapped = False
+            hub._thread.region = self
         return self
 
     def __exit__(self, _type: object, error: BaseException | None, _traceback: object) -> None:
+        self._hub._thread.region = self._outer
         fields = self.fields
         fields["endpoint"], fields["time"], fields["error"] = "end", perf_counter_ns(), error
         end = _new(self._record)
         _set(end, "__dict__", fields)
         self._hub._deliver(self._callback, end, self._listeners)
-
-
-class _RegionSpan(Span):
-    __slots__ = ("_outer", "mapped")
-
-    def __enter__(self) -> Span:
-        Span.__enter__(self)
-        thread = self._hub._thread
-        self.mapped = False
-        self._outer, thread.region = thread.region, self
-        return self
-
-    def __exit__(self, _type: object, error: BaseException | None, _traceback: object) -> None:
-        self._hub._thread.region = self._outer
-        Span.__exit__(self, _type, error, _traceback)
 
 
 def _python_caller() -> caller.Location:

@@ -127,7 +127,7 @@ class Trace(Tool):
         thread = self._thread
         track = thread.tracks.get((event.device, queue)) or self._track(event.device, queue)
         thread.open.append(track)
-        self._pending.append(f',\n{{"ph":"B",{track},"ts":{event.time / 1000:.3f},{label}}}}}')
+        self._pending.append(f',\n{{"ph":"B",{track},"ts":{_time(event.time)},{label}}}}}')
 
     def _finish(self, event: PairedEvent) -> None:
         failure, still_open = "", self._thread.open
@@ -135,14 +135,14 @@ class Trace(Tool):
             text = _string(f"{type(event.error).__name__}: {event.error}")
             failure = f',"args":{{"error":{text}}}'
         track = still_open.pop()
-        self._pending.append(f',\n{{"ph":"E",{track},"ts":{event.time / 1000:.3f}{failure}}}')
+        self._pending.append(f',\n{{"ph":"E",{track},"ts":{_time(event.time)}{failure}}}')
         if failure or not still_open or len(self._pending) > _MOST_PENDING:
             self._flush()
 
     def _instant(self, event: DeviceEvent | LoadEvent, name: str, arguments: str) -> None:
         track = self._track(event.device, None)
         self._pending.append(
-            f',\n{{"ph":"i",{track},"ts":{event.time / 1000:.3f},"s":"t","cat":"device",'
+            f',\n{{"ph":"i",{track},"ts":{_time(event.time)},"s":"t","cat":"device",'
             f'"name":"{name}","args":{{{arguments}}}}}'
         )
         self._flush()
@@ -192,6 +192,12 @@ def check_path(path: str) -> None:
     """Keeping the file whole takes writing over its end, which a pipe does not allow."""
     if _files.is_stream(path):
         raise ArgumentError(f"cannot write a trace to {path}", remedy="name a plain file")
+
+
+def _time(nanoseconds: int) -> str:
+    """Return microseconds, with no digit lost to a float."""
+    digits = str(nanoseconds)
+    return f"{digits[:-3]}.{digits[-3:]}"
 
 
 def _string(text: str) -> str:
