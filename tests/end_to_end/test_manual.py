@@ -1,0 +1,40 @@
+import re
+import runpy
+import subprocess
+import sys
+
+import pytest
+
+from tests.support.manual import blocks
+from tests.support.tools import ROOT
+
+PAGES = [ROOT / "README.md", ROOT / "CONTRIBUTING.md", *sorted(ROOT.glob("docs/*.md"))]
+
+
+@pytest.mark.parametrize(
+    ("page", "tests"), [("README.md", 0), ("docs/python-api.md", 0), ("docs/queues.md", 1)]
+)
+def test_the_python_examples_run(tmp_path, page, tests):
+    runpy.run_path(str(ROOT / "examples" / "saxpy" / "demo.py"))["build"](tmp_path)
+    source = "\n".join(blocks(page, "python"))
+    assert "assert" in source
+    (tmp_path / "test_page.py").write_text(f"{source}\ndef test_it_was_run(): pass\n")
+    command = [sys.executable, "-m", "pytest", "-Werror", "-p", "no:cacheprovider"]
+    done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)
+    assert f" {tests + 1} passed" in done.stdout, done.stdout
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_links_lead_somewhere(page):
+    prose = re.sub(r"```.*?```|`.*?`", "", page.read_text(), flags=re.S)
+    targets = re.findall(r"\]\((?!https?:)([^)#]+)", prose)
+    assert [target for target in targets if not (page.parent / target).exists()] == []
+
+
+def test_every_environment_variable_is_listed():
+    sources = [*ROOT.glob("core/src/**/*.py"), *ROOT.glob("plugins/*/src/**/*.py")]
+    pattern = r'"((?:PYOFFLOAD|LIBOMPTARGET|LIBOFFLOAD|OMP|HSA|HIP|CUDA)_[A-Z_]+)"'
+    used = {name for source in sources for name in re.findall(pattern, source.read_text())}
+    page = (ROOT / "docs" / "environment.md").read_text()
+    assert "PYOFFLOAD_PLUGINS" in used
+    assert {n for n in used if f"`{n}`" not in page and not n.startswith("PYOFFLOAD_RUN_")} == set()
