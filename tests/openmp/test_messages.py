@@ -52,6 +52,11 @@ def test_mandatory_offload_never_falls_back(process, machine, words):
     assert done.stdout == ""
 
 
+def test_pythonwarnings_makes_the_fallback_fatal(process):
+    done = run(process, "offload", env={"PYTHONWARNINGS": "error"}, **NO_IMAGE)
+    assert "pyoffload: error: target regions run on the host" in fatal_message(done)
+
+
 def test_disabled_offload_runs_on_the_host_in_silence(process):
     done = run(process, "offload", env={"OMP_TARGET_OFFLOAD": "disabled"})
     assert quiet_output(done) == "host host of 0\n"

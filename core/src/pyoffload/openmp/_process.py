@@ -36,7 +36,8 @@ def start_embedded() -> None:
     global _embedded
     _embedded = True
     warnings.showwarning = _show_warning
-    warnings.simplefilter("default", OffloadWarning)
+    # So that PYTHONWARNINGS=error makes a warning fatal, and leaves a note a note.
+    warnings.simplefilter("default", Note)
     _serve_standin()
 
 
@@ -150,7 +151,7 @@ def _fail(error: BaseException) -> None:
 def _abort(error: BaseException) -> NoReturn:
     try:
         _closing.acquire()  # For good: one thread speaks, and any other waits for the end.
-        if isinstance(error, OffloadError):
+        if isinstance(error, OffloadError | OffloadWarning):
             text = str(error)
         else:
             import traceback

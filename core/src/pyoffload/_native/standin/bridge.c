@@ -78,6 +78,9 @@ word forward(const char *request, void *caller, const word *words, size_t count)
 
 void pyoffload_set_device_count(int count) { known_devices = count; }
 
+/* For a backend whose kernels run in another process. It never enters Python. */
+int pyoffload_known_device_count(void) { return known_devices; }
+
 /* Kernels ask this often, and a program with no device code must not start Python for it. */
 int device_count(void) {
   if (registry_has_changes() && !runtime_has_closed())
