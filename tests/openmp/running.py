@@ -44,11 +44,15 @@ def fatal_message(done):
     return done.stderr
 
 
-def assert_flat(pages, descriptors, mappings):
-    """Judge samples of a process that were taken after equal amounts of work."""
+ALL_IN_MALLOC = {"PYTHONMALLOC": "malloc"}
+"""Lets the C library's count of allocated bytes cover Python's objects too."""
+
+
+def assert_flat(pages, descriptors, mappings, allocated):
+    """Judge samples of a process that were taken a hundred rounds apart."""
     assert len(set(descriptors)) == 1
     assert mappings[-1] - mappings[0] <= 2
-    # Python's tables are rebuilt now and then, in one step. A leak shows in every sample.
-    growth = [after - before for before, after in itertools.pairwise(pages)]
-    assert statistics.median(growth) <= 1, pages
-    assert sum(growth) < 500, pages
+    assert pages[-1] - pages[0] < 500, pages
+    # Python's tables are rebuilt now and then, in one step. A leak of one block shows every time.
+    growth = [after - before for before, after in itertools.pairwise(allocated)]
+    assert statistics.median(growth) < 100 * 32, growth

@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.openmp.running import assert_flat, quiet_output, run
+from tests.openmp.running import ALL_IN_MALLOC, assert_flat, quiet_output, run
 
 
 def play(host, script, **libraries):
@@ -41,5 +41,8 @@ def test_constructors_and_destructors_offload(plain_host, build, ending):
 
 
 def test_a_thousand_rounds_leave_the_process_flat(plain_host, library):
-    numbers = play(plain_host, "rounds 100 path " * 11, path=library())
-    assert_flat(*([int(number) for number in numbers[column::3]] for column in range(3)))
+    # The first rounds fill Python's free lists, which hold up to 2,000 objects each.
+    script = ["rounds", 2200, library(), *["rounds", 100, library()] * 10]
+    done = run(plain_host, *script, env=ALL_IN_MALLOC)
+    rows = [map(int, line.split()) for line in quiet_output(done).splitlines()]
+    assert_flat(*zip(*rows, strict=True))

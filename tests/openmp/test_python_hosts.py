@@ -7,11 +7,19 @@ import textwrap
 import pytest
 
 from tests.openmp import compilers
-from tests.openmp.running import CPU, assert_flat, fatal_message, python, quiet_output, run
+from tests.openmp.running import (
+    ALL_IN_MALLOC,
+    CPU,
+    assert_flat,
+    fatal_message,
+    python,
+    quiet_output,
+    run,
+)
 from tests.support import tools
 
 PRELUDE = """
-import ctypes, os, sys, threading
+import ctypes, gc, os, sys, threading
 import numpy as np
 import pyoffload, pyoffload.openmp as openmp
 from pyoffload import errors
@@ -268,6 +276,10 @@ def test_a_thousand_rounds_leave_the_interpreter_flat(library):
     script = """
         runtime = pyoffload.Runtime()
 
+        mallinfo = ctypes.CDLL(None).mallinfo2
+        fields = [(f"word{i}", ctypes.c_size_t) for i in range(10)]
+        mallinfo.restype = type("Mallinfo", (ctypes.Structure,), {"_fields_": fields})
+
         for _ in range(11):
             for _ in range(100):
                 with openmp.load(path, runtime) as library:
@@ -276,9 +288,13 @@ def test_a_thousand_rounds_leave_the_interpreter_flat(library):
             with open("/proc/self/statm") as statm, open("/proc/self/maps") as maps:
                 pages, mappings = statm.read().split()[1], len(maps.readlines())
             memory = device.memory_statistics()
-            print(pages, len(os.listdir("/proc/self/fd")), mappings, memory.in_use, memory.reserved)
+            gc.collect()
+            descriptors, allocated = len(os.listdir("/proc/self/fd")), mallinfo().word7
+            print(pages, descriptors, mappings, allocated, memory.in_use, memory.reserved)
     """
-    rows = [map(int, line.split()) for line in check(script, library()).splitlines()]
+    rows = [
+        map(int, line.split()) for line in check(script, library(), env=ALL_IN_MALLOC).splitlines()
+    ]
     *footprint, in_use, reserved = zip(*rows, strict=True)
     assert_flat(*footprint)
     assert (set(in_use), len(set(reserved))) == ({0}, 1)

@@ -2,6 +2,7 @@
 //   open SLOT PATH, call SLOT FUNCTION, close SLOT, rounds COUNT PATH
 #include <dirent.h>
 #include <dlfcn.h>
+#include <malloc.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -19,7 +20,7 @@ static int call(void *library, const char *name) {
     return ((int (*)(void))dlsym(library, name))();
 }
 
-// Prints resident pages, open descriptors and memory mappings.
+// Prints resident pages, open descriptors, memory mappings and allocated bytes.
 static void print_footprint(void) {
     long pages = 0, descriptors = 0, mappings = 0;
     FILE *file = fopen("/proc/self/statm", "r");
@@ -33,7 +34,7 @@ static void print_footprint(void) {
     while (readdir(folder))
         descriptors++;
     closedir(folder);
-    printf("%ld %ld %ld\n", pages, descriptors, mappings);
+    printf("%ld %ld %ld %zu\n", pages, descriptors, mappings, mallinfo2().uordblks);
 }
 
 static void rounds(int count, const char *path) {
