@@ -2,6 +2,7 @@
 
 import ctypes
 import os
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import numpy as np
@@ -41,6 +42,17 @@ def test_a_library_that_is_loaded_again_starts_afresh(build, runtime, flags):
     for _ in range(3):
         with runtime.load(build("plain.c", *flags)) as library:
             assert output_of(library, "count", count=3) == [11, 1, 5]
+
+
+def test_threads_load_and_close_libraries_at_once(build, runtime):
+    image = build("plain.c").read_bytes()
+
+    def use_once(_):
+        with runtime.load(image) as library:
+            return output_of(library, "count", count=3)
+
+    with ThreadPoolExecutor(8) as threads:
+        assert list(threads.map(use_once, range(300))) == [[11, 1, 5]] * 300
 
 
 def test_closing_leaves_no_mapping_and_no_descriptor(build, strict):

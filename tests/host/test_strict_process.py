@@ -104,6 +104,21 @@ def test_a_kernel_that_another_takes_down_says_so(library, runtime, build):
         queue.synchronize()
 
 
+def test_ctrl_c_ends_the_kernel_and_is_blamed_later(library):
+    spin = library.kernel("spin")
+    before = signal.signal(signal.SIGUSR1, signal.default_int_handler)
+    timer = threading.Timer(1, signal.pthread_kill, [threading.get_ident(), signal.SIGUSR1])
+    timer.start()
+    try:
+        with pytest.raises(KeyboardInterrupt):
+            spin.launch()
+    finally:
+        timer.join()
+        signal.signal(signal.SIGUSR1, before)
+    with pytest.raises(BackendError, match=r"because Ctrl-C interrupted.*reset"):
+        spin.launch()
+
+
 def test_output_keeps_its_order_on_a_pipe(build):
     script = """
         import ctypes, sys, pyoffload

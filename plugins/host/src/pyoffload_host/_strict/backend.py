@@ -191,6 +191,12 @@ class ExecutorBackend(CpuBackend, StrictBackend):
         except ExecutorEnded as ended:
             subject = _SUBJECTS.get(request, "the runtime")
             error = self._diagnosis(subject, kernel).of_ending(ended)
+        except BaseException as interruption:
+            if self._executor.ending and not self._loss:
+                is_ctrl_c = isinstance(interruption, KeyboardInterrupt)
+                why = "Ctrl-C" if is_ctrl_c else type(interruption).__name__
+                self._loss = f", because {why} interrupted the wait for it"
+            raise
         context = f"kernel {kernel.name} failed: " if kernel else ""
         self._loss = self._loss or f", because {context}{error.cause}"
         raise error
@@ -198,4 +204,4 @@ class ExecutorBackend(CpuBackend, StrictBackend):
     def _diagnosis(self, subject: str, kernel: Kernel | None = None) -> Diagnosis:
         from pyoffload_host._strict.diagnosis import Diagnosis
 
-        return Diagnosis(self._arena, list(self._linker.images.values()), subject, kernel)
+        return Diagnosis(self._arena, self._linker.images, subject, kernel)

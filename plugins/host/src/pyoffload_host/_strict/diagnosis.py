@@ -142,7 +142,7 @@ class Diagnosis:
         return [
             _Frame(elf, instruction - address, function)
             for instruction in dict.fromkeys(instructions)
-            for address, elf in self._images
+            for _, address, elf in self._images
             if (function := debug_info.function_at(elf, instruction - address))
         ]
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 import struct
+import threading
 from collections.abc import Callable
 from typing import NamedTuple
 
@@ -16,6 +17,7 @@ _ALREADY_THERE = ("libc.so", "ld-linux", LIBOMPTARGET)
 
 
 class LoadedImage(NamedTuple):
+    handle: int
     address: int
     elf: Elf
 
@@ -23,8 +25,8 @@ class LoadedImage(NamedTuple):
 class ExecutorLinker:
     def __init__(self, ask: Callable[[Request, int, int, bytes], Reply]) -> None:
         self._ask = ask
-        self.images: dict[int, LoadedImage] = {}
-        """By handle."""
+        self._removing = threading.Lock()
+        self.images: list[LoadedImage] = []
 
     def provide_libomptarget(self, soname: str) -> None:
         handle = self._open(_build_libomptarget(soname), os.RTLD_NOW | os.RTLD_GLOBAL).first
@@ -38,17 +40,20 @@ class ExecutorLinker:
                 self._ask(Request.OPEN, os.RTLD_LAZY, 0, found)
         handle, address, _ = self._open(path, os.RTLD_NOW)
         if elf:
-            self.images[handle] = LoadedImage(address, elf)
+            self.images.append(LoadedImage(handle, address, elf))
         return handle
 
     def find(self, handle: int, name: str) -> int:
         return self._ask(Request.FIND, handle, 0, os.fsencode(name)).first
 
     def close(self, handle: int) -> None:
+        # Found first, since another thread's image may get the same handle once this one is gone.
+        image = next(image for image in self.images[::-1] if image.handle == handle)
         try:
             self._ask(Request.CLOSE, handle, 0, b"")
         finally:
-            del self.images[handle]
+            with self._removing:
+                self.images.remove(image)
 
     def _open(self, path: str, mode: int) -> Reply:
         reply = self._ask(Request.OPEN, mode, 0, os.fsencode(path))
