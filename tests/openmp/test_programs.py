@@ -23,8 +23,8 @@ def executable(program, version, build_folder, require_clang):
     return compilers.build(program, version, build_folder)
 
 
-def run_here(executable, program, *options):
-    environment = {**REPORT, "OMP_TARGET_OFFLOAD": "mandatory"}
+def run_here(executable, program, *options, **variables):
+    environment = {**REPORT, "OMP_TARGET_OFFLOAD": "mandatory", **variables}
     done = run(executable, options=options, env=environment)
     assert done.returncode == 0, done.stdout + done.stderr
     assert [line[3:] for line in done.stdout.splitlines() if line[:3] == "ok "] == program.cases
@@ -35,6 +35,8 @@ def run_here(executable, program, *options):
 def test_program_agrees_with_llvm(executable, program, version):
     ours = run_here(executable, program)
     assert ours.stderr == OURS
+    unreplayed = run_here(executable, program, PYOFFLOAD_REPLAY="0")
+    assert (unreplayed.stdout, unreplayed.stderr) == (ours.stdout, OURS)
     if program.llvm_runs_away:
         return
 

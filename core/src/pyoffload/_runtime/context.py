@@ -30,7 +30,7 @@ from pyoffload._runtime.modules import LoadedKernel, LoadedModule
 from pyoffload._runtime.operation import Operation
 from pyoffload._runtime.pool import Block, Pool
 from pyoffload._runtime.ranges import RangeMap
-from pyoffload._runtime.resource import Resource, Use, call_all
+from pyoffload._runtime.resource import Resource, Use, call_all, this_thread
 from pyoffload._text import byte_size
 from pyoffload.errors import (
     ClosedError,
@@ -52,6 +52,8 @@ if TYPE_CHECKING:
     from pyoffload._runtime.strict import Sentry
     from pyoffload._runtime.worker import Worker
     from pyoffload.rtl import Backend, Direction, Image, Launch, MemoryKind, NativeQueue
+
+    Copy = tuple[int, int, int, Direction, MapItem | None]
 
 _KINDS: dict[MemoryKind, Feature] = {
     "device": Feature.NONE,
@@ -161,6 +163,8 @@ class Context(Resource):
         """
         if not size:
             return
+        if (copies := this_thread.copies) is not None:
+            copies.append((target, source, size, direction, item))
         name = item.name if item else ""
         resources = [self, memory] if isinstance(memory, Resource) else [self, *memory]
         host, address = (source, target) if direction == "to_device" else (target, source)
@@ -343,6 +347,7 @@ class Context(Resource):
         try:
             address, block = pool.take(size)
         except OutOfMemoryError:
+            self.table.drop_caches()
             call_all(other.empty for other in self.pools.values())
             try:
                 address, block = pool.take(size, exact=True)

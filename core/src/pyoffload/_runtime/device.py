@@ -56,14 +56,17 @@ class Device:
         self.properties: Mapping[str, str | int | bool] = info.properties
         self.simulated = info.open is None
         """Whether it takes images by its vendor's rules but executes their CPU twins."""
-        self.strict = options.strict
-        """Whether it has an address space of its own, and catches mapping bugs."""
         self._runtime = runtime
         self._target = target
         self._executor = executor
         self._options = options
         self._opening = threading.RLock()
         self._open_context: Context | None = None
+
+    @property
+    def strict(self) -> bool:
+        """Whether it has an address space of its own, and catches mapping bugs."""
+        return self._options.strict
 
     @property
     def features(self) -> Feature:
@@ -83,6 +86,7 @@ class Device:
     def memory_statistics(self, kind: MemoryKind = "device") -> MemoryStatistics:
         context = self._context()
         context.release_dropped()
+        context.table.drop_caches()
         pool = context.pools.get(_checked_kind(kind))
         return pool.statistics if pool else MemoryStatistics()
 

@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
+import contextlib
 import functools
 import sys
 import threading
 import warnings
 from collections.abc import Iterable, Sequence
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Protocol
 
 from pyoffload._debug import DUMP_TABLE, EMPTY_MAPPING, MAPPING, MAPPING_CHANGED, MAPPING_EXISTS
 from pyoffload._native.ffi import address_of, ffi
@@ -39,6 +40,20 @@ if TYPE_CHECKING:
 # A device copy keeps the host address's remainder, so that members of a struct stay aligned.
 _ALIGNMENT = 16
 
+_UNWATCHED = contextlib.nullcontext()
+
+
+class Watcher(Protocol):
+    """Keeps decisions that rest on the table. Every call is made under the table's lock."""
+
+    def claim(self, items: Sequence[MapItem]) -> contextlib.AbstractContextManager[None]:
+        """Bring the table up to date on these items, and leave them alone during the `with`."""
+
+    def added(self, mapping: Mapping) -> None: ...
+    def removed(self, mapping: Mapping) -> None: ...
+    def attached(self, pointer: int) -> None: ...
+    def forget(self) -> None: ...
+
 
 class MappingTable:
     """Each construct is atomic: other threads see all of it, copies included, or none."""
@@ -49,6 +64,7 @@ class MappingTable:
         self.by_object: dict[int, Mapping] = {}
         """By the id of the Python object whose whole buffer it maps. Readable without the lock."""
         self.lock = threading.RLock()
+        self.watcher: Watcher | None = None
         self._context = context
         self._ranges: RangeMap[Mapping] = RangeMap()
 
@@ -71,7 +87,7 @@ class MappingTable:
         context.check()
         created: set[Mapping] = set()
         counted: set[tuple[Mapping, int]] = set()
-        with self.lock:
+        with self.lock, self._claim(items):
             try:
                 found = [self._enter(item, created, counted, queue) for item in items]
                 for index, item in enumerate(items):
@@ -96,7 +112,7 @@ class MappingTable:
         self._context.check()
         if queue is None and self._context.workers:
             self._wait_for_queued_work(items)
-        with self.lock:
+        with self.lock, self._claim(items):
             found = [self._existing(item, lenient) for item in items]
             self._report(items, found)
             pairs = [pair for pair in zip(items, found, strict=True) if pair[1]][::-1]
@@ -122,7 +138,7 @@ class MappingTable:
     ) -> None:
         """Copy the items that are mapped, each in the direction of its TO or FROM."""
         self._context.check()
-        with self.lock:
+        with self.lock, self._claim(items):
             found = [self._existing(item, lenient) for item in items]
             self._report(items, found)
             for item, mapping in zip(items, found, strict=True):
@@ -138,7 +154,7 @@ class MappingTable:
         """
         context = self._context
         context.check()
-        with self.lock:
+        with self.lock, self._claim([item]):
             if known := self._near(item.begin, item.size):
                 same_range = (known.begin, known.end) == (item.begin, item.begin + item.size)
                 if known.permanent and same_range and known.begin + known.offset == address:
@@ -152,7 +168,7 @@ class MappingTable:
         """Undo the `associate` of the range that starts at `begin`."""
         context = self._context
         context.check()
-        with self.lock:
+        with self.lock, self._claim([MapItem(begin, begin, 1, 0)]):
             mapping = self._near(begin, 1)
             if not mapping or mapping.begin != begin or not mapping.permanent:
                 raise MappingError(f"no associated range starts at {begin:#x} on {context.device}")
@@ -165,17 +181,37 @@ class MappingTable:
     def attach(self, pointer: int, value: int) -> None:
         """Give the device copy of the pointer at host address `pointer`, if any, this value."""
         self._context.check()
-        with self.lock:
+        with self.lock, self._claim([MapItem(pointer, pointer, POINTER_SIZE, 0)]):
             holder = self._ranges.containing(pointer, pointer + POINTER_SIZE)
-            if holder and holder.attach(pointer, value):
+            if holder and self._repoint(holder, pointer, value):
                 self._store_pointer(holder, pointer, value, holder.item, None)
+
+    def readmit(self, created: Sequence[Mapping], items: Sequence[MapItem]) -> None:
+        """Account for an entry whose allocations and copies were done behind the table's back."""
+        for mapping in created:
+            self._add(mapping)
+            for pointer in mapping.pointers:
+                pointer.count += 1
+        counted: set[tuple[Mapping, int]] = set()
+        for item in items:
+            self._enter(item._replace(flags=item.flags & ~TO), set(), counted, None)
+
+    def drop_caches(self) -> None:
+        """Have the watcher forget its decisions, and the memory that they hold."""
+        with self.lock:
+            if self.watcher:
+                self.watcher.forget()
 
     def clear(self) -> list[Mapping]:
         """Forget every mapping, and return those that the program should have removed."""
         with self.lock:
+            self.drop_caches()
             mappings, self._ranges, self.by_object = list(self._ranges), RangeMap(), {}
         implied = {pointer for mapping in mappings for pointer in mapping.pointers}
         return [m for m in mappings if not m.permanent and m not in implied]
+
+    def _claim(self, items: Sequence[MapItem]) -> contextlib.AbstractContextManager[None]:
+        return self.watcher.claim(items) if self.watcher else _UNWATCHED
 
     def _near(self, begin: int, size: int) -> Mapping | None:
         """Return the first mapping that a range touches."""
@@ -234,8 +270,8 @@ class MappingTable:
         elif MAPPING_EXISTS.on:
             MAPPING_EXISTS.log(f"{item} is already mapped", count=mapping.count)
         if (key := (mapping, flags & HOLD)) not in counted:
-            counted.add(key)
             _count(mapping, key[1], 1)
+            counted.add(key)
         if flags & TO and (flags & ALWAYS or mapping in created):
             self._copy_in(item, mapping, queue)
         return mapping
@@ -244,8 +280,8 @@ class MappingTable:
         padding = item.begin % _ALIGNMENT
         memory = self._context.allocate(item.size + padding, "device", item)
         mapping = Mapping(item, memory.begin + padding, memory)
+        created.add(mapping)  # First, so that an interrupted entry takes it out again.
         self._add(mapping)
-        created.add(mapping)
         return mapping
 
     def _add(self, mapping: Mapping) -> None:
@@ -256,6 +292,8 @@ class MappingTable:
             MAPPING_CHANGED.log(f"mapped {mapping} to {mapping.begin + mapping.offset:#x}")
         if sentry := self._context.sentry:
             sentry.mapped(mapping)
+        if self.watcher:
+            self.watcher.added(mapping)
 
     def _attach(
         self, item: MapItem, pointee: Mapping | None, created: set[Mapping], queue: Worker | None
@@ -276,10 +314,16 @@ class MappingTable:
             return
         assert holder
         value = (item.host_base() + (pointee.offset if pointee else 0)) % (1 << 8 * POINTER_SIZE)
-        if pointee is None or holder.attach(item.base, value) or item.flags & ALWAYS:
+        if pointee is None or self._repoint(holder, item.base, value) or item.flags & ALWAYS:
             self._store_pointer(holder, item.base, value, item, queue)
         if item.flags & ATTACH and item.size > POINTER_SIZE:  # The bounds in a Fortran descriptor.
             self._copy_in(item._replace(begin=item.base), holder, queue)
+
+    def _repoint(self, holder: Mapping, pointer: int, value: int) -> bool:
+        changed = holder.attach(pointer, value)
+        if changed and self.watcher:
+            self.watcher.attached(pointer)
+        return changed
 
     def _store_pointer(
         self, holder: Mapping, pointer: int, value: int, item: MapItem, queue: Worker | None
@@ -324,6 +368,8 @@ class MappingTable:
                 MAPPING_CHANGED.log(f"unmapped {mapping}")
             if sentry := self._context.sentry:
                 sentry.unmapped(mapping)
+            if self.watcher:
+                self.watcher.removed(mapping)
         try:
             if queue and memories:
                 # Earlier kernels may reach this memory through pointers that we never saw.

@@ -6,7 +6,7 @@ import os
 import threading
 import time
 from collections.abc import Callable, Iterable, Sequence
-from typing import TypeVar
+from typing import Any, TypeVar
 
 from pyoffload.errors import ClosedError
 
@@ -28,6 +28,10 @@ os.register_at_fork(after_in_child=_note_fork)
 class _ThreadState(threading.local):
     may_wait = True
     """False in queue threads and tool callbacks, where the awaited work may be waiting for us."""
+    recording: Any = None
+    """The OpenMP layer's record of the construct under way."""
+    copies: list[Any] | None = None
+    """Where each copy is noted for that record."""
 
 
 this_thread = _ThreadState()

@@ -161,6 +161,7 @@ class Runtime:
         self._hub = hub
         for context in self._contexts():
             context.hub = hub
+            context.table.drop_caches()  # A replay would pass the tools by.
 
     def _attach_installed_tools(self) -> None:
         for entry in advertised("pyoffload.tools"):

@@ -23,6 +23,10 @@ _SIGNATURES = {
     "free": "void(*)(intptr_t)",
     "free_components": "void(*)(int64_t *)",
     "malloc": "intptr_t(*)(size_t)",
+    "replay_block": "int(*)(int, uint64_t *, int64_t, int64_t, int64_t)",
+    "replay_install": "int(*)(int, uint64_t *)",
+    "replay_news": "int64_t(*)(int)",
+    "replay_retire": "void(*)(int, uint64_t *)",
     "set_device_count": "void(*)(int)",
     "unbind": "int(*)(void)",
 }

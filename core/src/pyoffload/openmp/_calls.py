@@ -71,6 +71,10 @@ def has_failed() -> bool:
     return error is not None and latch(error)
 
 
+def any_has_failed() -> bool:
+    return any(call.error for call in _under_way.copy())
+
+
 def note_entry(context: Context, items: Sequence[MapItem], found: Sequence[Mapping | None]) -> None:
     if len(calls := current()) == 1:
         calls[0].references.update(_references(context, items, found))

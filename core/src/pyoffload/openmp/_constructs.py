@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import functools
 import re
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING
@@ -39,9 +40,11 @@ if TYPE_CHECKING:
     from pyoffload._runtime.events import TargetKind
     from pyoffload._runtime.memory import Allocation
     from pyoffload._runtime.modules import LoadedKernel
+    from pyoffload.openmp._plans import Recording
     from pyoffload.openmp._session import Session
 
 _RUN_ON_HOST = -1
+_NO_GEOMETRY = (0,) * 6
 _WORD = (1 << 64) - 1
 _LAMBDA_CAPTURE = LITERAL | PTR_AND_OBJ
 
@@ -76,7 +79,8 @@ def target(
         with context.region("target", locate, name):
             if session.info:
                 session.info.arguments(context, "kernel", locate(), clauses.listed)
-            _run(context, kernel, clauses, geometry)
+            work = functools.partial(_run, context, kernel, clauses, geometry)
+            _recorded(session, context, clauses, region, geometry, work)
     except OffloadError as error:
         _place(error, "target region", locate())
         raise
@@ -114,7 +118,7 @@ _DESCRIPTIONS = {
 def _data_construct(
     session: Session,
     kind: TargetKind,
-    work: Callable[[Context, Clauses], None],
+    work: Callable[[Session, Context, Clauses], None],
     caller: int,
     source: int,
     number: int,
@@ -131,13 +135,13 @@ def _data_construct(
         with context.region(kind, locate):
             if session.info:
                 session.info.arguments(context, kind, locate(), clauses.listed)
-            work(context, clauses)
+            work(session, context, clauses)
     except OffloadError as error:
         _place(error, _DESCRIPTIONS[kind], locate())
         raise
 
 
-def _enter(context: Context, clauses: Clauses) -> None:
+def _enter(_session: Session, context: Context, clauses: Clauses) -> None:
     found = context.table.enter(clauses.mapped)
     _calls.note_entry(context, clauses.mapped, found)
     for index, item in enumerate(clauses.listed):
@@ -145,23 +149,60 @@ def _enter(context: Context, clauses: Clauses) -> None:
             clauses.give_back(index, _device_base(item, found[clauses.positions[index]]))
 
 
-def _exit(context: Context, clauses: Clauses) -> None:
+def _exit(_session: Session, context: Context, clauses: Clauses) -> None:
     _calls.note_exit(context, clauses.mapped)
     context.table.exit(clauses.mapped, lenient=True)
 
 
-def _update(context: Context, clauses: Clauses) -> None:
-    context.table.update(clauses.mapped, lenient=True)
+def _update(session: Session, context: Context, clauses: Clauses) -> None:
+    def work(recording: Recording | None) -> None:
+        if recording:
+            recording.keep(context.table.find(item.begin, 0) for item in clauses.mapped)
+        context.table.update(clauses.mapped, lenient=True)
+
+    _recorded(session, context, clauses, 0, _NO_GEOMETRY, work)
 
 
-def _run(context: Context, kernel: LoadedKernel, clauses: Clauses, geometry: Sequence[int]) -> None:
+def _recorded(
+    session: Session,
+    context: Context,
+    clauses: Clauses,
+    region: int,
+    geometry: Sequence[int],
+    work: Callable[[Recording | None], None],
+) -> None:
+    """Do the work of a construct, with a recording for the fast path if one is due."""
+    replayer = session.replayers.get(context)
+    if not (replayer and (recording := replayer.recording(clauses, region, geometry))):
+        work(None)
+        return
+    succeeded = False
+    try:
+        work(recording)
+        succeeded = True
+    finally:
+        replayer.finish(recording, succeeded)
+
+
+def _run(
+    context: Context,
+    kernel: LoadedKernel,
+    clauses: Clauses,
+    geometry: Sequence[int],
+    recording: Recording | None,
+) -> None:
     found = context.table.enter(clauses.mapped)
     scratch = _Scratch(context)
     try:
         types, values = _arguments(clauses, found, scratch)
         launch = Launch(types, values, _extent(geometry[:3]), _extent(geometry[3:]))
         memory: list[Resource] = [*{mapping.memory for mapping in found if mapping}]
-        context.launch(kernel, launch, memory + [copy for _, copy in scratch.copies])
+        private = [copy for _, copy in scratch.copies]
+        if recording:
+            recording.launching(kernel, launch, found, private)
+        context.launch(kernel, launch, [*memory, *private])
+        if recording:
+            recording.launched()
     except BaseException:
         # The device may be gone, and what it holds is not worth copying back.
         with contextlib.suppress(OffloadError):
@@ -236,6 +277,7 @@ class _Scratch:
 
     def _store(self, address: int, value: int, copy: Allocation, item: MapItem) -> None:
         staged = ffi.new("intptr_t *", value)
+        item = item._replace(owner=staged)
         self._context.copy(address, address_of(staged), POINTER_SIZE, "to_device", copy, item)
 
 

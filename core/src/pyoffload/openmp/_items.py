@@ -41,7 +41,7 @@ _INHERITED = ALWAYS | DELETE | CLOSE | HOLD
 class Clauses:
     """The items of one construct, as clang listed them and as the mapping table needs them."""
 
-    __slots__ = ("_bases", "listed", "mapped", "positions")
+    __slots__ = ("_bases", "is_plain", "listed", "mapped", "positions")
 
     def __init__(self, address: int) -> None:
         count, *columns = words_at(address, 7)
@@ -50,6 +50,8 @@ class Clauses:
         self.mapped: list[MapItem] = []
         self.positions: list[int] = []
         """For each listed item, where its own start in `mapped`."""
+        self.is_plain = True
+        """Whether clang's arrays say it all: there is no mapper and no strided section."""
         rows = zip(*[words_at(column, count) for column in columns], strict=True)
         for base, begin, size, flags, name, mapper in rows:
             item = MapItem(base, begin, size, flags, variable_name(name))
@@ -60,6 +62,8 @@ class Clauses:
             if flags & (LITERAL | PRIVATE):
                 continue
             parts: Iterable[MapItem] = (item,)
+            if mapper or flags & NON_CONTIG:
+                self.is_plain = False
             if flags & NON_CONTIG:
                 parents = list(map(_parent, words_at(columns[3], count)))
                 parts = self._runs(item, parents.count(_parent(flags)))
@@ -84,6 +88,11 @@ class Clauses:
             origin = self.listed[parent - 1].begin - sum(d.start for d in dimensions)
         for offset, size in _strides.runs(dimensions, element_size):
             yield MapItem(origin, origin + offset, size, item.flags & _MOTION, item.name)
+
+
+def is_literal(item: MapItem) -> bool:
+    """Whether the item is a value, as opposed to an address. A lambda's capture has both bits."""
+    return item.flags & (LITERAL | PTR_AND_OBJ) == LITERAL
 
 
 def _parent(flags: int) -> int:

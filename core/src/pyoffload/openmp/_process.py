@@ -22,6 +22,7 @@ from pyoffload.errors import ArgumentError, ClosedError, OffloadError, OffloadWa
 from pyoffload.openmp import _calls
 from pyoffload.openmp._abi import standin, write_line
 from pyoffload.openmp._constructs import prefix
+from pyoffload.openmp._replay import end_of_replay
 from pyoffload.openmp._requests import CONSTRUCTS, ROUTINES
 from pyoffload.openmp._session import Note, Session
 
@@ -125,6 +126,9 @@ def _serve(name: Any, caller: int, arguments: Any, count: int) -> int:
     if request == "attach_ompt_tool":
         _attach_ompt_tool(bound, arguments[0])
         return 0
+    if request == "end of replay":
+        end_of_replay(*ffi.unpack(arguments, count))
+        return 0
     if request != "omp_target_free" and _calls.has_failed():
         return 0
     words = ffi.unpack(arguments, count) if count else ()
@@ -142,6 +146,8 @@ def _fail(error: BaseException) -> None:
     """Keep `error` for the loader's wrapper if there is one. The request then returns 0."""
     try:
         latched = _calls.latch(error)
+        if latched and _session:  # The rest of that call must do nothing, so C must ask again.
+            _session.forget_replays()
     except BaseException:
         latched = False
     if not latched:

@@ -6,12 +6,14 @@ import threading
 import warnings
 from typing import TYPE_CHECKING
 
-from pyoffload._environment import setting
+from pyoffload import _debug
+from pyoffload._environment import setting, switch
 from pyoffload._runtime.machine import why_no_device
 from pyoffload.errors import ArgumentError, NoImageError, OffloadWarning, UnavailableError
 from pyoffload.openmp._abi import standin
 from pyoffload.openmp._items import forget_addresses
 from pyoffload.openmp._registrations import Change, Registered, refuse_llvm_runtime
+from pyoffload.openmp._replay import Replayer
 from pyoffload.rtl import BackendOptions, Feature
 
 if TYPE_CHECKING:
@@ -41,6 +43,8 @@ class Session:
         self.allocations: dict[tuple[Context, int], Allocation] = {}
         """What `omp_target_alloc` and its kin handed out."""
         self.info: Info | None = None
+        self.replayers: dict[Context, Replayer] = {}
+        self._replays = switch("PYOFFLOAD_REPLAY", True) and not _debug.is_on()
         self._lock = threading.RLock()
         self._ready: dict[int, Context] = {}
         """The devices that have loaded all that is registered."""
@@ -64,6 +68,7 @@ class Session:
             while address := standin("first_change")():
                 change = Change.at(address)
                 self._ready.clear()
+                self.forget_replays()
                 try:
                     # Even for a registration: the stand-in drops unregistrations during exit.
                     self._unregister(change.descriptor)
@@ -88,7 +93,15 @@ class Session:
             context = self.devices[number]._context()
             self._load(context)
             self._ready[number] = context
+            if self._replays and not context.sentry and context not in self.replayers:
+                self.replayers = {c: r for c, r in self.replayers.items() if not c.closed}
+                context.table.watcher = self.replayers[context] = Replayer(context, number)
         return context
+
+    def forget_replays(self) -> None:
+        for context in list(self.replayers):
+            if not context.inherited:
+                context.table.drop_caches()
 
     def reason_for_host(self, number: int, region: int = 0) -> str:
         """Return why a construct for this device number stays on the host, or "" if it does not."""
@@ -177,7 +190,7 @@ def _leave_strict_mode(runtime: Runtime, path: str) -> None:
     """Only a device in this process can share its memory. One that is open cannot change."""
     strict = [d for d in runtime.devices if d.strict and d._open_context is None]
     for device in strict:
-        device.strict, device._options = False, BackendOptions()
+        device._options = BackendOptions()
     if strict:
         message = f"{path} requires unified_shared_memory, so it runs in process, not strictly"
         warnings.warn(message, Note, stacklevel=2)

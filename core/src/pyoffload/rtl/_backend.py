@@ -79,6 +79,17 @@ class Launch(NamedTuple):
         return list(map(struct.pack, self.types, self.values))
 
 
+class NativeCall(NamedTuple):
+    """One copy or launch as a C call, which the OpenMP layer can repeat without Python."""
+
+    function: int
+    """The address of ``int function(const void *frame)``. It waits, and returns 0 on success."""
+    frame: bytes
+    """It gets a copy of these bytes, aligned to 8."""
+    offsets: Sequence[int] = ()
+    """For a launch: where in the frame each argument's 8 bytes are, to put in new values."""
+
+
 class PoolLimits(NamedTuple):
     """How the core pools one kind of memory."""
 
@@ -215,3 +226,13 @@ class Backend(ABC):
     def create_queue(self) -> NativeQueue:
         """Return a new queue. See `Feature.QUEUES`."""
         raise NotImplementedError
+
+    def prepare_copy(
+        self, target: int, source: int, size: int, direction: Direction
+    ) -> NativeCall | None:
+        """Return a C call that does this copy. A backend that has none is only slower."""
+        return None
+
+    def prepare_launch(self, kernel: EntryPoint, launch: Launch) -> NativeCall | None:
+        """Return a C call that does this launch of an OpenMP kernel, or None."""
+        return None

@@ -4,14 +4,6 @@
 
 enum { KERNEL_ARGUMENTS_VERSION = 3, MAP_FROM = 2 };
 
-/* A construct's map clauses, as parallel arrays. openmp/_items.py reads it. */
-struct items {
-  word count;
-  void **bases, **begins;
-  int64_t *sizes, *types;
-  void **names, **mappers;
-};
-
 struct kernel_arguments {
   uint32_t version, count;
   void **bases, **begins;
@@ -29,9 +21,16 @@ int __tgt_target_kernel(const struct ident *ident, int64_t device, int32_t teams
     return FORWARD_AS("unknown kernel arguments", SOURCE(ident), kernel->version);
   struct items items = {kernel->count, kernel->bases, kernel->begins, kernel->sizes,
                         kernel->types, kernel->names, kernel->mappers};
-  return FORWARD_AS("target", SOURCE(ident), resolve_device(device), WORD(&items), WORD(region),
-                    teams, kernel->teams[1], kernel->teams[2],
-                    threads, kernel->threads[1], kernel->threads[2]);
+  const struct construct construct = {
+      &items,
+      WORD(region),
+      {teams, kernel->teams[1], kernel->teams[2], threads, kernel->threads[1], kernel->threads[2]}};
+  const word *extent = construct.geometry;
+  device = resolve_device(device);
+  if (replay(device, &construct))
+    return 0;
+  return FORWARD_AS("target", SOURCE(ident), device, WORD(&items), WORD(region), extent[0],
+                    extent[1], extent[2], extent[3], extent[4], extent[5]);
 }
 
 /* Static destructors unmap their data after a Python host has gone, and the devices with it. */
@@ -44,17 +43,21 @@ static bool is_late_release(const struct items *items) {
   return true;
 }
 
-#define DATA_CONSTRUCT(symbol, request, releases)                                                  \
+static bool replays(int64_t device, const struct items *items) {
+  return replay(resolve_device(device), &(struct construct){.items = items});
+}
+
+#define DATA_CONSTRUCT(symbol, request, is_served)                                                 \
   void symbol(const struct ident *ident, int64_t device, int32_t count, void **bases,              \
               void **begins, int64_t *sizes, int64_t *types, void **names, void **mappers) {       \
     struct items items = {count, bases, begins, sizes, types, names, mappers};                     \
-    if (!(releases && is_late_release(&items)))                                                    \
+    if (!(is_served))                                                                              \
       FORWARD_AS(request, SOURCE(ident), resolve_device(device), WORD(&items));                    \
   }
 
 DATA_CONSTRUCT(__tgt_target_data_begin_mapper, "target enter data", false)
 DATA_CONSTRUCT(__tgt_target_data_begin_nowait_mapper, "target enter data", false)
-DATA_CONSTRUCT(__tgt_target_data_end_mapper, "target exit data", true)
-DATA_CONSTRUCT(__tgt_target_data_end_nowait_mapper, "target exit data", true)
-DATA_CONSTRUCT(__tgt_target_data_update_mapper, "target update", false)
-DATA_CONSTRUCT(__tgt_target_data_update_nowait_mapper, "target update", false)
+DATA_CONSTRUCT(__tgt_target_data_end_mapper, "target exit data", is_late_release(&items))
+DATA_CONSTRUCT(__tgt_target_data_end_nowait_mapper, "target exit data", is_late_release(&items))
+DATA_CONSTRUCT(__tgt_target_data_update_mapper, "target update", replays(device, &items))
+DATA_CONSTRUCT(__tgt_target_data_update_nowait_mapper, "target update", replays(device, &items))

@@ -18,6 +18,21 @@ struct ident {
   const char *source;
 };
 
+/* A construct's map clauses, as parallel arrays. openmp/_items.py reads it. */
+struct items {
+  word count;
+  void **bases, **begins;
+  int64_t *sizes, *types;
+  void **names, **mappers;
+};
+
+/* replay.c: says whether it served the construct. An update has no region and no geometry. */
+struct construct {
+  const struct items *items;
+  word region, geometry[6];
+};
+bool replay(int64_t device, const struct construct *construct);
+
 /* bridge.c: the one way into Python. */
 typedef word server(const char *request, void *caller, const word *words, size_t count);
 word forward(const char *request, void *caller, const word *words, size_t count);

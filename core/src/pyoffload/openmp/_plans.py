@@ -1,0 +1,180 @@
+"""Records what one construct did, and lays it out as a `struct plan` for standin/replay.c."""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Iterable, Iterator, Sequence
+from typing import TYPE_CHECKING, Any
+
+from pyoffload._native.ffi import address_of, ffi
+from pyoffload._runtime.map_items import ATTACH, POINTER_SIZE, PTR_AND_OBJ
+from pyoffload._runtime.resource import Resource, call_all, this_thread
+from pyoffload.openmp._items import TARGET_PARAM, is_literal
+
+if TYPE_CHECKING:
+    from pyoffload._runtime.context import Context, Copy
+    from pyoffload._runtime.map_items import MapItem, Mapping
+    from pyoffload._runtime.memory import Allocation
+    from pyoffload._runtime.modules import LoadedKernel
+    from pyoffload.openmp._items import Clauses
+    from pyoffload.rtl import Launch, NativeCall
+
+Range = tuple[int, int]
+
+# Beyond these the copies dwarf Python's share, and a plan would only tie memory up.
+_MOST_SCRATCH = 16 << 20
+_MOST_STEPS = 256
+
+_STATE_WORDS = 11  # The fields of the struct from `hits` on.
+
+_serials = itertools.count(1)
+
+
+class Recording:
+    """One run of a construct through Python, watched so that C can repeat it."""
+
+    def __init__(self, clauses: Clauses, region: int, geometry: Sequence[int], key: int) -> None:
+        self.clauses = clauses
+        self.region = region
+        self.geometry = geometry
+        self.key = key
+        # Read now: the construct itself may overwrite a pointer.
+        self.pointers = [(i.base, i.host_base()) for i in clauses.listed if _reads_pointer(i)]
+        self._ranges = list(item_ranges(clauses.listed))
+        self.before: list[Copy] = []
+        self.after: list[Copy] = []
+        self.created: list[Mapping] = []
+        self.removed: list[Mapping] = []
+        self.foreign: list[Range] = []
+        """Where other threads changed the table meanwhile."""
+        self.found: list[Mapping] = []
+        self.launch: tuple[LoadedKernel, Launch] | None = None
+        self.private: Sequence[Allocation] = ()
+        self._pins: list[Resource] = []
+
+    def launching(
+        self,
+        kernel: LoadedKernel,
+        launch: Launch,
+        found: Iterable[Mapping | None],
+        private: Sequence[Allocation],
+    ) -> None:
+        self.launch, self.private = (kernel, launch), private
+        self.keep(found, kernel.module)
+        # What the kernel itself asks of the runtime, it will ask again.
+        this_thread.recording = this_thread.copies = None
+
+    def launched(self) -> None:
+        this_thread.recording, this_thread.copies = self, self.after
+
+    def keep(self, found: Iterable[Mapping | None], *more: Resource) -> None:
+        """Keep from release what the steps use, the memory that the construct frees included."""
+        self.found = [*filter(None, found), *self.created]
+        used = {*more, *self.private, *(mapping.memory for mapping in self.found)}
+        self._pins = [Resource(resource) for resource in used]
+
+    def release(self) -> None:
+        pins, self._pins = self._pins, []
+        call_all(pin.close for pin in pins)
+
+    def plan(self, context: Context) -> Plan | None:
+        """Return the plan, if the run left the table as it was and the backend can be called."""
+        scratch = sum(mapping.item.size for mapping in self.created)
+        scratch += sum(copy.end - copy.begin for copy in self.private)
+        # A change to any part of a mapping may end the whole of it.
+        ranges = {*self._ranges, *((m.begin, m.end) for m in self.found)}
+        if (
+            set(self.created) != set(self.removed)
+            or any(a < d and c < b for a, b in self.foreign for c, d in ranges)
+            or scratch > _MOST_SCRATCH
+            or len(self.before) + len(self.after) > _MOST_STEPS
+        ):
+            return None
+        backend = context.backend
+        before, after = (
+            [backend.prepare_copy(*copy[:4]) for copy in copies]
+            for copies in (self.before, self.after)
+        )
+        launch = (
+            [backend.prepare_launch(self.launch[0].entry, self.launch[1])] if self.launch else []
+        )
+        steps = [[call for call in calls if call] for calls in (before, launch, after)]
+        return Plan(self, ranges, steps, scratch) if steps == [before, launch, after] else None
+
+
+class Plan:
+    def __init__(
+        self,
+        recording: Recording,
+        ranges: Iterable[Range],
+        steps: Sequence[Sequence[NativeCall]],
+        scratch: int,
+    ) -> None:
+        self.recording = recording
+        self.scratch = scratch
+        self.serial = next(_serials)
+        self.adopted = 0
+        """Its flights that are in the table now, and that will end through Python."""
+        self._memory: list[object] = []
+        items, launch = recording.clauses.listed, steps[1]
+        parameters = [index for index, item in enumerate(items) if item.flags & TARGET_PARAM]
+        literals = [
+            (index, offset)
+            for call in launch
+            for index, offset in zip(parameters, call.offsets[1:], strict=True)
+            if is_literal(items[index])
+        ]
+        words = [self.serial, recording.region, *recording.geometry, scratch > 0]
+        words.append(sum(len(call.frame) for call in launch))
+        arrays: list[Sequence[Sequence[int]]] = [
+            [item[:4] for item in items],
+            recording.pointers,
+            list(ranges),
+            [(mapping.begin, mapping.end) for mapping in recording.created],
+            *([(call.function, self._frame(call)) for call in calls] for calls in steps),
+            literals,
+        ]
+        for rows in arrays:
+            words += len(rows), self._keep(c_words(word for row in rows for word in row))
+        self._state = len(words)
+        self.struct = c_words([*words, *[0] * _STATE_WORDS])
+
+    @property
+    def hits(self) -> int:
+        return int(self.struct[self._state])
+
+    @property
+    def stale(self) -> bool:
+        return bool(self.struct[self._state + 1])
+
+    def take_flights(self) -> int:
+        """Return how many flights C has handed over since the last call."""
+        count, self.struct[self._state + 2] = int(self.struct[self._state + 2]), 0
+        return count
+
+    def _frame(self, call: NativeCall) -> int:
+        return self._keep(ffi.new("char[]", call.frame))
+
+    def _keep(self, memory: object) -> int:
+        self._memory.append(memory)
+        return address_of(memory)
+
+
+def item_ranges(items: Iterable[MapItem]) -> Iterator[Range]:
+    """Yield every host range that the table may be asked about for these items."""
+    for item in items:
+        if is_literal(item):
+            continue
+        yield item.begin, item.begin + max(item.size, 1)
+        if _reads_pointer(item):
+            yield item.base, item.base + max(item.size if item.flags & ATTACH else 0, POINTER_SIZE)
+            yield (target := item.host_base()), target + 1
+
+
+def c_words(values: Iterable[int]) -> Any:
+    """A pointer may be any 64-bit pattern, so values wrap."""
+    return ffi.new("uint64_t[]", [value % (1 << 64) for value in values])
+
+
+def _reads_pointer(item: MapItem) -> bool:
+    return bool(item.flags & (PTR_AND_OBJ | ATTACH))

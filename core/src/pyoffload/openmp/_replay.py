@@ -1,0 +1,215 @@
+"""The fast path: Python decides what a construct does, and C repeats it while that holds.
+
+A construct that comes twice with the same addresses, sizes and types is recorded. C then repeats
+its copies and its launch, without a word to the table, so the table reports to this module:
+
+- Plans are blocked while a construct works on their host ranges, and while a newer mapping
+  overlaps them. A plan goes stale when a mapping that it rests on leaves or gains an attachment.
+- A replay whose kernel is running at that moment is adopted: its references and mappings enter
+  the table as if Python had run it, and it ends through Python. So nobody waits for a kernel,
+  and nothing is unmapped under one.
+
+Everything here runs under the table's lock.
+"""
+
+from __future__ import annotations
+
+import contextlib
+from collections.abc import Iterator, Sequence
+from typing import TYPE_CHECKING
+
+from pyoffload._runtime.map_items import FROM, POINTER_SIZE
+from pyoffload._runtime.resource import Resource, this_thread
+from pyoffload.errors import BackendError
+from pyoffload.openmp import _calls
+from pyoffload.openmp._abi import standin
+from pyoffload.openmp._items import is_literal
+from pyoffload.openmp._plans import Plan, Range, Recording, c_words, item_ranges
+
+if TYPE_CHECKING:
+    from pyoffload._runtime.context import Context
+    from pyoffload._runtime.map_items import MapItem, Mapping
+    from pyoffload.openmp._items import Clauses
+
+_MOST_PLANS = 1024
+_MOST_SCRATCH = 256 << 20
+_MOST_SIGHTINGS = 8192
+_MOST_RANGES = 64
+
+_UNCLAIMED = contextlib.nullcontext()
+
+_live: dict[int, tuple[Replayer, Plan]] = {}
+"""The plans that C may still refer to, by serial."""
+
+
+class Replayer:
+    """One device's plans. It is its table's `Watcher`."""
+
+    def __init__(self, context: Context, number: int) -> None:
+        self._context = context
+        self._table = context.table
+        self._number = number
+        self._plans: dict[int, Plan] = {}
+        self._scratch = 0
+        self._newest = 0
+        self._sightings: dict[int, int] = {}
+        """How often each construct has come to Python since a plan last served it well."""
+        self._recordings: set[Recording] = set()
+        self._blockers: dict[Mapping, int] = {}
+        """The mappings that are newer than some plan, each with the newest serial at the time."""
+
+    def recording(self, clauses: Clauses, region: int, geometry: Sequence[int]) -> Recording | None:
+        """Start recording this construct, if it is due. `finish` must follow."""
+        if not clauses.is_plain or self._context.hub:
+            return None
+        key = hash((region, *geometry, *[i[:4] for i in clauses.listed if not is_literal(i)]))
+        sightings = self._sightings
+        if len(sightings) > _MOST_SIGHTINGS:
+            sightings.clear()
+        seen = sightings[key] = sightings.get(key, 0) + 1
+        # The 2nd, 4th, 8th... time, so that recordings that prove no use become rare.
+        if seen == 1 or seen & (seen - 1):
+            return None
+        recording = Recording(clauses, region, geometry, key)
+        with self._table.lock:
+            self._recordings.add(recording)
+        this_thread.recording, this_thread.copies = recording, recording.before
+        return recording
+
+    def finish(self, recording: Recording, succeeded: bool) -> None:
+        this_thread.recording = this_thread.copies = None
+        context, plan = self._context, None
+        with self._table.lock:
+            self._recordings.discard(recording)
+            try:
+                if succeeded and not (context.closed or context.hub or _calls.any_has_failed()):
+                    plan = recording.plan(context)
+            finally:
+                if not (plan and self._install(plan)):
+                    recording.release()
+
+    def claim(self, items: Sequence[MapItem]) -> contextlib.AbstractContextManager[None]:
+        return self._claimed(items) if self._plans else _UNCLAIMED
+
+    def added(self, mapping: Mapping) -> None:
+        if recording := self._note(_extent(mapping)):
+            recording.created.append(mapping)
+        if self._plans:
+            self._blockers[mapping] = self._newest
+            self._block([_extent(mapping)], 1, self._newest)
+
+    def removed(self, mapping: Mapping) -> None:
+        if recording := self._note(_extent(mapping)):
+            recording.removed.append(mapping)
+        self._block([_extent(mapping)], -1, self._blockers.pop(mapping, 0))
+
+    def attached(self, pointer: int) -> None:
+        self._note((pointer, pointer + POINTER_SIZE))
+        self._block([(pointer, pointer + POINTER_SIZE)], -1, 0)
+
+    def forget(self) -> None:
+        for recording in self._recordings:
+            recording.foreign.append((-1 << 63, 1 << 64))
+        self._sightings.clear()
+        self._blockers.clear()
+        while self._plans:
+            self._retire_oldest()
+
+    def end(self, plan: Plan, failed: bool) -> None:
+        """End a flight that was adopted, as its region would have ended in Python."""
+        items = plan.recording.clauses.mapped
+        if failed:
+            items = [item._replace(flags=item.flags & ~FROM) for item in items]
+        with self._table.lock:
+            plan.adopted -= 1
+            self._release_if_unused(plan)
+        self._table.exit(items, lenient=True)
+
+    @contextlib.contextmanager
+    def _claimed(self, items: Sequence[MapItem]) -> Iterator[None]:
+        ranges = list(item_ranges(items))
+        if len(ranges) > _MOST_RANGES:
+            ranges = [(min(ranges)[0], max(end for _, end in ranges))]
+        try:
+            self._block(ranges, 1, self._newest)
+            yield
+        finally:
+            self._block(ranges, -1, self._newest)
+
+    def _note(self, changed: Range) -> Recording | None:
+        """Tell the other threads' recordings of a change, and return this thread's."""
+        if not self._recordings:
+            return None
+        own: Recording | None = this_thread.recording
+        for recording in self._recordings - {own}:
+            if len(recording.foreign) < _MOST_RANGES:
+                recording.foreign.append(changed)
+            else:
+                recording.foreign[0] = -1 << 63, 1 << 64
+        return own if own in self._recordings else None
+
+    def _install(self, plan: Plan) -> bool:
+        if not standin("replay_install")(self._number, plan.struct):
+            return False
+        _live[plan.serial] = self, plan
+        self._plans[plan.serial] = plan
+        self._newest = plan.serial
+        self._scratch += plan.scratch
+        while len(self._plans) > _MOST_PLANS or self._scratch > _MOST_SCRATCH:
+            self._retire_oldest()
+        return True
+
+    def _block(self, ranges: Sequence[Range], change: int, since: int) -> None:
+        if self._plans:
+            words = c_words([edge for pair in ranges for edge in pair])
+            if standin("replay_block")(self._number, words, len(ranges), change, since):
+                self._read_news()
+
+    def _retire_oldest(self) -> None:
+        standin("replay_retire")(self._number, next(iter(self._plans.values())).struct)
+        self._read_news()
+
+    def _read_news(self) -> None:
+        while serial := standin("replay_news")(self._number):
+            plan = _live[serial][1]
+            flights = plan.take_flights()
+            plan.adopted += flights
+            if plan.stale and serial in self._plans:
+                del self._plans[serial]
+                self._scratch -= plan.scratch
+                if plan.hits > 1:
+                    self._sightings[plan.recording.key] = 1
+            for _ in range(flights):
+                self._adopt(plan.recording)
+            self._release_if_unused(plan)
+
+    def _adopt(self, flight: Recording) -> None:
+        for mapping in flight.created:
+            mapping.memory = Resource(mapping.memory)  # The first was closed when it was recorded.
+        own, this_thread.recording = this_thread.recording, None
+        try:
+            self._table.readmit(flight.created, flight.clauses.mapped)
+        finally:
+            this_thread.recording = own
+
+    def _release_if_unused(self, plan: Plan) -> None:
+        if plan.stale and not plan.adopted and plan.serial in _live:
+            del _live[plan.serial]
+            plan.recording.release()
+
+
+def end_of_replay(serial: int, adopted: int, status: int) -> None:
+    """Serve a replay that C could not finish by itself."""
+    if adopted:
+        replayer, plan = _live[serial]
+        replayer.end(plan, failed=bool(status))
+    if status:
+        raise BackendError(
+            f"the backend failed with status {status} while it repeated a construct",
+            remedy="set PYOFFLOAD_REPLAY=0 to see its own message",
+        )
+
+
+def _extent(mapping: Mapping) -> Range:
+    """A pointer to the part of a variable before its mapped section also finds the mapping."""
+    return min(mapping.base, mapping.begin), mapping.end

@@ -1,0 +1,100 @@
+"""The fast path gives way whenever something that it rests on changes."""
+
+import textwrap
+
+import pytest
+
+from tests.openmp import compilers
+from tests.openmp.running import SCENES, python, quiet_output, run
+
+PRELUDE = """
+import ctypes, sys
+import numpy as np
+import pyoffload, pyoffload.openmp as openmp
+from pyoffload import errors, tools
+
+library = openmp.load(sys.argv[1])
+device, values = library.device, np.ones(4)
+count = ctypes.CDLL("libpyoffload-openmp.so").pyoffload_replay_count
+
+def doubled_by_replay():
+    before = count()
+    library.scale(values, 4, 2.0)
+    return count() > before
+
+assert [doubled_by_replay() for _ in range(3)] == [False, False, True]
+values[:] = 1
+"""
+
+
+@pytest.mark.parametrize("clang", compilers.CLANG_VERSIONS)
+@pytest.mark.parametrize("env", [{}, {"PYOFFLOAD_REPLAY": "0"}], ids=["on", "off"])
+def test_each_guard(build, clang, env):
+    output = quiet_output(run(build("replay.c", clang=clang), env=env))
+    assert output.count("ok ") == (SCENES / "replay.c").read_text().count("    CASE(")
+
+
+SCRIPTS = {
+    "python maps and unmaps": """
+        with device.map(tofrom=values):
+            assert [doubled_by_replay() for _ in range(3)][-1]
+            assert values[0] == 1
+        assert values[0] == 8
+        doubled_by_replay()
+        assert values[0] == 16
+    """,
+    "a tool attaches": """
+        class Counter(tools.Tool):
+            events = 0
+            def target_submit(self, event):
+                self.events += 1
+
+        tool = library.runtime.attach(Counter())
+        assert not any(doubled_by_replay() for _ in range(3))
+        assert tool.events == 6
+        library.runtime.detach(tool)
+        assert any([doubled_by_replay() for _ in range(3)])
+    """,
+    "the device is reset": """
+        assert [library.advance() for _ in range(3)] == [1, 2, 3]
+        device.reset()
+        assert [library.advance() for _ in range(3)] == [1, 2, 3]
+    """,
+    "the library is replaced": """
+        assert [library.advance() for _ in range(3)] == [1, 2, 3]
+        library.close()
+        library = openmp.load(sys.argv[2])
+        assert [library.advance() for _ in range(3)] == [10, 20, 30]
+    """,
+    "an error is latched": """
+        @ctypes.CFUNCTYPE(None)
+        def fail_then_scale():
+            unwrapped = ctypes.CDLL(sys.argv[1])
+            unwrapped.fail_on_another_thread()
+            for _ in range(3):
+                unwrapped.scale(ctypes.c_void_p(values.ctypes.data), 4, ctypes.c_double(2))
+
+        try:
+            library.call_back(fail_then_scale)
+        except errors.MappingError:
+            assert values[0] == 1
+        else:
+            raise AssertionError("no error")
+    """,
+    "its memory is wanted": """
+        assert device.memory_statistics().in_use == 0
+        assert not doubled_by_replay()
+        assert values[0] == 2
+    """,
+}
+
+
+@pytest.mark.parametrize("change", SCRIPTS)
+def test_a_change_from_python(library, change):
+    quiet_output(python(PRELUDE + textwrap.dedent(SCRIPTS[change]), library(1), library(10)))
+
+
+def test_debug_output_sees_every_launch(build):
+    environment = {"LIBOMPTARGET_DEBUG": "Kernel"}
+    done = run(build("replay.c", clang=22), "literals_are_read_afresh", env=environment)
+    assert done.stderr.count("_add_l") == 5
