@@ -1,7 +1,10 @@
 """A strict device beside the ordinary one: millisecond kernels, and what strictness costs."""
 
 import os
+import platform
+import shutil
 import subprocess
+import sys
 import tempfile
 from collections.abc import Callable
 from pathlib import Path
@@ -50,7 +53,7 @@ ROWS: list[tuple[str, Callable[[pyoffload.Library], Work], float | None]] = [
 ]
 
 
-def main() -> None:
+def compare_launches() -> None:
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder, "kernels.so")
         flags = ["-O3", "-shared", "-fPIC", f"-I{pyoffload_host.include_dir()}"]
@@ -66,6 +69,31 @@ def main() -> None:
             harness.compare(
                 f"strict: {name}", ours, theirs, peer="ordinary device", goal=goal, rounds=31
             )
+
+
+def compare_openmp() -> None:
+    """In a process for each side, because an idle libomp's threads spin."""
+    work = "strict: parallel OpenMP region"
+    if not shutil.which("clang-22"):
+        harness.row(work, "skipped: needs clang-22")
+        return
+    with tempfile.TemporaryDirectory() as folder:
+        program = Path(folder, "regions")
+        flags = ["-O3", "-fopenmp", f"-fopenmp-targets={platform.machine()}-linux-gnu"]
+        source = SOURCE.with_name("strict_openmp.c")
+        subprocess.run(["clang-22", *flags, source, "-o", program], check=True)
+
+        def under(mode: str) -> harness.Measurement:
+            command = [sys.executable, "-m", "pyoffload", "run", mode, "--", program, str(ITEMS)]
+            return lambda: float(subprocess.check_output(command))
+
+        ours, theirs = under("--strict"), under("--no-strict")
+        harness.compare(work, ours, theirs, peer="ordinary device", goal=1.1, rounds=7)
+
+
+def main() -> None:
+    compare_launches()
+    compare_openmp()
 
 
 if __name__ == "__main__":

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import struct
 
 from pyoffload.errors import OutOfMemoryError
 from pyoffload.rtl import (
@@ -15,11 +16,13 @@ from pyoffload.rtl import (
     Launch,
     MemoryKind,
     Module,
+    NativeCall,
     NativeQueue,
     PoolLimits,
     load_libomptarget,
 )
 from pyoffload_host import _pinning
+from pyoffload_host._frames import slot_offsets
 from pyoffload_host._module import HostModule, LinkError
 from pyoffload_host._native import MEMORY_SIZE, ffi, native
 
@@ -84,6 +87,13 @@ class HostBackend(CpuBackend):
 
     def launch(self, kernel: EntryPoint, launch: Launch, queue: NativeQueue | None) -> None:
         self._launch(kernel.handle.packers[launch.types](launch))
+
+    def prepare_copy(self, target: int, source: int, size: int, direction: Direction) -> NativeCall:
+        return NativeCall(self._native.copy_address, struct.pack("PPN", target, source, size))
+
+    def prepare_launch(self, kernel: EntryPoint, launch: Launch) -> NativeCall:
+        frame = kernel.handle.packers[launch.types](launch)
+        return NativeCall(self._native.launch_address, frame, slot_offsets(len(launch.types)))
 
 
 class OwnLinker:

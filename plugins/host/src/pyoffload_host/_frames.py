@@ -15,6 +15,13 @@ _SLOTS = {
     "d": "d",
 }
 
+_HEAD = "=16s6q"
+
+
+def slot_offsets(count: int) -> range:
+    first = struct.calcsize(_HEAD)
+    return range(first, first + 8 * count, 8)
+
 
 class Kernel:
     """A kernel's handle. `kernel.packers[launch.types](launch)` is a launch's frame."""
@@ -32,7 +39,7 @@ class _Packers(dict[str, Callable[[Launch], bytes]]):
 
     def __missing__(self, types: str) -> Callable[[Launch], bytes]:
         slots = "".join(_SLOTS[letter] for letter in types)
-        pack = struct.Struct(f"=16s6q{slots}{len(types)}s").pack
+        pack = struct.Struct(f"{_HEAD}{slots}{len(types)}s").pack
         head = struct.pack("=QII", self._address, self._is_grid, len(types))
         tail = types.encode()
 

@@ -33,8 +33,11 @@ class Native:
     def __init__(self) -> None:
         sources = (*LAUNCH_SOURCES, "memory.c")
         path = build("libpyoffload_host.so", sources, "-shared", "-fPIC", "-Wl,--no-as-needed")
-        function = NativeLibrary(path).function
-        self.launch = function("pyoffload_launch", "void(*)(char *)")
+        library = NativeLibrary(path)
+        function = library.function
+        self.launch_address = library.address("pyoffload_launch") or 0
+        self.copy_address = library.address("pyoffload_prepared_copy") or 0
+        self.launch = function("pyoffload_launch", "int(*)(char *)")
         self.allocate = function("pyoffload_allocate", "size_t(*)(size_t)")
         self.free = function("pyoffload_free", "void(*)(size_t)")
         self.copy = function("pyoffload_copy", "void(*)(size_t, size_t, size_t)")

@@ -101,10 +101,11 @@ static void run_groups(const void *context, long first, long end) {
 /* Two processes that share standard output keep its order by flushing before each hand-over. */
 void pyoffload_flush_output(void) { fflush(stdout); }
 
-void pyoffload_launch(const struct frame *frame) {
+int pyoffload_launch(const struct frame *frame) {
   const pyoffload_xyz *groups = &frame->grid.groups;
   if (frame->is_grid)
     pyoffload_parallel(run_groups, frame, groups->x * groups->y * groups->z);
   else
     call_once(frame);
+  return 0;
 }

@@ -13,7 +13,8 @@ struct frame {
   pyoffload_slot_ slots[];
 };
 
-void pyoffload_launch(const struct frame *frame);
+/* Returns 0, so that it can serve as a NativeCall. */
+int pyoffload_launch(const struct frame *frame);
 void pyoffload_flush_output(void);
 
 /* Calls `run` on disjoint ranges that cover 0 to `count`, on all cores, and waits for them. */

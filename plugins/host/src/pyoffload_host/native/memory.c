@@ -27,6 +27,17 @@ void pyoffload_free(void **buffer) { free(buffer[-1]); }
 
 void pyoffload_copy(void *target, const void *source, size_t size) { memcpy(target, source, size); }
 
+struct copy {
+  void *target;
+  const void *source;
+  size_t size;
+};
+
+int pyoffload_prepared_copy(const struct copy *copy) {
+  memcpy(copy->target, copy->source, copy->size);
+  return 0;
+}
+
 /* Doubles what is filled, up to a block that stays in the cache, and then repeats that. */
 void pyoffload_fill(char *target, const char *pattern, size_t length, size_t size) {
   size_t block = length < size ? length : size;
