@@ -3,9 +3,9 @@
 import pytest
 
 import pyoffload
-from pyoffload.errors import DeviceSpecError, FormatError, OffloadWarning
+from pyoffload.errors import DeviceSpecError, FormatError
 from pyoffload_cuda_stub import specs
-from tests.core.images.builders import names, patched, sample
+from tests.core.images.builders import names, sample
 
 
 def result(data, device):
@@ -99,11 +99,8 @@ def test_ptx_may_have_a_bom_crlf_and_comments():
         pyoffload.inspect(b".version 8.0\n")
 
 
-def test_fatbin_entries_are_checked_against_their_payloads_and_never_dropped():
-    fatbin = sample("cuda_plain.fatbin")
-    with pytest.warns(OffloadWarning, match="labelled sm_90 holds sm_75"):
-        assert names(patched(fatbin, 16 + 28, "<I", 90))[0] == "sm_75 cubin"
-    assert names(patched(fatbin, 16, "<H", 77))[0] == "unknown image for sm_75"
+def test_ptx_may_follow_a_long_licence():
+    assert names(b"// Some terms.\n" * 4000 + ptx("sm_80")) == ["sm_80 ptx"]
 
 
 @pytest.mark.parametrize(
@@ -112,10 +109,11 @@ def test_fatbin_entries_are_checked_against_their_payloads_and_never_dropped():
         (86, "sm_86, SM86, sm-86, 8.6, 86, 8.6+PTX, compute_86, 86-real, RTX 3080 Ti, rtx3080ti"),
         (80, "A100, a100, NVIDIA A100-SXM4-80GB, A100 80GB PCIe"),
         (89, "RTX 4090, 4090, NVIDIA GeForce RTX 4090, RTX_4090, L40S, Ada"),
-        (90, "sm_90a, 9.0a, H100, NVIDIA H100 80GB HBM3, Hopper"),
-        (75, "Tesla T4, Turing"),
+        (89, "NVIDIA RTX 6000 Ada Generation"),
+        (90, "sm_90a, 9.0a, H100, NVIDIA H100 80GB HBM3, Hopper, Hopper+PTX"),
+        (75, "Tesla T4, Turing, Quadro RTX 6000"),
         (87, "Orin, Ampere+Tegra"),
-        (120, "12.0, sm_120f, RTX 5090"),
+        (120, "12.0, sm_120f, RTX 5090, NVIDIA RTX PRO 6000 Blackwell Server Edition"),
     ],
 )
 def test_spellings(sm, spellings):

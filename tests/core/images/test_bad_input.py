@@ -101,7 +101,7 @@ def test_sections_that_share_bytes_cannot_multiply_the_work():
 def test_a_fault_that_only_unpacking_shows_names_the_file(tmp_path):
     fatbin = sample("cuda_zstd.fatbin")
     frame = fatbin.index(b"\x28\xb5\x2f\xfd")
-    (tmp_path / "bad").write_bytes(make.patched(fatbin, frame, "<I", 0))
+    (tmp_path / "bad").write_bytes(make.patched(fatbin, 16 + 56, "<Q", 999))
     (binary,) = pyoffload.inspect(tmp_path / "bad")
     with pytest.raises(FormatError, match=f"bad: offset {frame:#x}: sm_75 cubin: the zstd"):
         _ = binary.images[0].kernels

@@ -19,8 +19,10 @@ class Code(NamedTuple):
     suffix: str = ""
     """``a`` for one capability only, ``f`` for one family."""
     version: Version = (0, 0)
-    """Of PTX, the ISA version. Of a cubin, 1 and the ELF ABI version."""
+    """Of PTX, the ISA version."""
     zstd: bool = False
+    toolkit: int = 0
+    """Of a cubin, the major version of the toolkit that built it, if its ELF header tells."""
 
     @property
     def arch(self) -> str:

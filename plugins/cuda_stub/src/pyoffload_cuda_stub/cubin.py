@@ -9,20 +9,21 @@ from pyoffload.rtl import Elf, struct_at
 from pyoffload_cuda_stub.code import Code
 
 MACHINE = 190
-NEW_ABI = 8
 
+_NEW_ABI = 8
+_FIRST_NEW_ABI_SM = 100
 _FUNCTION = 2
 _ENTRY = 0x10
 _SIZED_ATTRIBUTE = 4
 _ARCH_SPECIFIC_ATTRIBUTE = 9
 
 
-def sm_number(abi_version: int, flags: int) -> int:
-    return (flags >> 8 if abi_version >= NEW_ABI else flags) & 0xFF
+def sm_number(elf: Elf) -> int:
+    return (elf.flags >> 8 if elf.abi_version >= _NEW_ABI else elf.flags) & 0xFF
 
 
 def code_of(elf: Elf) -> Code:
-    return Code(sm_number(elf.abi_version, elf.flags), _suffix(elf), (1, elf.abi_version))
+    return Code(sm_number(elf), _suffix(elf), toolkit=toolkit_in_header(elf))
 
 
 def kernels(data: memoryview) -> Iterator[str]:
@@ -31,17 +32,22 @@ def kernels(data: memoryview) -> Iterator[str]:
             yield symbol.name
 
 
-def toolkit_major(data: memoryview) -> int:
-    """Return the major version of the CUDA toolkit that built it, or 0 if it does not say."""
-    elf = Elf(data)
-    if elf.abi_version < NEW_ABI:
+def toolkit_in_header(elf: Elf) -> int:
+    """Return the major version of the CUDA toolkit that built it, or 0 if that does not show."""
+    if elf.abi_version < _NEW_ABI:
         return elf.version // 10
-    found = re.search(rb"release (\d{1,3})\.", _tool_notes(elf))
+    return 13 if sm_number(elf) < _FIRST_NEW_ABI_SM else 0  # CUDA 12 gave these the old layout.
+
+
+def toolkit_in_notes(data: memoryview) -> int:
+    """Like `toolkit_in_header`, from the whole cubin."""
+    elf = Elf.of(data)  # It may be scrambled.
+    found = re.search(rb"release (\d{1,3})\.", _tool_notes(elf)) if elf else None
     return int(found[1]) if found else 0
 
 
 def _suffix(elf: Elf) -> str:
-    if elf.abi_version < NEW_ABI:
+    if elf.abi_version < _NEW_ABI:
         return "a" if elf.flags & 0x800 else ""
     # CUDA 12 marks `a` in the flags, and CUDA 13 in an attribute. `f` is in neither.
     if elf.flags & 0x8 or _has_arch_specific_attribute(elf):

@@ -1,14 +1,15 @@
-"""CUDA fatbins. Listing one takes only its entry headers, so nothing is unpacked until used."""
+"""CUDA fatbins. Listing one unpacks only the first bytes of each entry, to confirm its header."""
 
 from __future__ import annotations
 
 import functools
+import re
 import struct
 from collections.abc import Callable, Iterable
 
 from pyoffload.errors import FormatError
-from pyoffload.rtl import Container, Elf, Image, Reader, bytes_at, decompress, struct_at
-from pyoffload_cuda_stub import cubin, ptx
+from pyoffload.rtl import Container, Elf, Image, Reader, bytes_at, struct_at
+from pyoffload_cuda_stub import compression, cubin, ptx
 from pyoffload_cuda_stub.code import TRIPLE, VENDOR, Code
 
 # Kind, header size, padded size, compressed size, minor, major, SM, flags, unpacked size.
@@ -19,9 +20,12 @@ _KERNELS: dict[str, Callable[[memoryview], Iterable[str]]] = {
     "ptx": ptx.kernels,
     "cubin": cubin.kernels,
 }
-_LZ4, _ZSTD = 0x2000, 0x8000
+_START_SIZES = {"ptx": 384, "cubin": 64}  # As far as `.target`; the ELF header.
+_TARGET_LINE = re.compile(rb"\n\.target .*\n")
+_LZ4, _ZSTD, _SCRAMBLED = 0x2000, 0x8000, 0x10000
 _ARCH_SPECIFIC, _FAMILY_SPECIFIC = 0x100000, 0x200000
-_LZ4_MAX_RATIO = 255
+
+_image = functools.partial(Image, VENDOR, triple=TRIPLE)
 
 
 def _read(data: memoryview, reader: Reader) -> tuple[int, list[Image]]:
@@ -37,15 +41,19 @@ def _read(data: memoryview, reader: Reader) -> tuple[int, list[Image]]:
         if header < _ENTRY_SIZE or packed > padded:
             raise FormatError(f"the entry header at +{position:#x} is corrupt")
         payload = bytes_at(fatbin, position + header, padded, "an entry")
+        name, code = _KINDS.get(kind, "unknown"), _code(sm, major, minor, flags)
+        try:
+            if name not in _KERNELS or flags & _SCRAMBLED:  # Only its header can be read.
+                link_input = name == "lto-ir"
+                image = _image(name, code.arch, payload, details=code, link_input=link_input)
+            elif flags & (_LZ4 | _ZSTD):
+                image = _confirmed(name, code, payload[:packed], unpacked, reader)
+            else:
+                image = _confirmed(name, code, payload, None, reader)
+        except FormatError as error:
+            raise FormatError(f"the {code.arch} {name} at +{position:#x}: {error}") from None
+        images.append(image)
         position += header + padded
-        name = _KINDS.get(kind, "unknown")
-        code = _code(sm, major, minor, flags)
-        # The other kinds are scrambled, whatever their flags say.
-        if flags & (_LZ4 | _ZSTD) and name in _KERNELS:
-            unpack = _unpacker(code.zstd, unpacked)
-            images.append(_image(name, code, payload[:packed], unpack, unpacked))
-        else:
-            images.append(_image(name, _confirmed(name, code, payload, reader), payload))
     return len(fatbin), images
 
 
@@ -58,61 +66,27 @@ def _code(sm: int, major: int, minor: int, flags: int) -> Code:
     return Code(sm, suffix, (major, minor), bool(flags & _ZSTD))
 
 
-def _image(
-    kind: str,
-    code: Code,
-    data: memoryview,
-    unpack: Callable[[memoryview], memoryview] | None = None,
-    size: int | None = None,
-) -> Image:
-    return Image(
-        VENDOR,
-        kind,
-        code.arch,
-        data,
-        triple=TRIPLE,
-        kernels=_KERNELS.get(kind, ()),
-        details=code,
-        link_input=kind == "lto-ir",
-        unpack=unpack,
-        size=size,
-    )
-
-
-def _confirmed(kind: str, labelled: Code, payload: memoryview, reader: Reader) -> Code:
-    """Check an entry's header against a payload that needs no unpacking."""
-    if kind == "cubin":
-        magic, abi_version, flags = struct_at(payload, 0, "<4s4xB39xI", "a cubin's header")
-        if magic != Elf.MAGIC:
-            raise FormatError(f"the {labelled.arch} cubin is corrupt: it is not an ELF file")
-        if cubin.sm_number(abi_version, flags) == labelled.sm:
-            return labelled
-        actual = cubin.code_of(Elf(payload))
-    elif kind == "ptx":
-        actual = ptx.code_of(payload) or labelled
+def _confirmed(kind: str, label: Code, data: memoryview, size: int | None, reader: Reader) -> Image:
+    """Describe an entry by its payload. `size` is the unpacked size of a compressed one."""
+    start, unpack = data, None
+    if size is not None:
+        start = compression.unpack_start(data, size=_START_SIZES[kind], zstd=label.zstd)
+        unpack = functools.partial(compression.unpack, size=size, zstd=label.zstd)
+    if kind == "ptx":
+        if unpack and not _TARGET_LINE.search(start):
+            start = unpack(data)
+        code = ptx.code_of(start) or label
+    elif (elf := Elf.of(start, machine=cubin.MACHINE)) is None:
+        raise FormatError("it is corrupt, and no ELF file for NVIDIA GPUs")
+    elif cubin.sm_number(elf) == label.sm:
+        # The suffix is not in the ELF header of every toolkit, so the label's stands.
+        code = Code(label.sm, label.suffix, toolkit=cubin.toolkit_in_header(elf))
     else:
-        return labelled
-    if actual.sm == labelled.sm:
-        return labelled
-    reader.warn(
-        f"a fatbin entry labelled {labelled.arch} holds {actual.arch} {kind}; going by the payload"
-    )
-    return actual
-
-
-def _unpacker(zstd: bool, size: int) -> Callable[[memoryview], memoryview]:
-    return lambda data: decompress(data, "zstd", size) if zstd else _lz4(data, size)
-
-
-def _lz4(data: memoryview, size: int) -> memoryview:
-    import lz4.block
-
-    plain = b""
-    if size <= _LZ4_MAX_RATIO * len(data):
-        try:
-            plain = lz4.block.decompress(data, uncompressed_size=size)
-        except (lz4.block.LZ4BlockError, OverflowError, ValueError):
-            raise FormatError("the LZ4 block is corrupt") from None
-    if len(plain) != size:
-        raise FormatError(f"the LZ4 block does not unpack to the {size} bytes promised")
-    return memoryview(plain)
+        code = cubin.code_of(Elf(unpack(data)) if unpack else elf)
+    if code.arch != label.arch:
+        reader.warn(
+            f"a fatbin entry labelled {label.arch} holds {code.arch} {kind}; going by the payload"
+        )
+    code = code._replace(zstd=True) if label.zstd else code
+    kernels = _KERNELS[kind]
+    return _image(kind, code.arch, data, kernels=kernels, details=code, unpack=unpack, size=size)

@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from pyoffload.errors import FormatError
 from pyoffload_cuda_stub.code import Code
 
-_HEAD = 1 << 15
+_HEAD = 1 << 20
 _COMMENT = rb"//[^\n]*|/\*.*?(?:\*/|\Z)"
 _FILLER = re.compile(rb"\xef\xbb\xbf|\s+|" + _COMMENT, re.DOTALL)
 _VERSION = re.compile(rb"\.version\s+(\d{1,3})\.(\d{1,3})")

@@ -11,7 +11,6 @@ _TEGRA = frozenset({32, 53, 62, 72, 87, 88, 110})
 _RENAMED = {101: 110}
 _PREFERENCE = {"cubin": 3, "ptx": 2, "lto-ir": 1, "bitcode": 1}
 _SUFFIXES = ("", "f", "a")
-_FIRST_NEW_ABI_SM = 100
 
 
 def check_image(image: Image) -> Verdict:
@@ -75,7 +74,7 @@ def _driver_needed(image: Image, code: Code, device: CudaDevice) -> tuple[Versio
             (releases.first_to_compile(code.version), f"PTX {dotted(code.version)}", remedy)
         )
     elif image.kind == "cubin":
-        major = _toolkit_major(image, code)
+        major = code.toolkit or cubin.toolkit_in_notes(image.data)
         remedy = ", or build with a toolkit of the driver's major version"
         needs.append(((major, 0), f"a cubin from CUDA {major}", remedy))
     if code.zstd:
@@ -83,12 +82,6 @@ def _driver_needed(image: Image, code: Code, device: CudaDevice) -> tuple[Versio
             (releases.FIRST_WITH_ZSTD, "zstd compression", ", or build with --no-compress")
         )
     return max(needs, key=lambda need: need[0])
-
-
-def _toolkit_major(image: Image, code: Code) -> int:
-    if code.version == (1, cubin.NEW_ABI) and code.sm < _FIRST_NEW_ABI_SM:
-        return 13  # Only it writes the new layout for these, so there is no need to unpack.
-    return cubin.toolkit_major(image.data)
 
 
 def _flag(image: Image, device: CudaDevice) -> str:

@@ -20,18 +20,20 @@ _PRODUCTS = {
     62: "Jetson TX2",
     70: "V100, V100S, Titan V",
     72: "Jetson Xavier, Jetson AGX Xavier, Jetson Xavier NX",
-    75: "T4, GTX 1650, GTX 1660, RTX 2060, RTX 2070, RTX 2080, Titan RTX",
+    75: "T4, GTX 1650, GTX 1660, RTX 2060, RTX 2070, RTX 2080, Titan RTX, "
+    "Quadro RTX 4000, Quadro RTX 5000, Quadro RTX 6000, Quadro RTX 8000",
     80: "A100, A30, A800",
     86: "A2, A10, A10G, A16, A40, RTX 3050, RTX 3060, RTX 3070, RTX 3080, RTX 3090, "
     "RTX A2000, RTX A4000, RTX A4500, RTX A5000, RTX A6000",
     87: "Jetson Orin, Jetson AGX Orin, Jetson Orin NX, Jetson Orin Nano",
     89: "L4, L20, L40, L40S, RTX 4050, RTX 4060, RTX 4070, RTX 4080, RTX 4090, "
-    "RTX 4000 Ada, RTX 5000 Ada, RTX 6000 Ada",
+    "RTX 2000 Ada, RTX 4000 Ada, RTX 4500 Ada, RTX 5000 Ada, RTX 6000 Ada",
     90: "H100, H200, H20, H800, GH200",
     100: "B100, B200, GB200",
     103: "B300, GB300",
     110: "Jetson Thor, Jetson AGX Thor, Jetson T4000, Jetson T5000",
-    120: "RTX 5050, RTX 5060, RTX 5070, RTX 5080, RTX 5090, RTX PRO 6000",
+    120: "RTX 5050, RTX 5060, RTX 5070, RTX 5080, RTX 5090, "
+    "RTX PRO 4000, RTX PRO 4500, RTX PRO 5000, RTX PRO 6000",
     121: "GB10, DGX Spark",
 }
 # The names that TORCH_CUDA_ARCH_LIST takes, each for several capabilities.
@@ -57,7 +59,11 @@ _NAMES: dict[str, tuple[int, ...]] = {
 }
 # A suffix describes code, and the device is the same with or without it.
 _NUMBER = r"(?:(?:sm|compute)[_-]?)?([1-9][0-9]?)\.?([0-9])[af]?(?:\+ptx|-real|-virtual)?"
-_DECORATION = r"\b(?:nvidia|geforce|tesla|ti|super|laptop|gpu|pcie|nvl|sxm\d?|hbm\d\w?|\d+ ?gb)\b"
+# What nvidia-smi prints around a product's name.
+_DECORATION = (
+    r"\b(?:nvidia|geforce|tesla|ti|super|laptop|gpu|pcie|nvl|sxm\d?|hbm\d\w?|\d+ ?gb|generation)\b"
+    r"|(?<=\d) blackwell\b.*"
+)
 _FUTURE = range(130, 160)
 
 
@@ -73,7 +79,7 @@ def parse(spec: str) -> list[CudaDevice] | None:
         numbers = (int(found[1] + found[2]),)
         if numbers[0] not in CAPABILITIES and numbers[0] not in _FUTURE:
             raise _no_such_capability(spec, numbers[0])
-    elif key := _key(model):
+    elif key := _key(model.removesuffix("+ptx")):
         # "4090" and "Orin" are as clear as "RTX 4090" and "Jetson Orin".
         keys = (series + key for series in ("", "rtx", "gtx", "jetson"))
         name = next(filter(None, map(_by_key().get, keys)), "")
