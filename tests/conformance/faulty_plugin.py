@@ -9,7 +9,7 @@ import threading
 import time
 
 from pyoffload.errors import BackendError, UnavailableError
-from pyoffload.rtl import DeviceInfo, EntryPoint, Feature, RtlInfo, Verdict, hookimpl
+from pyoffload.rtl import DeviceInfo, EntryPoint, Feature, NativeCall, RtlInfo, Verdict, hookimpl
 from tests.support import fake_driver
 from tests.support.fake_driver import FakeModule, FakeQueue, NativeBackend
 
@@ -106,6 +106,12 @@ def short_fills():
 
 def peer_copies_do_nothing():
     wrap(NativeBackend, "copy_peer")(lambda *_: True)
+
+
+def prepared_copies_do_nothing():
+    idle = NativeBackend.idle = ctypes.CFUNCTYPE(ctypes.c_int, ctypes.c_void_p)(lambda frame: 0)
+    call = NativeCall(ctypes.cast(idle, ctypes.c_void_p).value, bytes(8))
+    wrap(NativeBackend, "prepare_copy")(lambda *_: call)
 
 
 def declares_what_it_lacks():

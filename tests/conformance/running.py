@@ -29,6 +29,7 @@ NATIVE_QUEUES = {
     "queues.a_native_queue_waits_for_another_on_the_device",
     "queues.a_native_queue_tells_whether_it_is_done",
 }
+PREPARED_COPY = {"memory.prepared_copies_can_be_repeated"}
 PEER_COPY = {"memory.direct_peer_copies"}
 UNIFIED_MEMORY = {"memory.unified_memory"}
 MEMORY_EXTRAS = {

@@ -10,6 +10,7 @@ from tests.conformance.running import (
     NATIVE_QUEUES,
     NEED_ANOTHER_PLUGIN,
     PEER_COPY,
+    PREPARED_COPY,
     SPECS,
     UNIFIED_MEMORY,
     assert_conforms,
@@ -17,8 +18,8 @@ from tests.conformance.running import (
 from tests.level_zero import software_driver
 
 HOST_LACKS = NATIVE_BINARY | NATIVE_QUEUES
-STRICT_LACKS = HOST_LACKS | PEER_COPY | UNIFIED_MEMORY
-FAKE_LACKS = SPECS | CONTAINERS | KERNEL_NAMES | NATIVE_BINARY | UNIFIED_MEMORY
+STRICT_LACKS = HOST_LACKS | PEER_COPY | PREPARED_COPY | UNIFIED_MEMORY
+FAKE_LACKS = SPECS | CONTAINERS | KERNEL_NAMES | NATIVE_BINARY | PREPARED_COPY | UNIFIED_MEMORY
 TWO_GPUS = "discrete,discrete"
 
 
@@ -45,7 +46,7 @@ def test_level_zero(loader, tmp_path):
     report = tmp_path / "report"
     environment = software_driver.environment(loader, machine=TWO_GPUS, report=report)
     environment["PYOFFLOAD_CACHE_DIR"] = str(tmp_path)
-    assert_conforms("level_zero", env=environment, unsupported=UNIFIED_MEMORY)
+    assert_conforms("level_zero", env=environment, unsupported=UNIFIED_MEMORY | PREPARED_COPY)
     seen = software_driver.Report.parse(report.read_text())
     assert (+seen.live, seen.violations) == ({}, [])
     assert seen.calls["zeCommandListAppendBarrier"], "no wait was left to the device"

@@ -3,7 +3,7 @@
 import pytest
 
 from pyoffload.testing.conformance import CHECKS, Suite
-from tests.conformance.running import FAKE_KERNELS
+from tests.conformance.running import FAKE_KERNELS, PREPARED_COPY, UNIFIED_MEMORY
 
 LOADS = "discovery.the_plugin_loads_and_explains_an_absent_device"
 COPIES = "memory.copies_reach_the_device_and_return"
@@ -23,6 +23,7 @@ FAULTS = [
     ("short_copies", COPIES, "1 bytes: got"),
     ("short_fills", "memory.native_fills", "a fill with"),
     ("peer_copies_do_nothing", "memory.direct_peer_copies", "the copy to"),
+    ("prepared_copies_do_nothing", "memory.prepared_copies_can_be_repeated", "and back"),
     ("declares_what_it_lacks", "memory.unified_memory", "not allocated"),
     ("copies_nothing_back", "mapping.to_and_tofrom", "after the unmap"),
     ("cuts_scalars_to_32_bits", "launch.scalars_of_every_width_arrive", "the scalars"),
@@ -63,7 +64,7 @@ def test_a_fault_fails_its_check(faulty, fault, check, words):
 
 
 def test_the_same_checks_pass_without_a_fault(faulty):
-    checks = {check for _, check, _ in FAULTS} - {"memory.unified_memory"}
+    checks = {check for _, check, _ in FAULTS} - UNIFIED_MEMORY - PREPARED_COPY
     with Suite("faulty", kernels=FAKE_KERNELS, env=faulty("none")) as suite:
         results = [suite.run(check) for check in CHECKS if check in checks]
     assert [result for result in results if result.status != "passed"] == []

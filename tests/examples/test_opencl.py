@@ -68,7 +68,7 @@ def environment(tmp_path_factory):
 def test_it_conforms_without_level_zero(environment):
     lacks = running.SPECS | running.CONTAINERS | running.KERNEL_NAMES | running.NATIVE_BINARY
     lacks |= running.MEMORY_EXTRAS | running.PEER_COPY | running.UNIFIED_MEMORY
-    lacks |= {"globals.the_host_reads_and_writes_a_variable"}
+    lacks |= running.PREPARED_COPY | {"globals.the_host_reads_and_writes_a_variable"}
     alone = environment | {"PYOFFLOAD_PLUGINS": "opencl,host"}
     running.assert_conforms(
         "opencl", env=alone, skipped=running.NEED_A_SECOND_DEVICE, unsupported=lacks

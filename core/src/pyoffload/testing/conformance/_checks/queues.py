@@ -247,7 +247,7 @@ def a_native_queue_waits_for_another_on_the_device(rig: Rig) -> None:
 
 
 def a_native_queue_tells_whether_it_is_done(rig: Rig) -> None:
-    """The core trusts callbacks more than `test`, so this one check calls the backend itself."""
+    """The core trusts callbacks more than `test`, so this check calls the backend itself."""
     rig.needs(Feature.QUEUES)
     backend, state, seen = rig.device._context().backend, rig.upload(words(1)), words(0)
     module = rig.keep(contextlib.closing(backend.load(rig.library.images(rig.device)[0])))

@@ -32,13 +32,14 @@ def allocations_and_copies(rig: Rig) -> None:
 def launches_of_one_kernel_keep_their_arguments(rig: Rig) -> None:
     kernel = rig.kernel("conform_churn")
     states = [rig.upload(words(thread)) for thread in range(_THREADS)]
+    steps = range(5 * _REPEATS)  # All different, or a lost launch and a repeated one would cancel.
 
     def work(thread: int) -> None:
-        for _ in range(5 * _REPEATS):
-            churn(kernel, states[thread], thread + 1, 1, None)
+        for step in steps:
+            churn(kernel, states[thread], step, 1, None)
 
     _together(rig, work)
-    expected = [churned(thread, thread + 1, 5 * _REPEATS) for thread in range(_THREADS)]
+    expected = [functools.reduce(churned, steps, thread) for thread in range(_THREADS)]
     expect_equal("the states", [words_in(state)[0] for state in states], expected)
 
 
