@@ -34,7 +34,7 @@ _PRODUCTS = {
 }
 _NAMES = {name: gfx for gfx, names in _PRODUCTS.items() for name in names.split(", ")}
 _HARDWARE = [name for name in PROCESSORS.values() if not is_generic(name)]
-_DECORATION = r"\b(?:amd|instinct|radeon|pro|ai)\b|\brx|(?:xtx?|gre)$|[\s_-]"
+_DECORATION = r"\b(?:amd|instinct|radeon|pro|ai|oam|vf|graphics)\b|/ ?mi250$|\brx|(?:xtx?|gre)$|[\s_-]"
 
 
 def known() -> list[str]:
