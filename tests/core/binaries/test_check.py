@@ -1,6 +1,7 @@
 """Verdicts for whole files, and the `check` command."""
 
 import json
+from pathlib import Path
 
 import pytest
 
@@ -106,13 +107,28 @@ def test_a_wheel_is_judged_by_the_members_that_concern_each_device():
 def test_nothing_to_check_is_never_a_pass(tmp_path):
     for source in (tmp_path, make.wheel({}), make.wheel({"a.py": "pass"}), b"!<arch>\n"):
         assert [r.verdict for r in pyoffload.check(source, devices="sm_86").results] == ["none"]
-    assert not pyoffload.check(SAMPLES / WHEEL, devices="sm_86", include="typo*")
     assert not pyoffload.check(devices="sm_86")
     with pytest.raises(DeviceSpecError, match="empty"):
         pyoffload.check(SAMPLES / WHEEL, devices=" , ")
 
 
+def test_a_glob_that_selects_nothing_is_blamed():
+    with pytest.warns(OffloadWarning, match="no member that matches"):
+        (found,) = pyoffload.check(SAMPLES / WHEEL, devices="sm_86", include=Path("typo*")).results
+    assert found.verdict == "none"
+    assert found.problems == ("no member that matches 'typo*' has device code",)
+
+
+def test_a_member_that_allow_partial_cannot_excuse_points_to_include():
+    assert "--include" in str(pyoffload.check(SAMPLES / WHEEL, devices="sm_75", allow_partial=True))
+    assert "--include" not in str(pyoffload.check(SAMPLES / WHEEL, devices="sm_75"))
+
+
 def test_the_api_raises_and_warns():
+    with pytest.raises(DeviceSpecError, match="not 86"):
+        pyoffload.check(SAMPLES / WHEEL, devices=86)
+    with pytest.raises(FormatError, match="NUL"):
+        pyoffload.check("a\0b", devices="sm_86")
     with pytest.raises(FormatError, match=r"absent\.so: cannot read it"):
         pyoffload.check("absent.so", devices="sm_86")
     with pytest.warns(OffloadWarning, match="labelled .* sm_90 holds sm_80"):

@@ -153,3 +153,16 @@ def test_a_long_scan_shows_progress_on_a_terminal():
     os.close(terminal)
     os.close(device)
     assert len(json.loads(output)["files"][0]["images"]) == 3
+
+
+def test_pack_refuses_to_strip_an_image_of_what_identifies_it():
+    with pytest.raises(FormatError, match=r"sm_80 lto-ir cannot be recognised.*--image=file="):
+        pyoffload.pack(SAMPLES / "cuda_lto.fatbin")
+    assert names(pyoffload.pack({"file": sample("cuda_lto.fatbin")})) == ["sm_80 lto-ir"]
+
+
+def test_extract_needs_a_folder(tmp_path):
+    (tmp_path / "file").touch()
+    done = run("extract", SAMPLES / "cuda.o", "-o", "file", cwd=tmp_path)
+    assert done.returncode == 2
+    assert "file is not a folder" in done.stderr

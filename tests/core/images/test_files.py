@@ -173,3 +173,10 @@ def test_listing_holds_one_compressed_bundle_at_a_time(tmp_path):
         tracemalloc.stop()
     assert (len(binary.units), kernels) == (20, {("_Z5scaleIfEvPT_S0_", "add_one")})
     assert peak < 12 << 20
+
+
+def test_text_that_only_quotes_ptx_is_no_image():
+    source = b'KERNEL = """\n.version 8.0\n.target sm_80\n"""\n'
+    assert names(make.wheel({"kernels.py": source})) == []
+    with pytest.raises(FormatError, match="no known format"):
+        names(source)

@@ -48,7 +48,7 @@ def targets_to_check(specs: str | Iterable[str] | None, plugins: Plugins) -> dic
     here = [Target(p, device) for p in plugins for device in p.devices if device.kind == "gpu"]
     if not here:
         problems = [f"\n  {p.name}: {p.problem.cause}" for p in plugins if p.problem]
-        remedy = "name the devices to check against, with --device"
+        remedy = "name the devices to check against, with --device (devices= in Python)"
         if not list(plugins):
             remedy = "install the plugin for your GPU's vendor (plugins/ in the source tree)"
         raise UnavailableError(f"found no GPU in this machine{''.join(problems)}", remedy=remedy)
@@ -167,8 +167,11 @@ def _explained(verdicts: Iterable[tuple[Image, Verdict]]) -> list[str]:
 def _nothing_for(listing: Listing, name: str, target: Target) -> CheckResult:
     choices = [choose(unit, target) for binary in listing.binaries for unit in binary.units]
     problems = _refusals(choices)
+    images = [image for binary in listing.binaries for image in binary.images]
+    if not images:  # A warning says why better than advice to rebuild would.
+        warnings = (warning for binary in listing.binaries for warning in binary.warnings)
+        problems = [warning.removeprefix(f"{listing.path}: ") for warning in warnings]
     if not problems:
-        images = [image for binary in listing.binaries for image in binary.images]
         names = ", ".join(dict.fromkeys(map(str, images)))
         cause = f"none of its {counted(len(images), 'image')} is for this device ({names})"
         if not images:

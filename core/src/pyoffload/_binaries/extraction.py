@@ -10,6 +10,7 @@ from pyoffload._binaries.inspection import inspect
 from pyoffload._binaries.reading import Source
 from pyoffload._binaries.writing import replace_file
 from pyoffload._images.records import UNKNOWN, Binary
+from pyoffload.errors import ArgumentError
 
 _EXTENSIONS = {"bitcode": "bc", "spirv": "spv", UNKNOWN: "bin"}
 
@@ -26,6 +27,8 @@ class Folder:
     """Names files ``BINARY.UNIT.IMAGE.ARCH.KIND``, from characters that cannot leave it."""
 
     def __init__(self, path: str) -> None:
+        if os.path.exists(path) and not os.path.isdir(path):
+            raise ArgumentError(f"{path} is not a folder", remedy="name a folder, or a new one")
         self._path = path
         self._stems: dict[str, int] = {}
 

@@ -40,19 +40,24 @@ def scan(
     progress: Callable[[str], None] = lambda path: None,
 ) -> list[Listing]:
     working = list(plugins)
-    globs = [include] if isinstance(include, str) else list(include)
+    globs = [include] if isinstance(include, str | os.PathLike) else include
+    globs = list(map(os.fspath, globs))
     formats = formats_of(working)
     listings = []
     for source in sources:
         if isinstance(source, str | os.PathLike):
-            path = os.fsdecode(source)
-            found = list(Walk(path, formats, globs, progress).on_disk())
+            path, data = os.fsdecode(source), None
         else:
             path, data = copy_of(source)
-            found = list(Walk(path, formats, globs, progress).in_memory(data))
+        walk = Walk(path, formats, globs, progress)
+        found = list(walk.on_disk() if data is None else walk.in_memory(data))
+        if not found:
+            shown = " or ".join(map(repr, globs))
+            warning = f"{path}: no member that matches {shown} has device code"
+            found = [Binary(path, (), warnings=(warning,) if walk.left_out else ())]
         binaries = [_with_hint(item, working) for item in found if isinstance(item, Binary)]
         errors = [item for item in found if isinstance(item, OffloadError)]
-        listings.append(Listing(path, binaries if found else [Binary(path, ())], errors))
+        listings.append(Listing(path, binaries, errors))
     return listings
 
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 from collections.abc import Iterator, Mapping
+from typing import Any
 
 from pyoffload._binaries.reading import Source, copy_of, read_payloads, read_units
 from pyoffload._binaries.selection import missing_plugin_hint
@@ -31,7 +32,7 @@ def pack(
     packs = []
     for source in sources:
         if isinstance(source, Mapping):
-            packs.append(_described({k: str(v) for k, v in source.items()}, plugins))
+            packs.append(_described(source, plugins))
         else:
             packs += _recognised(source, plugins)
     data = b"".join(packs)
@@ -59,21 +60,28 @@ def _recognised(source: Source, plugins: Plugins) -> Iterator[bytes]:
         }
         if not strings["triple"]:
             raise _no_triple(name, units[0], plugins)
+        data = image.data
+        if all(i.kind != image.kind for i in read_payloads(name, [data], plugins, strings).images):
+            raise FormatError(
+                f"{name}: its {image} cannot be recognised outside its container",
+                remedy=f"pack the file whole: --image=file={name}",
+            )
         producer = image.labels.get("producer", "")
         producer = producer if producer in offload_binary.PRODUCERS else _PRODUCER
-        yield offload_binary.write(image.data, image.kind, producer, strings)
+        yield offload_binary.write(data, image.kind, producer, strings)
 
 
-def _described(strings: dict[str, str], plugins: Plugins) -> bytes:
-    if "file" not in strings:
+def _described(description: Mapping[str, Any], plugins: Plugins) -> bytes:
+    if "file" not in description:
         raise ArgumentError("an image has no file", remedy="add file=PATH")
+    strings = {key: str(value) for key, value in description.items() if key != "file"}
     producer = strings.pop("kind", _PRODUCER)
     if producer not in offload_binary.PRODUCERS:
         kinds = ", ".join(offload_binary.PRODUCERS)
         raise ArgumentError(f"unknown kind {producer!r}", remedy=f"use one of {kinds}")
     if any("\0" in key + value for key, value in strings.items()):
         raise ArgumentError("an image's keys and values cannot hold NUL")
-    name, data = copy_of(strings.pop("file"))
+    name, data = copy_of(description["file"])
     unit = read_payloads(name, [data], plugins, strings)
     first = unit.images[0] if unit.images else Image(UNKNOWN, UNKNOWN, UNKNOWN, data)
     strings = _strings(first) | strings

@@ -37,7 +37,7 @@ def formats_of(plugins: Iterable[Plugin]) -> Formats:
         return [unit for units in answers for unit in units or ()]
 
     containers = [c for plugin in working for c in plugin.ask("pyoffload_containers") or ()]
-    return Formats(containers, identify, read_host)
+    return Formats(containers, identify, read_host, {plugin.name for plugin in working})
 
 
 def read_units(source: Source, plugins: Iterable[Plugin]) -> list[Unit]:

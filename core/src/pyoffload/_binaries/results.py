@@ -45,6 +45,7 @@ class CheckReport:
     ) -> None:
         self.devices = tuple(devices)
         self.results = tuple(results)
+        self._allow_partial = allow_partial
         passing = ("all", "some") if allow_partial else ("all",)
         self.passed = bool(self.results) and all(r.verdict in passing for r in self.results)
 
@@ -69,7 +70,10 @@ def render(report: CheckReport, *, verbose: bool) -> str:
         row[result.device] = result.verdict
     cells = ([path, *(row.get(d, "-") for d in devices)] for (path, _), row in rows.items())
     details = (line for result in report.results for line in _details(result, verbose))
-    return "\n".join([table(["file", *devices], cells), "", *map(printable, details)])
+    lines = [table(["file", *devices], cells), "", *map(printable, details)]
+    if report._allow_partial and len(rows) > 1 and any(r.verdict == "none" for r in report.results):
+        lines += ["", "A verdict of none never passes. --include selects the members to check."]
+    return "\n".join(lines)
 
 
 def _details(result: CheckResult, verbose: bool) -> Iterator[str]:

@@ -36,7 +36,7 @@ def named_targets(
 
 
 def _split(specs: str | Iterable[str]) -> Iterator[str]:
-    for item in [specs] if isinstance(specs, str) else specs:
+    for item in specs if isinstance(specs, Iterable) and not isinstance(specs, str) else [specs]:
         if not isinstance(item, str):
             raise DeviceSpecError(f"a device spec is text such as 'sm_86', not {item!r}")
         yield from filter(None, map(str.strip, re.split("[,;]", item)))

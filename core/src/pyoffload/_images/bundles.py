@@ -62,7 +62,9 @@ def read_compressed(data: memoryview, reader: Reader) -> tuple[int, list[Image]]
     start = struct.calcsize(layout)
     if total:
         data = bytes_at(data, 0, total[0], "the bundle")
-    length, images = reader._decompressed(data[start:], _METHODS[method], size, _read_plain)
+    length, images = reader._decompressed(
+        data[start:], _METHODS[method], size, lambda plain: _read_plain(plain, reader)
+    )
     return len(data) if total else start + length, images
 
 

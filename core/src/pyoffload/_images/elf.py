@@ -54,13 +54,12 @@ class Elf:
     MAGIC = b"\x7fELF"
 
     def __init__(self, data: memoryview) -> None:
-        magic, width, order, os_abi, abi_version = struct_at(data, 0, "4sBBxBB", "the ELF header")
+        magic, width, order, abi_version = struct_at(data, 0, "4sBB2xB", "the ELF header")
         if magic != self.MAGIC or width not in (1, 2) or order not in (1, 2):
             raise FormatError("the ELF header is corrupt")
         self.data = data
-        self.bits: int = 32 * width
-        self.os_abi: int = os_abi
         self.abi_version: int = abi_version
+        self._wide: bool = width == 2
         self._order = "<" if order == 1 else ">"
         header = struct_at(data, 16, self._layout("HHIWWWIHHHHHH"), "the ELF header")
         self.type: int = header[0]
@@ -113,7 +112,7 @@ class Elf:
         if table is None:
             return
         names = self._strings(table)
-        wide = self.bits == 64
+        wide = self._wide
         for row in self._records(table, "IBBHQQ" if wide else "IIIBBH"):
             if wide:
                 name, info, other, section, value, size = row
@@ -143,7 +142,7 @@ class Elf:
 
     def _loaded_segments(self) -> Iterator[Section]:
         offset, count = self._segment_table
-        layout = self._order + ("I4xQQ8xQ16x" if self.bits == 64 else "III4xI12x")
+        layout = self._order + ("I4xQQ8xQ16x" if self._wide else "III4xI12x")
         for kind, start, address, size in self._rows(offset, count, layout, "the segment table"):
             if kind == _LOAD:
                 yield Section("", address, bytes_at(self.data, start, size, "an ELF segment"))
@@ -156,7 +155,7 @@ class Elf:
                 continue
             for place, info, addend in self._records(table, "WWW"):
                 if start <= place < end:
-                    index = info >> (32 if self.bits == 64 else 8)
+                    index = info >> (32 if self._wide else 8)
                     if index and not symbols:
                         symbols = list(self.symbols(dynamic=True))
                     yield place, addend + (symbols[index].value if 0 < index < len(symbols) else 0)
@@ -169,7 +168,7 @@ class Elf:
 
     def _layout(self, fields: str) -> str:
         """Return a `struct` layout, where W is a word of this file's width."""
-        return self._order + fields.replace("W", "Q" if self.bits == 64 else "I")
+        return self._order + fields.replace("W", "Q" if self._wide else "I")
 
     def _rows(self, offset: int, count: int, layout: str, what: str) -> Iterator[tuple[Any, ...]]:
         size = count * struct.calcsize(layout)

@@ -27,7 +27,7 @@ class HostFile:
         is_object: bool,
         elf: Elf | None = None,
     ) -> None:
-        self.sections = tuple(sections)
+        self._sections = tuple(sections)
         self.is_object = is_object
         """Whether it is still to be linked, so that its addresses mean nothing yet."""
         self._elf = elf
@@ -40,7 +40,7 @@ class HostFile:
         A linked PE file keeps only eight characters of a name, so only those are compared.
         """
         prefix = self._as_stored(prefix)
-        found = [section for section in self.sections if section.name.startswith(prefix)]
+        found = [section for section in self._sections if section.name.startswith(prefix)]
         self._claimed.update(map(id, found))
         return found
 
@@ -68,13 +68,13 @@ class HostFile:
 
     @functools.cached_property
     def _by_address(self) -> list[Section]:
-        return sorted((s for s in self.sections if s.address and s.data), key=lambda s: s.address)
+        return sorted((s for s in self._sections if s.address and s.data), key=lambda s: s.address)
 
     def _as_stored(self, name: str) -> str:
         return name[:_PE_NAME_LENGTH] if self._names_are_cut else name
 
     def _unclaimed(self) -> list[Section]:
-        return [s for s in self.sections if s.data and id(s) not in self._claimed]
+        return [s for s in self._sections if s.data and id(s) not in self._claimed]
 
 
 def elf_host(elf: Elf) -> HostFile:

@@ -18,6 +18,8 @@ _CHUNK = 1 << 20
 
 def map_file(path: str) -> memoryview:
     """Return a file's bytes. They stay mapped for as long as any view of them lives."""
+    if "\0" in path:
+        raise FormatError(f"{path!r}: cannot read it: a path cannot hold NUL")
     try:
         with open(path, "rb") as file:
             mode = os.fstat(file.fileno()).st_mode

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import functools
 import re
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 from pyoffload._images import bundles, offload_binary
@@ -50,7 +50,10 @@ class Formats:
         containers: Sequence[Container],
         identify: Callable[[Image, Reader], Sequence[Image] | None],
         read_host: Callable[[HostFile, Reader], Sequence[Unit]],
+        rtls: Collection[str],
     ) -> None:
+        self.rtls = rtls
+        """The names of the plugins that gave them."""
         self.containers = (*_COMMON, *containers)
         self.identify = identify
         self.read_host = read_host
@@ -100,9 +103,8 @@ class Reader:
         With `compression`, `data` starts with a stream that unpacks to `size` bytes.
         """
         if compression:
-            return self._decompressed(data, compression, size, lambda d, _: self.images(d, labels))[
-                1
-            ]
+            read = functools.partial(self.images, labels=labels)
+            return self._decompressed(data, compression, size, read)[1]
         self._budget.spend(len(data))
         self._depth += 1
         try:
@@ -165,7 +167,7 @@ class Reader:
         data: memoryview,
         method: Compression,
         size: int,
-        read: Callable[[memoryview, Reader], list[Image]],
+        read: Callable[[memoryview], list[Image]],
     ) -> tuple[int, list[Image]]:
         """Return a stream's length and its images, which do not keep it unpacked."""
         check_expansion(len(data), size)
@@ -173,7 +175,7 @@ class Reader:
         plain, length = decompress_stream(data, method, size)
         stream = data[:length]
         try:
-            images = read(plain, self)
+            images = read(plain)
         except FormatError as error:
             # An offset into the unpacked bytes means nothing in the file: let the caller give one.
             cause = error.cause.removeprefix(f"{self._path}: ")

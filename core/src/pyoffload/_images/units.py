@@ -79,14 +79,17 @@ def _read(data: memoryview, reader: Reader) -> tuple[list[Unit], bool] | None:
     if len(images) == 1 and images[0].vendor == UNKNOWN:
         if elf:
             reader.warn(f"no plugin knows ELF files for {machine_name(elf)}")
-        elif images[0].kind == UNKNOWN and not signature_of_content(data):
-            return None
+        elif images[0].kind == UNKNOWN:
+            signature = signature_of_content(data)
+            # A plugin that is here has declined it, and knows better than the signature.
+            if signature is None or signature.rtl in reader._formats.rtls:
+                return None
     return [Unit(images)], elf is not None and any(image.link_input for image in images)
 
 
 def _host_units(host: HostFile, reader: Reader) -> list[Unit]:
     # Sections that overlap would have the same bytes read again and again.
-    if sum(len(section.data) for section in host.sections) > _MAX_OVERLAP * len(reader._data):
+    if sum(len(section.data) for section in host._sections) > _MAX_OVERLAP * len(reader._data):
         raise FormatError("its sections overlap")
     claimed = reader._formats.read_host(host, reader)
     containers = reader._formats.containers
@@ -119,7 +122,7 @@ def _host_units(host: HostFile, reader: Reader) -> list[Unit]:
 
 def _mention_private_code(host: HostFile, reader: Reader) -> None:
     """Some libraries keep containers as plain data and choose among them by rules of their own."""
-    for section in {s.name: s for s in host.sections if s.name in _DATA_SECTIONS}.values():
+    for section in {s.name: s for s in host._sections if s.name in _DATA_SECTIONS}.values():
         for container in reader._formats.containers:
             matches = re.finditer(re.escape(container.magic), section.data)
             for match in itertools.islice(matches, _TRIES):

@@ -31,6 +31,8 @@ class Walk:
         self._formats = formats
         self._include = include
         self._progress = progress
+        self.left_out = False
+        """Whether `include` has passed over a member."""
 
     def on_disk(self) -> Found:
         return self._folder() if os.path.isdir(self._root) else self._file(self._root)
@@ -121,7 +123,9 @@ class Walk:
         if not self._include or path == self._root:
             return True
         parts = f"/{path.removeprefix(self._root).replace('!', '/')}/"
-        return any(
+        included = any(
             fnmatchcase(path, glob) or fnmatchcase(parts, f"*/{glob.strip('/')}/*")
             for glob in self._include
         )
+        self.left_out |= not included
+        return included
