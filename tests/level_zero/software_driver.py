@@ -15,6 +15,7 @@ from tests.support import tools
 
 SOURCES = Path(__file__).with_name("driver")
 LOADERS = ("debian", "current")
+CURRENT_LOADER = tools.TOOLS / "level-zero/lib/libze_loader.so.1"
 RUNTIMES = {
     "intel": tools.TOOLS / "intel-opencl/lib/libintelocl.so",
     "pocl": tools.TOOLS / "pocl/lib/libpocl.so.2",
@@ -38,14 +39,26 @@ MODULE_BUILD_FAILURE = 0x70000004
 UNSUPPORTED_FEATURE = 0x78000003
 FOR_EVER = 2**32 - 1
 
+ESSENTIAL_CALLS = (
+    *("zeInit", "zeDriverGet", "zeDeviceGet", "zeContextCreate", "zeMemAllocDevice"),
+    *("zeModuleCreate", "zeKernelCreate", "zeKernelSetGroupSize", "zeKernelSetArgumentValue"),
+    *("zeCommandListCreateImmediate", "zeCommandListAppendMemoryCopy"),
+    "zeCommandListAppendLaunchKernel",
+)
+
 
 def loader_path(loader):
     """Return the library of one of LOADERS."""
-    if loader == "current":
-        found, package = tools.TOOLS.glob("level-zero/lib/libze_loader.so.1"), "level-zero"
-    else:
-        found, package = Path("/usr/lib").glob("*/libze_loader.so.1"), "libze1"
-    return next(found, None) or tools.missing(package)
+    if loader == "debian":
+        return next(Path("/usr/lib").glob("*/libze_loader.so.1"), None) or tools.missing("libze1")
+    if not CURRENT_LOADER.exists():
+        tools.require_machine("x86_64", "conda-forge's level-zero")
+        tools.missing("level-zero")
+    return CURRENT_LOADER
+
+
+def default_loader():
+    return "current" if CURRENT_LOADER.exists() else "debian"
 
 
 def default_runtime():
@@ -103,11 +116,12 @@ def _library_folder(loader, runtime):
 
 
 def environment(
-    loader="current",
+    loader=None,
     *,
     runtime=None,
     machine=None,
     hide_newer_calls=False,
+    only=None,
     fail_call=None,
     fail_command=None,
     report=None,
@@ -117,7 +131,7 @@ def environment(
     `fail_call` and `fail_command` are (name, nth, result). `report` is a file that the process
     writes as it exits, for `Report.parse`.
     """
-    runtime = runtime or default_runtime()
+    loader, runtime = loader or default_loader(), runtime or default_runtime()
     search_path = [str(_library_folder(loader, runtime)), os.environ.get("LD_LIBRARY_PATH")]
     variables = {
         "LD_LIBRARY_PATH": os.pathsep.join(filter(None, search_path)),
@@ -128,6 +142,7 @@ def environment(
         "SOFTWARE_ZE_OPENCL": runtime_path(runtime),
         "SOFTWARE_ZE_MACHINE": machine,
         "SOFTWARE_ZE_HIDE_NEWER_CALLS": 1 if hide_newer_calls else None,
+        "SOFTWARE_ZE_ONLY": only and f",{','.join(only)},",
         "SOFTWARE_ZE_FAIL_CALL": fail_call and "{}:{}:{:x}".format(*fail_call),
         "SOFTWARE_ZE_FAIL_COMMAND": fail_command and "{}:{}:{:x}".format(*fail_command),
         "SOFTWARE_ZE_REPORT": report,

@@ -113,6 +113,21 @@ def test_the_driver_agrees_on_optional_capabilities(family):
     assert set(json.loads(on_intel_driver(family, DESCRIBE))) == parse_spec(family).lacks
 
 
+SHARING_GROUPS = """
+import sys, pyoffload
+with pyoffload.Runtime() as runtime:
+    try:
+        runtime.load(sys.argv[1]).kernel("sum").launch(None, None, group_size=4096)
+    except pyoffload.errors.ArgumentError as error:
+        print(error)
+"""
+
+
+def test_groups_are_not_split_where_the_driver_reports_local_memory():
+    module = images.built("basics.cl", OLD_SPIRV)
+    assert "cannot be split" in on_intel_driver("dg1", SHARING_GROUPS, module)
+
+
 EVERY_CALL = """
 import sys, numpy as np, pyoffload
 basics, exporter, importer, constructors, openmp, precompiled = sys.argv[1:]

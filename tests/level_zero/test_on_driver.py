@@ -69,6 +69,13 @@ def test_an_unmodified_openmp_program(loader, tmp_path):
     assert (seen.violations, dict(+seen.live)) == ([], {})
 
 
+def test_a_region_that_clang_optimised_away_is_reported():
+    program = images.built("bare.c", "-Xarch_device", "-O2")
+    done = pyoffload("run", "--", program, env=software_driver.environment())
+    assert done.stdout == "1 1 64\n"
+    assert re.search(r"saxpy_l\d+ does nothing.*-Xarch_device -O0", done.stderr)
+
+
 def test_debug_output_ends_with_the_statistics_of_each_pool():
     variables = software_driver.environment() | {"LIBOMPTARGET_DEBUG": "level_zero,Alloc"}
     lines = pyoffload("run", "--", images.built("bare.c"), env=variables).stderr

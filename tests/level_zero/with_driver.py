@@ -11,7 +11,7 @@ from tests.level_zero import software_driver
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    parser.add_argument("--loader", choices=software_driver.LOADERS, default="current")
+    parser.add_argument("--loader", choices=software_driver.LOADERS)
     parser.add_argument("--runtime", choices=software_driver.RUNTIMES)
     parser.add_argument("--machine", help="drivers and devices, as in driver/README.md")
     parser.add_argument("command", nargs=argparse.REMAINDER)

@@ -16,7 +16,8 @@ ze_result_t zeCommandListCreateImmediate(ze_context_handle_t context_handle,
             "there is no queue %u in group %u", desc->index, desc->ordinal);
     struct command_list *list = CREATE(command_list, &context->object);
     list->device = device;
-    list->computes = desc->ordinal == COMPUTE_GROUP;
+    list->computes =
+        desc->ordinal == COMPUTE_GROUP || !is_offered("zeDeviceGetCommandQueueGroupProperties");
     /* Like an old driver, one that hides the newer calls takes the flag and ignores it. */
     list->in_order = desc->flags & IN_ORDER_FLAG && !newer_calls_hidden;
     list->synchronous = desc->mode == ZE_COMMAND_QUEUE_MODE_SYNCHRONOUS;

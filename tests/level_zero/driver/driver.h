@@ -77,6 +77,7 @@ uint64_t now(void);
 
 struct launch;
 extern bool newer_calls_hidden;
+bool is_offered(const char *name);
 extern long commands_allowed; /* negative: no limit */
 
 ze_result_t count_call(const char *function); /* returns the failure to inject, if any */

@@ -60,7 +60,7 @@ static void write_symbols(const struct spirv *spirv, Elf64_Shdr *sections, FILE 
     fwrite(&(Elf64_Sym){0}, sizeof(Elf64_Sym), 1, out);
     sections[SYMBOLS].sh_info = 1;
     FOR_EACH_SYMBOL (spirv, symbol) {
-        if (symbol->linkage == INTERNAL)
+        if (symbol->linkage == INTERNAL || (symbol->type != KERNEL && getenv("SOFTWARE_ZE_STRIP")))
             continue;
         Elf64_Sym entry = describe_symbol(symbol, sections, strings);
         fwrite(&entry, sizeof entry, 1, out);

@@ -30,118 +30,128 @@ ze_result_t zeDriverGetExtensionFunctionAddress(ze_driver_handle_t handle, const
     return ZE_RESULT_ERROR_INVALID_ARGUMENT;
 }
 
+/* SOFTWARE_ZE_ONLY lists the calls whose slots are filled, each between commas. */
+bool is_offered(const char *name) {
+    const char *only = getenv("SOFTWARE_ZE_ONLY");
+    char item[64];
+    snprintf(item, sizeof item, ",%s,", name);
+    return !only || strstr(only, item);
+}
+
+#define OFFER(slot, function) table->slot = is_offered(#function) ? function : NULL
+
 #define TABLE(Name, type)                                                                          \
     ze_result_t zeGet##Name##ProcAddrTable(ze_api_version_t version __attribute__((unused)),       \
                                            type *table)
 
 TABLE(Global, ze_global_dditable_t) {
-    table->pfnInit = zeInit;
+    OFFER(pfnInit, zeInit);
     return ZE_RESULT_SUCCESS;
 }
 
 TABLE(Driver, ze_driver_dditable_t) {
-    table->pfnGet = zeDriverGet;
-    table->pfnGetApiVersion = zeDriverGetApiVersion;
-    table->pfnGetProperties = zeDriverGetProperties;
-    table->pfnGetExtensionProperties = zeDriverGetExtensionProperties;
-    table->pfnGetExtensionFunctionAddress = zeDriverGetExtensionFunctionAddress;
+    OFFER(pfnGet, zeDriverGet);
+    OFFER(pfnGetApiVersion, zeDriverGetApiVersion);
+    OFFER(pfnGetProperties, zeDriverGetProperties);
+    OFFER(pfnGetExtensionProperties, zeDriverGetExtensionProperties);
+    OFFER(pfnGetExtensionFunctionAddress, zeDriverGetExtensionFunctionAddress);
     return ZE_RESULT_SUCCESS;
 }
 
 TABLE(Device, ze_device_dditable_t) {
-    table->pfnGet = zeDeviceGet;
-    table->pfnGetSubDevices = zeDeviceGetSubDevices;
-    table->pfnGetProperties = zeDeviceGetProperties;
-    table->pfnGetComputeProperties = zeDeviceGetComputeProperties;
-    table->pfnGetModuleProperties = zeDeviceGetModuleProperties;
-    table->pfnGetCommandQueueGroupProperties = zeDeviceGetCommandQueueGroupProperties;
-    table->pfnGetMemoryProperties = zeDeviceGetMemoryProperties;
-    table->pfnGetMemoryAccessProperties = zeDeviceGetMemoryAccessProperties;
-    table->pfnGetImageProperties = zeDeviceGetImageProperties;
-    table->pfnGetCacheProperties = zeDeviceGetCacheProperties;
-    table->pfnGetGlobalTimestamps = zeDeviceGetGlobalTimestamps;
-    table->pfnCanAccessPeer = zeDeviceCanAccessPeer;
+    OFFER(pfnGet, zeDeviceGet);
+    OFFER(pfnGetSubDevices, zeDeviceGetSubDevices);
+    OFFER(pfnGetProperties, zeDeviceGetProperties);
+    OFFER(pfnGetComputeProperties, zeDeviceGetComputeProperties);
+    OFFER(pfnGetModuleProperties, zeDeviceGetModuleProperties);
+    OFFER(pfnGetCommandQueueGroupProperties, zeDeviceGetCommandQueueGroupProperties);
+    OFFER(pfnGetMemoryProperties, zeDeviceGetMemoryProperties);
+    OFFER(pfnGetMemoryAccessProperties, zeDeviceGetMemoryAccessProperties);
+    OFFER(pfnGetImageProperties, zeDeviceGetImageProperties);
+    OFFER(pfnGetCacheProperties, zeDeviceGetCacheProperties);
+    OFFER(pfnGetGlobalTimestamps, zeDeviceGetGlobalTimestamps);
+    OFFER(pfnCanAccessPeer, zeDeviceCanAccessPeer);
     return ZE_RESULT_SUCCESS;
 }
 
 TABLE(Context, ze_context_dditable_t) {
-    table->pfnCreate = zeContextCreate;
-    table->pfnDestroy = zeContextDestroy;
-    table->pfnMakeMemoryResident = zeContextMakeMemoryResident;
-    table->pfnEvictMemory = zeContextEvictMemory;
+    OFFER(pfnCreate, zeContextCreate);
+    OFFER(pfnDestroy, zeContextDestroy);
+    OFFER(pfnMakeMemoryResident, zeContextMakeMemoryResident);
+    OFFER(pfnEvictMemory, zeContextEvictMemory);
     return ZE_RESULT_SUCCESS;
 }
 
 TABLE(Mem, ze_mem_dditable_t) {
-    table->pfnAllocDevice = zeMemAllocDevice;
-    table->pfnAllocHost = zeMemAllocHost;
-    table->pfnAllocShared = zeMemAllocShared;
-    table->pfnFree = zeMemFree;
-    table->pfnGetAllocProperties = zeMemGetAllocProperties;
-    table->pfnGetAddressRange = zeMemGetAddressRange;
+    OFFER(pfnAllocDevice, zeMemAllocDevice);
+    OFFER(pfnAllocHost, zeMemAllocHost);
+    OFFER(pfnAllocShared, zeMemAllocShared);
+    OFFER(pfnFree, zeMemFree);
+    OFFER(pfnGetAllocProperties, zeMemGetAllocProperties);
+    OFFER(pfnGetAddressRange, zeMemGetAddressRange);
     return ZE_RESULT_SUCCESS;
 }
 
 TABLE(Module, ze_module_dditable_t) {
-    table->pfnCreate = zeModuleCreate;
-    table->pfnDestroy = zeModuleDestroy;
-    table->pfnDynamicLink = zeModuleDynamicLink;
-    table->pfnGetProperties = zeModuleGetProperties;
-    table->pfnGetNativeBinary = zeModuleGetNativeBinary;
-    table->pfnGetKernelNames = zeModuleGetKernelNames;
-    table->pfnGetGlobalPointer = zeModuleGetGlobalPointer;
-    table->pfnGetFunctionPointer = zeModuleGetFunctionPointer;
+    OFFER(pfnCreate, zeModuleCreate);
+    OFFER(pfnDestroy, zeModuleDestroy);
+    OFFER(pfnDynamicLink, zeModuleDynamicLink);
+    OFFER(pfnGetProperties, zeModuleGetProperties);
+    OFFER(pfnGetNativeBinary, zeModuleGetNativeBinary);
+    OFFER(pfnGetKernelNames, zeModuleGetKernelNames);
+    OFFER(pfnGetGlobalPointer, zeModuleGetGlobalPointer);
+    OFFER(pfnGetFunctionPointer, zeModuleGetFunctionPointer);
     return ZE_RESULT_SUCCESS;
 }
 
 TABLE(ModuleBuildLog, ze_module_build_log_dditable_t) {
-    table->pfnGetString = zeModuleBuildLogGetString;
-    table->pfnDestroy = zeModuleBuildLogDestroy;
+    OFFER(pfnGetString, zeModuleBuildLogGetString);
+    OFFER(pfnDestroy, zeModuleBuildLogDestroy);
     return ZE_RESULT_SUCCESS;
 }
 
 TABLE(Kernel, ze_kernel_dditable_t) {
-    table->pfnCreate = zeKernelCreate;
-    table->pfnDestroy = zeKernelDestroy;
-    table->pfnGetProperties = zeKernelGetProperties;
-    table->pfnGetName = zeKernelGetName;
-    table->pfnSetArgumentValue = zeKernelSetArgumentValue;
-    table->pfnSetGroupSize = zeKernelSetGroupSize;
-    table->pfnSetIndirectAccess = zeKernelSetIndirectAccess;
-    table->pfnGetIndirectAccess = zeKernelGetIndirectAccess;
+    OFFER(pfnCreate, zeKernelCreate);
+    OFFER(pfnDestroy, zeKernelDestroy);
+    OFFER(pfnGetProperties, zeKernelGetProperties);
+    OFFER(pfnGetName, zeKernelGetName);
+    OFFER(pfnSetArgumentValue, zeKernelSetArgumentValue);
+    OFFER(pfnSetGroupSize, zeKernelSetGroupSize);
+    OFFER(pfnSetIndirectAccess, zeKernelSetIndirectAccess);
+    OFFER(pfnGetIndirectAccess, zeKernelGetIndirectAccess);
     return ZE_RESULT_SUCCESS;
 }
 
 TABLE(EventPool, ze_event_pool_dditable_t) {
-    table->pfnCreate = zeEventPoolCreate;
-    table->pfnDestroy = zeEventPoolDestroy;
+    OFFER(pfnCreate, zeEventPoolCreate);
+    OFFER(pfnDestroy, zeEventPoolDestroy);
     return ZE_RESULT_SUCCESS;
 }
 
 TABLE(Event, ze_event_dditable_t) {
-    table->pfnCreate = zeEventCreate;
-    table->pfnDestroy = zeEventDestroy;
-    table->pfnHostSignal = zeEventHostSignal;
-    table->pfnHostSynchronize = zeEventHostSynchronize;
-    table->pfnQueryStatus = zeEventQueryStatus;
-    table->pfnHostReset = zeEventHostReset;
-    table->pfnQueryKernelTimestamp = zeEventQueryKernelTimestamp;
+    OFFER(pfnCreate, zeEventCreate);
+    OFFER(pfnDestroy, zeEventDestroy);
+    OFFER(pfnHostSignal, zeEventHostSignal);
+    OFFER(pfnHostSynchronize, zeEventHostSynchronize);
+    OFFER(pfnQueryStatus, zeEventQueryStatus);
+    OFFER(pfnHostReset, zeEventHostReset);
+    OFFER(pfnQueryKernelTimestamp, zeEventQueryKernelTimestamp);
     return ZE_RESULT_SUCCESS;
 }
 
 TABLE(CommandList, ze_command_list_dditable_t) {
-    table->pfnCreateImmediate = zeCommandListCreateImmediate;
-    table->pfnDestroy = zeCommandListDestroy;
-    table->pfnAppendMemoryCopy = zeCommandListAppendMemoryCopy;
-    table->pfnAppendMemoryFill = zeCommandListAppendMemoryFill;
-    table->pfnAppendLaunchKernel = zeCommandListAppendLaunchKernel;
-    table->pfnAppendBarrier = zeCommandListAppendBarrier;
-    table->pfnAppendSignalEvent = zeCommandListAppendSignalEvent;
-    table->pfnAppendWaitOnEvents = zeCommandListAppendWaitOnEvents;
-    table->pfnAppendWriteGlobalTimestamp = zeCommandListAppendWriteGlobalTimestamp;
+    OFFER(pfnCreateImmediate, zeCommandListCreateImmediate);
+    OFFER(pfnDestroy, zeCommandListDestroy);
+    OFFER(pfnAppendMemoryCopy, zeCommandListAppendMemoryCopy);
+    OFFER(pfnAppendMemoryFill, zeCommandListAppendMemoryFill);
+    OFFER(pfnAppendLaunchKernel, zeCommandListAppendLaunchKernel);
+    OFFER(pfnAppendBarrier, zeCommandListAppendBarrier);
+    OFFER(pfnAppendSignalEvent, zeCommandListAppendSignalEvent);
+    OFFER(pfnAppendWaitOnEvents, zeCommandListAppendWaitOnEvents);
+    OFFER(pfnAppendWriteGlobalTimestamp, zeCommandListAppendWriteGlobalTimestamp);
     for (const struct newer_call *call = newer_calls; call < newer_calls + LENGTH(newer_calls);
          call++)
-        if (call->command_list_slot && (uint32_t)version >= call->version)
+        if (call->command_list_slot && (uint32_t)version >= call->version && is_offered(call->name))
             ((void **)table)[call->command_list_slot] = call->function;
     return ZE_RESULT_SUCCESS;
 }

@@ -11,7 +11,18 @@ import pytest
 import pyoffload
 from pyoffload.errors import OffloadError, OffloadWarning
 from tests.level_zero import images
-from tests.level_zero.software_driver import FOR_EVER
+from tests.level_zero.software_driver import ESSENTIAL_CALLS, FOR_EVER, UNSUPPORTED_FEATURE
+
+# An injected failure is no absence here: queue group 0 still only copies, and a wait drops work.
+LEFT_TO_THE_MINIMAL_DRIVER = {
+    "zeDeviceGetCommandQueueGroupProperties",
+    "zeCommandListHostSynchronize",
+}
+FOR_PARTS_OF_THE_SCENARIO = {
+    *("zeMemAllocHost", "zeMemAllocShared", "zeModuleGetGlobalPointer"),
+    *("zeModuleGetProperties", "zeModuleDynamicLink"),
+    *("zexDriverImportExternalPointer", "zexDriverReleaseImportedPointer"),
+}
 
 
 def scenario():
@@ -81,6 +92,16 @@ def test_each_call(driver, tmp_path, times):
     assert nth > 200
     # A poll may fail just after its work has ended well, and the results were checked.
     assert unreported <= {"zeEventQueryStatus"}
+
+
+def test_each_function_in_turn_is_one_that_the_driver_lacks(driver, tmp_path):
+    needed = set()
+    for function in sorted(driver.report().calls.keys() - LEFT_TO_THE_MINIMAL_DRIVER):
+        shutil.rmtree(tmp_path / "cache", ignore_errors=True)
+        driver.fail_call(function, result=UNSUPPORTED_FEATURE, times=FOR_EVER)
+        if outcome(driver)[1]:
+            needed.add(function)
+    assert needed - set(ESSENTIAL_CALLS) == FOR_PARTS_OF_THE_SCENARIO
 
 
 def test_each_command(driver):

@@ -37,8 +37,10 @@ def test_newer_calls_are_used_where_loader_and_driver_have_them(
     driver, library, loader_is_current, old_driver
 ):
     driver.hide_newer_calls(old_driver)
+    count = library.kernel("count")
+    driver.clear_records()
     for _ in range(3):
-        library.kernel("count").launch(1)
+        count.launch(1)
     calls = driver.report().calls
     if loader_is_current and not old_driver:
         assert (calls[ONE_CALL], calls[SEVERAL_CALLS]) == (3, 0)
@@ -61,6 +63,7 @@ def test_a_local_pointer_takes_its_size(library):
         ("scalars", [1, 2, np.float32(3), 4, None], {}, "argument 4 .* takes int32"),
         ("reverse", [0], {}, "local memory"),
         ("reverse", [1 << 30], {}, "local memory"),
+        ("reverse", [64], {"group_size": 1 << 16}, "cannot be split"),
         ("by_vector", [np.float64(0)], {}, "parameter 2 of by_vector is a structure, vector"),
         ("eights", [], {"group_size": 4}, r"compiled for groups of \(8, 1, 1\)"),
     ],
@@ -92,9 +95,18 @@ def test_a_group_that_is_too_large_is_clamped_with_a_warning(library, device):
     most = device.properties["max_group_size"]
     out = np.zeros(6, dtype=np.int32)
     with pytest.warns(OffloadWarning, match="clamped from"):
-        assert run(library, "geometry", out, groups=2, group_size=4 * most)[::3] == [2, most]
+        assert run(library, "geometry", out, groups=2, group_size=4 * most)[::3] == [8, most]
     with pytest.warns(OffloadWarning, match="clamped from"):
-        assert run(library, "geometry", out, group_size=(most // 2, 4, 2))[3:] == [most // 2, 2, 1]
+        seen = run(library, "geometry", out, group_size=(most // 2, 4, 2))
+    assert seen == [1, 2, 2, most // 2, 2, 1]
+
+
+@pytest.mark.parametrize("group_size", [4096, 3000, 4099])
+def test_a_clamped_launch_runs_exactly_the_items_asked_for(library, device, group_size):
+    x, y = np.ones(10_000, dtype=np.float32), np.zeros(10_000, dtype=np.float32)
+    with device.map(to=[x], tofrom=[y]), pytest.warns(OffloadWarning, match="clamped from"):
+        library.kernel("saxpy").launch(1.0, x, y, x.size, groups=2, group_size=group_size)
+    assert np.flatnonzero(y == 1).tolist() == list(range(2 * group_size))
 
 
 def test_kernels_may_follow_pointers_to_any_kind_of_memory(driver, library):

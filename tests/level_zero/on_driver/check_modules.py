@@ -104,6 +104,14 @@ def test_a_constructor_with_a_bad_priority_is_refused(runtime):
         runtime.load(module).symbol("constructed")
 
 
+def test_constructors_are_not_skipped_for_want_of_native_symbols(runtime, monkeypatch):
+    monkeypatch.setenv("SOFTWARE_ZE_STRIP", "1")
+    library = runtime.load(images.spirv("constructors.ll"))
+    assert library.symbol("constructed").read() == np.int32(123).tobytes()
+    with pytest.raises(FormatError, match="no symbols that say what it should call"):
+        runtime.load(library.native_binary()).symbol("constructed")
+
+
 def triple(device, library):
     value = np.array([14], dtype=np.int32)
     with device.map(tofrom=[value]):

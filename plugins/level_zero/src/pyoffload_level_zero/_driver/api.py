@@ -20,15 +20,25 @@ ze: Any = ffi.dlopen(None)
 """The constants of api.h."""
 
 _RESULT_NAMES = ffi.typeof("ze_result_t").elements
-_OUT_OF_MEMORY = (ze.ZE_RESULT_ERROR_OUT_OF_DEVICE_MEMORY, ze.ZE_RESULT_ERROR_OUT_OF_HOST_MEMORY)
 _RESET = "close the runtime and open a new one; dmesg may say why the GPU was reset"
 _REMEDIES = {
     ze.ZE_RESULT_ERROR_DEVICE_LOST: _RESET,
     ze.ZE_RESULT_ERROR_DEVICE_REQUIRES_RESET: _RESET,
     ze.ZE_RESULT_ERROR_INSUFFICIENT_PERMISSIONS: "join the group that owns /dev/dri/renderD*",
 }
-# A loader answers for a function that the driver lacks with either, depending on its version.
-_ABSENT = (ze.ZE_RESULT_ERROR_UNSUPPORTED_FEATURE, ze.ZE_RESULT_ERROR_UNINITIALIZED)
+
+
+class NotOfferedError(BackendError):
+    """The driver lacks a function. Only those that a launch cannot do without are required."""
+
+
+_ERRORS: dict[int, type[BackendError]] = {
+    ze.ZE_RESULT_ERROR_OUT_OF_DEVICE_MEMORY: OutOfMemoryError,
+    ze.ZE_RESULT_ERROR_OUT_OF_HOST_MEMORY: OutOfMemoryError,
+    # A loader answers for a function that the driver lacks with either, depending on its version.
+    ze.ZE_RESULT_ERROR_UNSUPPORTED_FEATURE: NotOfferedError,
+    ze.ZE_RESULT_ERROR_UNINITIALIZED: NotOfferedError,
+}
 
 
 class Api:
@@ -57,10 +67,10 @@ class Api:
 
     def call_if_offered(self, function: str, *arguments: object) -> bool:
         """Call a function that the loader exports. Return False if the driver lacks it."""
-        result = self.result(function, *arguments)
-        if result in _ABSENT:
+        try:
+            self.call(function, *arguments)
+        except NotOfferedError:
             return False
-        check(function, result)
         return True
 
     def create(self, function: str, *arguments: object) -> Any:
@@ -70,10 +80,16 @@ class Api:
         return created[0]
 
     def properties(self, function: str, handle: object, name: str, **fields: object) -> Any:
-        """Return the structure `name` as `function` fills it in."""
+        """Return the structure `name` as `function` fills it in, or blank if it is not offered."""
         filled = structure(name, **fields)
-        self.call(function, handle, filled)
+        self.call_if_offered(function, handle, filled)
         return filled
+
+    def array_if_offered(self, function: str, *arguments: object, of: str) -> Any:
+        try:
+            return self.array(function, *arguments, of=of)
+        except NotOfferedError:
+            return ()
 
     def array(
         self, function: str, *arguments: object, of: str, count_type: str = "uint32_t"
@@ -93,7 +109,7 @@ class Api:
 def check(function: str, result: int, detail: str = "") -> None:
     """Raise the error for `result`, unless it is success."""
     if result:
-        error = OutOfMemoryError if result in _OUT_OF_MEMORY else BackendError
+        error = _ERRORS.get(result, BackendError)
         cause = f"{function} failed with {_RESULT_NAMES.get(result, hex(result))}"
         raise error(f"{cause}:\n{detail}" if detail else cause, remedy=_REMEDIES.get(result, ""))
 

@@ -21,6 +21,7 @@ from pyoffload.rtl import (
 )
 from pyoffload_level_zero._debug import ALLOC
 from pyoffload_level_zero._driver.api import (
+    NotOfferedError,
     address_of,
     check,
     ffi,
@@ -30,7 +31,7 @@ from pyoffload_level_zero._driver.api import (
     ze,
 )
 from pyoffload_level_zero._driver.building import Builder
-from pyoffload_level_zero._driver.commands import Append, CommandList
+from pyoffload_level_zero._driver.commands import Append, BlockingList, CommandList
 from pyoffload_level_zero._driver.events import EventPool
 from pyoffload_level_zero._driver.hardware import Hardware
 from pyoffload_level_zero._driver.modules import LevelZeroModule
@@ -40,9 +41,7 @@ from pyoffload_level_zero._gpus import Gpu
 
 _ALIGNMENT = 128  # That of the widest OpenCL type, double16.
 _RELAXED_LIMITS_SINCE = (1, 1)
-_ALWAYS = (
-    Feature.HOST_MEMORY | Feature.VARIABLES | Feature.FILL | Feature.PEER_COPY | Feature.QUEUES
-)
+_ALWAYS = Feature.HOST_MEMORY | Feature.VARIABLES | Feature.FILL | Feature.PEER_COPY
 
 
 class LevelZeroBackend(Backend):
@@ -54,11 +53,13 @@ class LevelZeroBackend(Backend):
         self.features = _features(hardware)
         self._lock = threading.Lock()
         # For work outside a queue. Each thread takes its own, so none waits for another's.
-        self._idle_lists: list[CommandList] = []
+        self._idle_lists: list[CommandList | BlockingList] = []
         self._context = self._driver.acquire_context()
         self._events = EventPool(self._api, self._context, hardware.handle)
         self._builder = Builder(hardware, gpu, self._context, self._settings)
         with undone_on_failure(self.close):
+            if self._events.is_offered():  # Otherwise the core runs each queue on a thread.
+                self.features |= Feature.QUEUES
             self._idle_lists.append(self._create_list())
 
     def close(self) -> None:
@@ -105,7 +106,7 @@ class LevelZeroBackend(Backend):
         return address
 
     def free(self, address: int, kind: MemoryKind) -> None:
-        self._api.call("zeMemFree", self._context, pointer(address))
+        self._api.call_if_offered("zeMemFree", self._context, pointer(address))
 
     def lock(self, address: int, size: int) -> None:
         self._driver.lock(address, size)
@@ -116,7 +117,8 @@ class LevelZeroBackend(Backend):
     def copy(
         self, target: int, source: int, size: int, direction: Direction, queue: NativeQueue | None
     ) -> None:
-        self._append(queue, "zeCommandListAppendMemoryCopy", pointer(target), pointer(source), size)
+        operands = pointer(target), pointer(source), size
+        self._submit(queue, self._command("zeCommandListAppendMemoryCopy", *operands))
 
     def copy_peer(
         self, target: int, peer: Backend, source: int, size: int, queue: NativeQueue | None
@@ -124,7 +126,7 @@ class LevelZeroBackend(Backend):
         if not isinstance(peer, LevelZeroBackend) or peer._driver is not self._driver:
             return False
         reachable = ffi.new("uint8_t *")
-        self._api.call(
+        self._api.call_if_offered(
             "zeDeviceCanAccessPeer", self._hardware.handle, peer._hardware.handle, reachable
         )
         if reachable[0]:
@@ -136,7 +138,11 @@ class LevelZeroBackend(Backend):
         if period & (period - 1) or period > self._hardware.max_fill_pattern or size % period:
             return False
         unit = ffi.from_buffer(pattern[:period])
-        self._append(queue, "zeCommandListAppendMemoryFill", pointer(target), unit, period, size)
+        append = self._command("zeCommandListAppendMemoryFill", pointer(target), unit, period, size)
+        try:
+            self._submit(queue, append)
+        except NotOfferedError:
+            return False
         return True
 
     def load(self, image: Image) -> Module:
@@ -146,22 +152,23 @@ class LevelZeroBackend(Backend):
         self._submit(queue, kernel.handle.prepare(launch))
 
     def create_queue(self) -> NativeQueue:
-        commands = self._create_list()
+        commands = CommandList(self._hardware, self._context, self._events)
         with undone_on_failure(commands.close):
             try:
                 return Queue(self._api, commands, synchronous=self._settings.synchronous)
             except RuntimeError as error:
                 raise BackendError(f"cannot start the thread of a queue: {error}") from error
 
-    def _create_list(self) -> CommandList:
-        device, ordinal = self._hardware.handle, self._hardware.compute_ordinal
-        return CommandList(self._api, self._context, device, ordinal, self._events)
+    def _create_list(self) -> CommandList | BlockingList:
+        if Feature.QUEUES in self.features:
+            return CommandList(self._hardware, self._context, self._events)
+        return BlockingList(self._hardware, self._context)
 
-    def _append(self, queue: NativeQueue | None, function: str, *operands: object) -> None:
+    def _command(self, function: str, *operands: object) -> Append:
         def append(commands: Any, *events: object) -> None:
             self._api.call(function, commands, *operands, *events)
 
-        self._submit(queue, append)
+        return append
 
     def _submit(self, queue: NativeQueue | None, append: Append) -> None:
         if isinstance(queue, Queue):
@@ -170,8 +177,7 @@ class LevelZeroBackend(Backend):
         with self._lock:
             commands = self._idle_lists.pop() if self._idle_lists else self._create_list()
         try:
-            commands.submit(append)
-            commands.synchronize()
+            commands.run(append)
         finally:
             with self._lock:
                 self._idle_lists.append(commands)

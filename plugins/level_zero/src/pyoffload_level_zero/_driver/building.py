@@ -78,7 +78,7 @@ class Builder:
                 for other in program.linked_to:
                     steps.callback(self._release, other)
                 for module in program.modules:
-                    steps.callback(self._api.call, "zeModuleDestroy", module)
+                    steps.callback(self._api.call_if_offered, "zeModuleDestroy", module)
 
     def _options(self, image: Image, source: Spirv | None) -> str:
         words = ["-cl-std=CL2.0", self._settings.build_options, "-cl-take-global-address"]
@@ -133,9 +133,9 @@ class Builder:
         return True
 
     def _cache_entry(self, source: Spirv, options: str) -> CacheEntry | None:
-        if not self._settings.cache_size:
-            return None
         device, driver = self._hardware, self._hardware.driver
+        if not self._settings.cache_size or driver.is_anonymous:  # It might get another's code.
+            return None
         compiler = (device.vendor_id, device.device_id, device.ip_version, device.native_uuid)
         identity = repr((*compiler, driver.uuid, driver.version))
         return CacheEntry(source.data, options, identity, self._settings.cache_size)
@@ -196,7 +196,7 @@ class Builder:
         try:
             report = self._read_log(log) if failed or MODULE.on else ""
         finally:
-            self._api.call("zeModuleBuildLogDestroy", log)
+            self._api.call_if_offered("zeModuleBuildLogDestroy", log)
         if MODULE.on:
             for line in report.splitlines():
                 MODULE.log(f"build log: {line}", level=2)

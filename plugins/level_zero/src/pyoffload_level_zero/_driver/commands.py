@@ -1,4 +1,4 @@
-"""An immediate command list whose commands run in order."""
+"""Immediate command lists whose commands run in order."""
 
 from __future__ import annotations
 
@@ -10,8 +10,9 @@ from typing import Any, NamedTuple
 
 from pyoffload.errors import BackendError
 from pyoffload_level_zero._debug import SYNC
-from pyoffload_level_zero._driver.api import Api, ffi, structure, ze
+from pyoffload_level_zero._driver.api import ffi, structure, ze
 from pyoffload_level_zero._driver.events import FOREVER, Event, EventPool
+from pyoffload_level_zero._driver.hardware import Hardware
 
 Append = Callable[[Any, Any, int, Any], None]
 """Appends one command, given the list, the event to signal, and the wait list's size and start."""
@@ -30,20 +31,29 @@ class _Command(NamedTuple):
             event.release()
 
 
+class BlockingList:
+    """For a driver without events: an append returns when its command has ended."""
+
+    def __init__(self, hardware: Hardware, context: Any) -> None:
+        self._handle = _create(hardware, context, ze.ZE_COMMAND_QUEUE_MODE_SYNCHRONOUS)
+        self._api = hardware.driver.api
+
+    def run(self, append: Append) -> None:
+        append(self._handle, ffi.NULL, 0, ffi.NULL)
+
+    def close(self) -> None:
+        self._api.call_if_offered("zeCommandListDestroy", self._handle)
+
+
 class CommandList:
     """Each command signals an event and waits for that of the one before, on any driver.
 
     One thread submits and synchronizes; any may ask how far the commands have got.
     """
 
-    def __init__(
-        self, api: Api, context: Any, device: Any, ordinal: int, events: EventPool
-    ) -> None:
-        description = structure(
-            "ze_command_queue_desc_t", ordinal=ordinal, mode=ze.ZE_COMMAND_QUEUE_MODE_ASYNCHRONOUS
-        )
-        self._handle = api.create("zeCommandListCreateImmediate", context, device, description)
-        self._api = api
+    def __init__(self, hardware: Hardware, context: Any, events: EventPool) -> None:
+        self._handle = _create(hardware, context, ze.ZE_COMMAND_QUEUE_MODE_ASYNCHRONOUS)
+        self._api = api = hardware.driver.api
         self._events = events
         self._lock = threading.Lock()
         self._pending: collections.deque[_Command] = collections.deque()
@@ -69,6 +79,10 @@ class CommandList:
         with self._lock:
             self._pending.append(command)
 
+    def run(self, append: Append) -> None:
+        self.submit(append)
+        self.synchronize()
+
     def test(self) -> bool:
         """Return whether every command has ended, without blocking."""
         return self._retire(Event.is_signalled)
@@ -93,7 +107,7 @@ class CommandList:
         try:
             self.synchronize()
         finally:
-            self._api.call("zeCommandListDestroy", self._handle)
+            self._api.call_if_offered("zeCommandListDestroy", self._handle)
 
     def _retire(self, has_ended: Callable[[Event], bool]) -> bool:
         """Release the oldest commands that have ended. Return whether that was all of them."""
@@ -110,6 +124,13 @@ class CommandList:
         # Not only the last: a driver flushes a kernel's printf when its own event is waited for.
         for event in events:
             event.wait()
+
+
+def _create(hardware: Hardware, context: Any, mode: int) -> Any:
+    description = structure("ze_command_queue_desc_t", ordinal=hardware.compute_ordinal, mode=mode)
+    return hardware.driver.api.create(
+        "zeCommandListCreateImmediate", context, hardware.handle, description
+    )
 
 
 def _settle(events: list[Event]) -> None:

@@ -7,7 +7,7 @@ kernel that walks a table of them: forwards for constructors, backwards for dest
 from __future__ import annotations
 
 import struct
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Collection
 from typing import Literal
 
 from pyoffload.errors import FormatError
@@ -16,6 +16,7 @@ from pyoffload_level_zero._debug import MODULE
 from pyoffload_level_zero._driver.api import address_of, ffi, undone_on_failure
 
 _SLOT = 8
+_KEEP_EXPORTS = "link with -Xoffload-linker --create-library, which keeps exported variables"
 _ONE_ITEM = Launch("", (), (1, 1, 1), (1, 1, 1))
 
 
@@ -23,7 +24,7 @@ def run_table(
     phase: Literal["init", "fini"],
     backend: Backend,
     module: Module,
-    symbols: Callable[[], Iterable[str]],
+    symbols: Callable[[], Collection[str]],
 ) -> None:
     kernel = module.kernel(f"spirv$device${phase}")
     if kernel is None:
@@ -31,7 +32,12 @@ def run_table(
     prefix = f"__{phase}_array_object_"
     names = sorted((name for name in symbols() if name.startswith(prefix)), key=_priority)
     if not names:
-        return
+        if f"__{phase}_array_start" in symbols():
+            return
+        raise FormatError(
+            f"the image has spirv$device${phase}, but no symbols that say what it should call",
+            remedy=f"do not strip a native binary; {_KEEP_EXPORTS}",
+        )
     if MODULE.on:
         MODULE.log(f"running the {phase} table: {', '.join(names)}")
     slots = [_variable(module, name) for name in names]
@@ -59,6 +65,6 @@ def _variable(module: Module, name: str) -> int:
     if symbol is None or symbol.size != _SLOT:
         raise FormatError(
             f"the image has constructors or destructors, but no pointer variable {name}",
-            remedy="link with -Xoffload-linker --create-library, which keeps exported variables",
+            remedy=_KEEP_EXPORTS,
         )
     return symbol.address

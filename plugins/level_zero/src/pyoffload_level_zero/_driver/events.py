@@ -6,7 +6,7 @@ import contextlib
 import threading
 from typing import Any
 
-from pyoffload_level_zero._driver.api import Api, check, ffi, structure, ze
+from pyoffload_level_zero._driver.api import Api, NotOfferedError, check, ffi, structure, ze
 
 _EVENTS_PER_POOL = 64
 FOREVER = 2**64 - 1
@@ -70,6 +70,18 @@ class EventPool:
         self._pools: list[Any] = []
         self._handles: list[Any] = []
 
+    def is_offered(self) -> bool:
+        """Return whether the driver has events, by trying each call on one."""
+        try:
+            event = self.acquire()
+            event.is_signalled()
+            event.wait(0)
+            self.api.call("zeEventHostReset", event.handle)
+        except NotOfferedError:
+            return False
+        event.release()
+        return True
+
     def acquire(self) -> Event:
         """Return an event that is not signalled, with one reference."""
         with self.lock:
@@ -82,9 +94,9 @@ class EventPool:
     def close(self) -> None:
         with contextlib.ExitStack() as steps:
             for pool in self._pools:
-                steps.callback(self.api.call, "zeEventPoolDestroy", pool)
+                steps.callback(self.api.call_if_offered, "zeEventPoolDestroy", pool)
             for handle in self._handles:
-                steps.callback(self.api.call, "zeEventDestroy", handle)
+                steps.callback(self.api.call_if_offered, "zeEventDestroy", handle)
 
     def _create(self) -> Any:
         pool, index = divmod(len(self._handles), _EVENTS_PER_POOL)

@@ -2,23 +2,32 @@
 
 from __future__ import annotations
 
+import contextlib
 import threading
 from typing import Any
 
 from pyoffload.errors import BackendError
 from pyoffload_level_zero._debug import ALLOC
-from pyoffload_level_zero._driver.api import Api, check, ffi, pointer, structure, text, ze
+from pyoffload_level_zero._driver.api import (
+    Api,
+    NotOfferedError,
+    check,
+    ffi,
+    pointer,
+    structure,
+    text,
+    ze,
+)
 from pyoffload_level_zero._driver.wrappers import unwrapped
 from pyoffload_level_zero._gpus import IpVersion, dotted, unpack_ip_version
 
 Triple = tuple[int, int, int]
 
 _IP_VERSION_EXTENSION = "ZE_extension_device_ip_version"
-_NO_SUCH_FUNCTION = (
-    ze.ZE_RESULT_ERROR_INVALID_ARGUMENT,
-    ze.ZE_RESULT_ERROR_UNSUPPORTED_FEATURE,
-    ze.ZE_RESULT_ERROR_UNINITIALIZED,
-)
+# Stands for a limit that the driver does not state. It still refuses a launch that exceeds it.
+_UNSTATED = 2**32 - 1
+_ANY_SPIRV = 1 << 16 | 6
+_EVERY_FLAG = 2**32 - 1
 
 
 class Driver:
@@ -32,10 +41,11 @@ class Driver:
         word = found.driverVersion
         self.version = dotted((word >> 24, word >> 16 & 0xFF, word & 0xFFFF))
         self.uuid = bytes(found.uuid).hex()
+        self.is_anonymous = not (word or any(found.uuid))
         api_version = ffi.new("uint32_t *")
-        api.call("zeDriverGetApiVersion", handle, api_version)
+        api.call_if_offered("zeDriverGetApiVersion", handle, api_version)
         self.api_version = divmod(api_version[0], 1 << 16)
-        extensions = api.array(
+        extensions = api.array_if_offered(
             "zeDriverGetExtensionProperties", handle, of="ze_driver_extension_properties_t"
         )
         self.extensions = {text(extension.name) for extension in extensions}
@@ -70,7 +80,7 @@ class Driver:
         with self._lock:
             self._context_users -= 1
             if not self._context_users:
-                self.api.call("zeContextDestroy", self._context)
+                self.api.call_if_offered("zeContextDestroy", self._context)
 
     def lock(self, address: int, size: int) -> None:
         """Import host memory, so that copies need no staging. Imports hold for every device."""
@@ -101,10 +111,14 @@ class Driver:
         found = ffi.new("void **")
         function = "zeDriverGetExtensionFunctionAddress"
         result = self.api.result(function, self._handle, name.encode(), found)
-        if result in _NO_SUCH_FUNCTION:
-            return None
-        check(function, result)
-        return ffi.cast(f"ze_result_t(*)(void *, {parameters})", found[0]) if found[0] else None
+        if result != ze.ZE_RESULT_ERROR_INVALID_ARGUMENT:  # Which means that there is none.
+            with contextlib.suppress(NotOfferedError):
+                check(function, result)
+        return (
+            ffi.cast(f"ze_result_t(*)(void *, {parameters})", found[0])
+            if found[0] and not result
+            else None
+        )
 
 
 # By driver handle: several runtimes in one process share the driver's table of imports.
@@ -113,7 +127,7 @@ _imports_lock = threading.Lock()
 
 
 class Hardware:
-    """A root device."""
+    """A root device. A driver need not describe it, and then has the last word on everything."""
 
     def __init__(self, driver: Driver, handle: Any) -> None:
         self.driver = driver
@@ -121,6 +135,7 @@ class Hardware:
         self._read_identity()
         if self.is_gpu:  # An NPU's driver need not answer the other questions.
             self._read_limits()
+            self._read_capabilities()
             self._read_memory()
             self._read_compute_queue_group()
 
@@ -131,8 +146,8 @@ class Hardware:
         ip = structure("ze_device_ip_version_ext_t")
         chain = ip if _IP_VERSION_EXTENSION in self.driver.extensions else ffi.NULL
         found = self._properties("zeDeviceGetProperties", "ze_device_properties_t", pNext=chain)
-        self.name = text(found.name)
-        self.is_gpu: bool = found.type == ze.ZE_DEVICE_TYPE_GPU
+        self.name = text(found.name) or "Level Zero GPU"
+        self.is_gpu: bool = found.type in (ze.ZE_DEVICE_TYPE_GPU, 0)
         self.vendor_id: int = found.vendorId
         self.device_id: int = found.deviceId
         self.uuid = bytes(found.uuid).hex()
@@ -141,43 +156,54 @@ class Hardware:
             unpack_ip_version(ip.ipVersion) if ip.ipVersion else None
         )
         self.compute_units: int = max(found.numSlices * found.numSubslicesPerSlice, 1)
-        self.max_allocation: int = found.maxMemAllocSize
+        self.max_allocation: int = found.maxMemAllocSize or 2**64
 
     def _read_limits(self) -> None:
         found = self._properties("zeDeviceGetComputeProperties", "ze_device_compute_properties_t")
-        self.max_group_items: int = found.maxTotalGroupSize
-        self.max_group_size: Triple = found.maxGroupSizeX, found.maxGroupSizeY, found.maxGroupSizeZ
-        self.max_groups: Triple = found.maxGroupCountX, found.maxGroupCountY, found.maxGroupCountZ
-        self.max_local_memory: int = found.maxSharedLocalMemory
-        found = self._properties("zeDeviceGetModuleProperties", "ze_device_module_properties_t")
+        self.max_group_items: int = found.maxTotalGroupSize or _UNSTATED
+        self.max_group_size = _limits(found.maxGroupSizeX, found.maxGroupSizeY, found.maxGroupSizeZ)
+        self.max_groups = _limits(found.maxGroupCountX, found.maxGroupCountY, found.maxGroupCountZ)
+        self.max_local_memory: int = found.maxSharedLocalMemory or _UNSTATED
+
+    def _read_capabilities(self) -> None:
+        found = structure("ze_device_module_properties_t")
+        if not self.driver.api.call_if_offered("zeDeviceGetModuleProperties", self.handle, found):
+            found.spirvVersionSupported, found.flags = _ANY_SPIRV, _EVERY_FLAG
         self.spirv_version: tuple[int, int] = divmod(found.spirvVersionSupported, 1 << 16)
         self.module_flags: int = found.flags
         self.native_uuid = bytes(found.nativeKernelSupported).hex()
-        found = structure("ze_device_image_properties_t")
-        self.driver.api.call_if_offered("zeDeviceGetImageProperties", self.handle, found)
+        found = self._properties("zeDeviceGetImageProperties", "ze_device_image_properties_t")
         self.has_images: bool = found.maxImageDims2D > 0
 
     def _read_memory(self) -> None:
-        memories = self.driver.api.array(
+        memories = self.driver.api.array_if_offered(
             "zeDeviceGetMemoryProperties", self.handle, of="ze_device_memory_properties_t"
         )
         self.memory: int = sum(memory.totalSize for memory in memories)
-        found = self._properties(
-            "zeDeviceGetMemoryAccessProperties", "ze_device_memory_access_properties_t"
-        )
+        found = structure("ze_device_memory_access_properties_t")
+        if not self.driver.api.call_if_offered(
+            "zeDeviceGetMemoryAccessProperties", self.handle, found
+        ):
+            found.sharedSingleDeviceAllocCapabilities = _EVERY_FLAG
         usable = ze.ZE_MEMORY_ACCESS_CAP_FLAG_RW
         self.has_shared_memory = bool(found.sharedSingleDeviceAllocCapabilities & usable)
         self.has_unified_memory = bool(found.sharedSystemAllocCapabilities & usable)
 
     def _read_compute_queue_group(self) -> None:
-        groups = self.driver.api.array(
+        groups = self.driver.api.array_if_offered(
             "zeDeviceGetCommandQueueGroupProperties",
             self.handle,
             of="ze_command_queue_group_properties_t",
         )
+        self.compute_ordinal = self.max_fill_pattern = 0
         for ordinal, group in enumerate(groups):
             if group.flags & ze.ZE_COMMAND_QUEUE_GROUP_PROPERTY_FLAG_COMPUTE:
                 self.compute_ordinal = ordinal
-                self.max_fill_pattern: int = group.maxMemoryFillPatternSize
+                self.max_fill_pattern = group.maxMemoryFillPatternSize
                 return
-        raise BackendError(f"{self.name} has no compute queue")
+        if groups:
+            raise BackendError(f"{self.name} has no compute queue")
+
+
+def _limits(x: int, y: int, z: int) -> Triple:
+    return x or _UNSTATED, y or _UNSTATED, z or _UNSTATED

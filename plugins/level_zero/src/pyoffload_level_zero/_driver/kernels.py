@@ -16,7 +16,7 @@ from pyoffload_level_zero._driver.commands import Append
 from pyoffload_level_zero._driver.hardware import Hardware, Triple
 from pyoffload_level_zero._formats.spirv import KernelParameter
 
-_OPENMP_PREFIX = "__omp_offloading_"
+OPENMP_PREFIX = "__omp_offloading_"
 # OpenMP's implicit argument when it points nowhere. Drivers refuse it, so it becomes null.
 _NO_ENVIRONMENT = 2**64 - 1
 _DEFAULT_GROUP_SIZE = 256
@@ -42,15 +42,17 @@ class Kernel:
         self._hardware = hardware
         self._api = api = hardware.driver.api
         self._name = name
-        self._convention: Convention = "openmp" if name.startswith(_OPENMP_PREFIX) else "grid"
+        self._convention: Convention = "openmp" if name.startswith(OPENMP_PREFIX) else "grid"
         # The handle holds the arguments until the launch is appended.
         self._lock = threading.Lock()
         c_name = ffi.new("char[]", name.encode())
         description = structure("ze_kernel_desc_t", pKernelName=c_name)
         self._handle = api.create("zeKernelCreate", module, description)
         with undone_on_failure(self.close):
-            api.call("zeKernelSetIndirectAccess", self._handle, _ALL_MEMORY)
-            found = api.properties("zeKernelGetProperties", self._handle, "ze_kernel_properties_t")
+            api.call_if_offered("zeKernelSetIndirectAccess", self._handle, _ALL_MEMORY)
+            found = structure("ze_kernel_properties_t")
+            ask = api.call if declared is None else api.call_if_offered
+            ask("zeKernelGetProperties", self._handle, found)
             parameters = self._parameters(found.numKernelArgs, declared, local)
         self._signature = list(map(_parameter, parameters))
         self._kinds = [parameter.kind for parameter in parameters]
@@ -59,6 +61,7 @@ class Kernel:
             found.requiredGroupSizeY,
             found.requiredGroupSizeZ,
         )
+        self._uses_local_memory: bool = found.localMemSize > 0 or "local" in self._kinds
         limit = hardware.max_group_items
         self._max_items: int = min(found.maxSubgroupSize * found.maxNumSubgroups or limit, limit)
         # That call takes no sizes, so it is safe only where each has been checked.
@@ -72,18 +75,18 @@ class Kernel:
 
     def prepare(self, launch: Launch) -> Append:
         """Check `launch` against the kernel, and return the command that runs it."""
-        if self._convention == "openmp" and launch.values[0] == _NO_ENVIRONMENT:
+        if self._convention == "openmp" and _NO_ENVIRONMENT in launch.values[:1]:
             launch = launch._replace(values=(0, *launch.values[1:]))
         arguments = launch.packed()
         self._check_arguments(launch, arguments)
-        groups, group_size = self._groups(launch.groups), self._group_size(launch.group_size)
+        groups, group_size = self._geometry(launch)
         if KERNEL.on:
             KERNEL.log(f"launching {self._name}", groups=groups, group_size=group_size)
         launch = launch._replace(groups=groups, group_size=group_size)
         return functools.partial(self._append, launch, arguments)
 
     def close(self) -> None:
-        self._api.call("zeKernelDestroy", self._handle)
+        self._api.call_if_offered("zeKernelDestroy", self._handle)
 
     def _parameters(
         self, count: int, declared: list[KernelParameter] | None, local: Container[int]
@@ -94,7 +97,7 @@ class Kernel:
                 KernelParameter("local" if index in local else None, size(index))
                 for index in range(count)
             ]
-        if len(declared) != count:
+        if count and len(declared) != count:
             raise BackendError(
                 f"the driver gives {self._name} {count} parameters, and its SPIR-V {len(declared)}"
             )
@@ -126,18 +129,37 @@ class Kernel:
                     f"{self._hardware.max_local_memory} in all",
                 )
 
-    def _groups(self, wanted: Triple) -> Triple:
-        groups = (wanted[0] or self._hardware.compute_units, wanted[1] or 1, wanted[2] or 1)
+    def _geometry(self, launch: Launch) -> tuple[Triple, Triple]:
+        """Return the number of groups and their size. Every item that was asked for runs."""
+        groups = _completed(launch.groups, self._hardware.compute_units)
+        size = self._group_size(launch.group_size)
+        if size != (wanted := _completed(launch.group_size, size[0])):
+            if self._uses_local_memory:
+                raise ArgumentError(
+                    f"{self._name} cannot run in groups of {wanted}, and they cannot be split "
+                    "because their items share local memory",
+                    remedy=f"use more, smaller groups, such as {size}",
+                )
+            x, y, z = (
+                n * whole // part for n, whole, part in zip(groups, wanted, size, strict=True)
+            )
+            groups = x, y, z
+            warnings.warn(
+                f"the group size of {self._name} is clamped from {wanted} to {size}; the same "
+                "items run, in more groups, so only their global IDs are as asked",
+                OffloadWarning,
+                stacklevel=1,
+            )
         most = self._hardware.max_groups
         if any(count > limit for count, limit in zip(groups, most, strict=True)):
             raise ArgumentError(
                 f"{self._name} cannot run in {groups} groups: the device's limit is {most}",
                 remedy="use fewer, larger groups",
             )
-        return groups
+        return groups, size
 
     def _group_size(self, wanted: Triple) -> Triple:
-        size = (wanted[0] or _DEFAULT_GROUP_SIZE, wanted[1] or 1, wanted[2] or 1)
+        size = _completed(wanted, _DEFAULT_GROUP_SIZE)
         if all(self._required_size):
             if wanted[0] and size != self._required_size:
                 raise ArgumentError(
@@ -146,16 +168,9 @@ class Kernel:
                 )
             return self._required_size
         most = self._hardware.max_group_size
-        x = min(size[0], most[0], self._max_items)
-        y = min(size[1], most[1], self._max_items // x)
-        z = min(size[2], most[2], self._max_items // (x * y))
-        if wanted[0] and (x, y, z) != size:
-            warnings.warn(
-                f"the group size of {self._name} is clamped from {size} to {(x, y, z)}, so fewer "
-                "items run; use more, smaller groups",
-                OffloadWarning,
-                stacklevel=1,
-            )
+        x = _divisor(size[0], min(most[0], self._max_items))
+        y = _divisor(size[1], min(most[1], self._max_items // x))
+        z = _divisor(size[2], min(most[2], self._max_items // (x * y)))
         return x, y, z
 
     def _append(
@@ -180,6 +195,18 @@ class Kernel:
                 api.call("zeKernelSetArgumentValue", kernel, index, size, value)
             counts = ffi.new("ze_group_count_t *", launch.groups)
             api.call("zeCommandListAppendLaunchKernel", commands, kernel, counts, *events)
+
+
+def _completed(extent: Triple, default: int) -> Triple:
+    """Fill in what OpenMP leaves to the backend."""
+    return extent[0] or default, extent[1] or 1, extent[2] or 1
+
+
+def _divisor(number: int, most: int) -> int:
+    """Return the largest divisor of `number` up to `most`."""
+    if number <= most:
+        return number
+    return next(n for n in range(most, 0, -1) if number % n == 0)
 
 
 def _parameter(declared: KernelParameter) -> Parameter:

@@ -5,14 +5,24 @@ from __future__ import annotations
 import contextlib
 import functools
 import threading
+import warnings
 from typing import Any
 
+from pyoffload.errors import BackendError, OffloadWarning
 from pyoffload.rtl import Backend, Elf, EntryPoint, Image, Module, Symbol
-from pyoffload_level_zero._driver.api import address_of, check, ffi, text, undone_on_failure, ze
+from pyoffload_level_zero._driver.api import (
+    NotOfferedError,
+    address_of,
+    check,
+    ffi,
+    text,
+    undone_on_failure,
+    ze,
+)
 from pyoffload_level_zero._driver.building import Builder
 from pyoffload_level_zero._driver.constructors import run_table
 from pyoffload_level_zero._driver.hardware import Hardware
-from pyoffload_level_zero._driver.kernels import Kernel
+from pyoffload_level_zero._driver.kernels import OPENMP_PREFIX, Kernel
 from pyoffload_level_zero._formats.native import local_parameters
 
 _HIDDEN = 2
@@ -21,7 +31,6 @@ _MISSES = (
     ze.ZE_RESULT_ERROR_INVALID_ARGUMENT,
     ze.ZE_RESULT_ERROR_INVALID_GLOBAL_NAME,
     ze.ZE_RESULT_ERROR_INVALID_FUNCTION_NAME,
-    ze.ZE_RESULT_ERROR_UNSUPPORTED_FEATURE,
 )
 
 
@@ -38,11 +47,7 @@ class LevelZeroModule(Module):
         self._program = builder.build(image)
         self.native_binary = next(iter(self._program.native_binaries), None)
         with undone_on_failure(self._destroy):
-            self._module_of = {
-                text(name): module
-                for module in self._program.modules
-                for name in self._api.array("zeModuleGetKernelNames", module, of="char *")
-            }
+            self._module_of = self._find_kernels(image)
             run_table("init", backend, self, lambda: self._defined)
 
     def kernel(self, name: str) -> EntryPoint | None:
@@ -50,33 +55,63 @@ class LevelZeroModule(Module):
             return None
         with self._lock:
             if name not in self._kernels:
-                source = self._program.source
-                declared = source.parameters(name) if source else None
-                local = (
-                    set()
-                    if source
-                    else {n for e in self._native_files for n in local_parameters(e, name)}
-                )
-                self._kernels[name] = Kernel(
-                    self._hardware, self._module_of[name], name, declared, local
-                )
+                self._kernels[name] = self._create_kernel(name)
             return self._kernels[name].entry_point
 
     def symbol(self, name: str) -> Symbol | None:
         if "\0" in name:
             return None
         size, c_name = ffi.new("size_t *"), name.encode(errors="surrogateescape")
+        lacking = None
         for module in self._program.modules:
-            if address := self._look_up("zeModuleGetGlobalPointer", module, c_name, size):
-                return Symbol(address, size[0] or self._defined.get(name, 0))
-            if address := self._look_up("zeModuleGetFunctionPointer", module, c_name):
-                return Symbol(address, 0)
+            try:
+                if address := self._look_up("zeModuleGetGlobalPointer", module, c_name, size):
+                    return Symbol(address, size[0] or self._defined.get(name, 0))
+            except NotOfferedError as error:
+                lacking = error
+            try:
+                if address := self._look_up("zeModuleGetFunctionPointer", module, c_name):
+                    return Symbol(address, 0)
+            except NotOfferedError as error:
+                lacking = lacking or error
+        if lacking and name in self._defined:
+            raise BackendError(f"this driver cannot give the address of {name}: {lacking}")
         return None
 
     def close(self) -> None:
         with undone_on_failure(self._destroy):
             run_table("fini", self._backend, self, lambda: self._defined)
         self._destroy()
+
+    def _create_kernel(self, name: str) -> Kernel:
+        source, module = self._program.source, self._module_of[name]
+        if source is None:
+            local = {n for elf in self._native_files for n in local_parameters(elf, name)}
+            return Kernel(self._hardware, module, name, None, local)
+        declared = source.parameters(name)
+        captures = (declared or [])[1:]
+        if name.startswith(OPENMP_PREFIX) and captures and source.is_empty(name):
+            warnings.warn(
+                f"the SPIR-V of {name} does nothing. Clang 22 drops the body of a region when it "
+                "optimises for spirv64-intel; build with -Xarch_device -O0",
+                OffloadWarning,
+                stacklevel=1,
+            )
+        return Kernel(self._hardware, module, name, declared, ())
+
+    def _find_kernels(self, image: Image) -> dict[str, Any]:
+        """Return the module of each kernel."""
+        modules = self._program.modules
+        try:
+            return {
+                text(name): module
+                for module in modules
+                for name in self._api.array("zeModuleGetKernelNames", module, of="char *")
+            }
+        except NotOfferedError:
+            if len(modules) > 1:
+                raise
+            return dict.fromkeys(image.kernels, modules[0])
 
     @functools.cached_property
     def _native_files(self) -> list[Elf]:
@@ -85,11 +120,11 @@ class LevelZeroModule(Module):
 
     @functools.cached_property
     def _defined(self) -> dict[str, int]:
-        """The size of each symbol, from the native ELF. Without one, SPIR-V gives the names."""
+        """The size of each symbol, from the native ELF. SPIR-V names those that it leaves out."""
         symbols = (symbol for elf in self._native_files for symbol in elf.symbols())
         sizes = {s.name: s.size for s in symbols if s.section and s.other & 3 != _HIDDEN}
         source = self._program.source
-        return sizes or dict.fromkeys(sorted(source.exports) if source else (), 0)
+        return dict.fromkeys(sorted(source.exports) if source else (), 0) | sizes
 
     def _look_up(self, function: str, *arguments: Any) -> int:
         found = ffi.new("void **")

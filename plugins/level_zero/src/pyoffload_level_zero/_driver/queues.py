@@ -9,7 +9,7 @@ from collections.abc import Callable
 
 from pyoffload.errors import BackendError
 from pyoffload.rtl import NativeQueue
-from pyoffload_level_zero._driver.api import Api
+from pyoffload_level_zero._driver.api import Api, NotOfferedError
 from pyoffload_level_zero._driver.commands import Append, CommandList
 from pyoffload_level_zero._driver.events import Event
 
@@ -58,6 +58,8 @@ class Queue(NativeQueue):
         if event := earlier._commands.retain_last():
             try:
                 self._commands.submit(self._append_barrier, after=event)
+            except NotOfferedError:
+                event.wait()
             finally:
                 event.release()
 

@@ -12,6 +12,7 @@ MAGIC = b"\x03\x02\x23\x07"
 _HEADER_WORDS = 5
 
 _OP_NAME = 5
+_OP_LINE = 8
 _OP_MEMORY_MODEL = 14
 _OP_ENTRY_POINT = 15
 _OP_CAPABILITY = 17
@@ -24,6 +25,9 @@ _OP_FUNCTION_END = 56
 _OP_FUNCTION_CALL = 57
 _OP_VARIABLE = 59
 _OP_DECORATE = 71
+_OP_LABEL = 248
+_OP_RETURN = 253
+_OP_NO_LINE = 317
 _OP_TYPE_UNTYPED_POINTER = 4417
 _OP_UNTYPED_VARIABLE = 4418
 _OP_FUNCTION_POINTER = 5600
@@ -50,6 +54,7 @@ _SIGNATURES = {
     _OP_FUNCTION: 4,
     _OP_FUNCTION_PARAMETER: 2,
 }
+_NO_EFFECT = {_OP_FUNCTION_PARAMETER, _OP_LABEL, _OP_LINE, _OP_NO_LINE, _OP_RETURN}
 
 _KERNEL_MODEL = 6
 _LINKAGE_ATTRIBUTES = 41
@@ -106,8 +111,14 @@ class Spirv:
         """Return the parameters of `kernel`, or None if there is no such kernel."""
         return self._signatures.get(self._kernels.get(kernel, 0))
 
-    def _instructions(self, wanted: dict[int, int]) -> Iterator[tuple[int, memoryview]]:
-        """Yield the opcode and operands of each instruction that `wanted` lists."""
+    def is_empty(self, kernel: str) -> bool:
+        """Return whether `kernel` only returns."""
+        return self._kernels.get(kernel) in self._empty_functions
+
+    def _instructions(
+        self, wanted: dict[int, int], *, others: bool = False
+    ) -> Iterator[tuple[int, memoryview]]:
+        """Yield the opcode and operands of each instruction that `wanted` lists, or of all."""
         words = self.data.cast("I")
         position, end = _HEADER_WORDS, len(words)
         while position < end:
@@ -122,6 +133,8 @@ class Spirv:
             if (opcode := first & 0xFFFF) in wanted:
                 if following - position <= wanted[opcode]:
                     raise FormatError(f"the SPIR-V instruction at byte {4 * position} is too short")
+                yield opcode, words[position + 1 : following]
+            elif others:
                 yield opcode, words[position + 1 : following]
             position = following
 
@@ -160,6 +173,16 @@ class Spirv:
         if absent := needed.keys() - defined:
             raise FormatError(f"the SPIR-V module is cut short: it lacks {needed[min(absent)]}")
         return Requirements((self.data[6], self.data[5]), *models, frozenset(capabilities))
+
+    @functools.cached_property
+    def _empty_functions(self) -> set[int]:
+        empty, candidate = set(), None
+        for opcode, operands in self._instructions(_STRUCTURE, others=True):
+            if opcode == _OP_FUNCTION_END and candidate:
+                empty.add(candidate)
+            if opcode not in _NO_EFFECT:
+                candidate = operands[1] if opcode == _OP_FUNCTION else None
+        return empty
 
     @functools.cached_property
     def _signatures(self) -> dict[int, list[KernelParameter]]:
