@@ -88,3 +88,12 @@ def test_what_cannot_be_read_is_listed_by_its_header():
 def test_the_start_of_an_lz4_block_is_what_was_compressed(runs, size):
     plain = b"".join(run * times for run, times in runs)
     assert unpack_start(memoryview(lz4(plain)), size=size, zstd=False) == plain[:size]
+
+
+def test_rdc_inputs_do_not_count_in_a_library_without_a_section_table():
+    library = patched(sample("cuda_rdc.so"), 40, "<Q", 0)
+    assert [i.link_input for i in pyoffload.inspect(library)[0].images] == [True] * 4 + [False]
+    assert [r.verdict for r in pyoffload.check(library, devices="8.6 9.0").results] == [
+        "all",
+        "none",
+    ]

@@ -54,6 +54,8 @@ def _read(data: memoryview, reader: Reader) -> tuple[int, list[Image]]:
             raise FormatError(f"the {code.arch} {name} at +{position:#x}: {error}") from None
         images.append(image)
         position += header + padded
+    if any(image.link_input for image in images if image.kind == "cubin"):
+        images = [image.replace(link_input=True) for image in images]  # -rdc made its PTX too.
     return len(fatbin), images
 
 
@@ -68,7 +70,7 @@ def _code(sm: int, major: int, minor: int, flags: int) -> Code:
 
 def _confirmed(kind: str, label: Code, data: memoryview, size: int | None, reader: Reader) -> Image:
     """Describe an entry by its payload. `size` is the unpacked size of a compressed one."""
-    start, unpack = data, None
+    start, unpack, elf = data, None, None
     if size is not None:
         start = compression.unpack_start(data, size=_START_SIZES[kind], zstd=label.zstd)
         unpack = functools.partial(compression.unpack, size=size, zstd=label.zstd)
@@ -88,5 +90,13 @@ def _confirmed(kind: str, label: Code, data: memoryview, size: int | None, reade
             f"a fatbin entry labelled {label.arch} holds {code.arch} {kind}; going by the payload"
         )
     code = code._replace(zstd=True) if label.zstd else code
-    kernels = _KERNELS[kind]
-    return _image(kind, code.arch, data, kernels=kernels, details=code, unpack=unpack, size=size)
+    return _image(
+        kind,
+        code.arch,
+        data,
+        kernels=_KERNELS[kind],
+        details=code,
+        link_input=elf is not None and elf.relocatable,
+        unpack=unpack,
+        size=size,
+    )
