@@ -17,6 +17,7 @@ x, y = np.arange(1000, dtype=np.float32), np.ones(1000, dtype=np.float32)
 with pyoffload.Runtime() as runtime:
     library = runtime.load(sys.argv[1])
     (device,) = library.devices
+    assert not device.properties, "the driver stated none"
     with device.queue() as queue, device.map(to=[x], tofrom=[y], queue=queue):
         library.kernel("saxpy").launch(2.0, x, y, x.size, groups=16, group_size=64, queue=queue)
     with device.lock(x), device.allocate(6) as buffer:

@@ -9,7 +9,7 @@ from pyoffload.errors import BackendError, OffloadWarning, UnavailableError
 from pyoffload.rtl import Backend, BackendOptions, NativeLibrary
 from pyoffload_level_zero._debug import INIT
 from pyoffload_level_zero._driver.api import Api, check, ze
-from pyoffload_level_zero._driver.hardware import Driver, Hardware
+from pyoffload_level_zero._driver.hardware import EVERY_FLAG, UNSTATED, Driver, Hardware
 from pyoffload_level_zero._formats import spirv
 from pyoffload_level_zero._gpus import (
     COMPILE_WITH,
@@ -96,18 +96,7 @@ def _describe(hardware: Hardware) -> Gpu:
     gpu = Gpu(
         arch=model.arch if model else dotted(ip_version) if ip_version else "spirv64",
         name=hardware.name,
-        properties={
-            "pci_id": f"{hardware.vendor_id:04x}:{hardware.device_id:04x}",
-            "uuid": hardware.uuid,
-            "discrete": hardware.discrete,
-            "memory": hardware.memory,
-            "compute_units": hardware.compute_units,
-            "max_group_size": hardware.max_group_items,
-            "spirv": dotted(hardware.spirv_version),
-            "float64": spirv.FLOAT64 not in lacks,
-            "driver": hardware.driver.version,
-            "api": dotted(hardware.driver.api_version),
-        },
+        properties=_properties(hardware),
         open=open_backend,
         compile_with=COMPILE_WITH,
         model=model,
@@ -116,3 +105,26 @@ def _describe(hardware: Hardware) -> Gpu:
         lacks=frozenset(lacks),
     )
     return gpu
+
+
+def _properties(hardware: Hardware) -> dict[str, str | int | bool]:
+    """Return what the driver said, and nothing that was only assumed."""
+    driver = hardware.driver
+    found: dict[str, str | int | bool] = {}
+    if hardware.vendor_id:
+        found["pci_id"] = f"{hardware.vendor_id:04x}:{hardware.device_id:04x}"
+        found["uuid"] = hardware.uuid
+        found["discrete"] = hardware.discrete
+        found["compute_units"] = hardware.compute_units
+    if hardware.memory:
+        found["memory"] = hardware.memory
+    if hardware.max_group_items != UNSTATED:
+        found["max_group_size"] = hardware.max_group_items
+    if hardware.module_flags != EVERY_FLAG:
+        found["spirv"] = dotted(hardware.spirv_version)
+        found["float64"] = bool(hardware.module_flags & ze.ZE_DEVICE_MODULE_FLAG_FP64)
+    if not driver.is_anonymous:
+        found["driver"] = driver.version
+    if any(driver.api_version):
+        found["api"] = dotted(driver.api_version)
+    return found

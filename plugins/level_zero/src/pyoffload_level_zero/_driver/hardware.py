@@ -25,9 +25,9 @@ Triple = tuple[int, int, int]
 
 _IP_VERSION_EXTENSION = "ZE_extension_device_ip_version"
 # Stands for a limit that the driver does not state. It still refuses a launch that exceeds it.
-_UNSTATED = 2**32 - 1
+UNSTATED = 2**32 - 1
 _ANY_SPIRV = 1 << 16 | 6
-_EVERY_FLAG = 2**32 - 1
+EVERY_FLAG = 2**32 - 1
 
 
 class Driver:
@@ -160,15 +160,15 @@ class Hardware:
 
     def _read_limits(self) -> None:
         found = self._properties("zeDeviceGetComputeProperties", "ze_device_compute_properties_t")
-        self.max_group_items: int = found.maxTotalGroupSize or _UNSTATED
+        self.max_group_items: int = found.maxTotalGroupSize or UNSTATED
         self.max_group_size = _limits(found.maxGroupSizeX, found.maxGroupSizeY, found.maxGroupSizeZ)
         self.max_groups = _limits(found.maxGroupCountX, found.maxGroupCountY, found.maxGroupCountZ)
-        self.max_local_memory: int = found.maxSharedLocalMemory or _UNSTATED
+        self.max_local_memory: int = found.maxSharedLocalMemory or UNSTATED
 
     def _read_capabilities(self) -> None:
         found = structure("ze_device_module_properties_t")
         if not self.driver.api.call_if_offered("zeDeviceGetModuleProperties", self.handle, found):
-            found.spirvVersionSupported, found.flags = _ANY_SPIRV, _EVERY_FLAG
+            found.spirvVersionSupported, found.flags = _ANY_SPIRV, EVERY_FLAG
         self.spirv_version: tuple[int, int] = divmod(found.spirvVersionSupported, 1 << 16)
         self.module_flags: int = found.flags
         self.native_uuid = bytes(found.nativeKernelSupported).hex()
@@ -184,7 +184,7 @@ class Hardware:
         if not self.driver.api.call_if_offered(
             "zeDeviceGetMemoryAccessProperties", self.handle, found
         ):
-            found.sharedSingleDeviceAllocCapabilities = _EVERY_FLAG
+            found.sharedSingleDeviceAllocCapabilities = EVERY_FLAG
         usable = ze.ZE_MEMORY_ACCESS_CAP_FLAG_RW
         self.has_shared_memory = bool(found.sharedSingleDeviceAllocCapabilities & usable)
         self.has_unified_memory = bool(found.sharedSystemAllocCapabilities & usable)
@@ -206,4 +206,4 @@ class Hardware:
 
 
 def _limits(x: int, y: int, z: int) -> Triple:
-    return x or _UNSTATED, y or _UNSTATED, z or _UNSTATED
+    return x or UNSTATED, y or UNSTATED, z or UNSTATED
