@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import fcntl
 import os
 import re
 
@@ -16,6 +17,7 @@ _RANK_VARIABLES = (
     "PALS_RANKID",
     "FLUX_TASK_RANK",
 )
+_SIGNATURE = re.compile(rb'\{\s*("otherData":\s*\{\s*)?"format":\s*"pyoffload-(trace|report)"')
 
 
 def rank() -> int | None:
@@ -41,45 +43,74 @@ def create(path: str, flags: int = os.O_TRUNC) -> int:
         raise _unwritable(path, error.strerror) from None
 
 
-def prepare(path: str) -> str:
-    """Before a run, refuse a path that will not do, and remove an earlier run's files."""
-    path = os.path.abspath(path)
+def prepare(path: str) -> None:
+    """Before a run, refuse a path that will not do, and clear away an earlier run's output."""
+    own = with_rank(path)
     if os.path.isdir(path):
-        raise _unwritable(path, "it is a folder")
-    if is_stream(path):
-        return path
-    folder, name = os.path.split(path)
+        raise _unwritable(os.path.abspath(path), "it is a folder")
+    if is_stream(own):
+        return
+    folder, name = os.path.split(own)
     stem, extension = map(re.escape, os.path.splitext(name))
-    ranks = r"(\.rank\d+)?" if rank() is None else rf"\.rank{rank()}"
-    earlier = re.compile(rf"{stem}{ranks}(\.pid\d+)?{extension}")
+    tags = "rank|pid" if rank() is None else "pid"  # Other ranks clear their own, or have begun.
+    related = re.compile(rf"{stem}(\.({tags})\d+)*{extension}")
     try:
-        for found in filter(earlier.fullmatch, os.listdir(folder)):
-            if not os.path.islink(stale := os.path.join(folder, found)):
-                with contextlib.suppress(FileNotFoundError):
-                    os.unlink(stale)
+        if os.path.exists(own) and os.path.getsize(own) and not _is_output(own):
+            raise ArgumentError(
+                f"will not replace {own}, which is not a pyoffload trace or report",
+                remedy="name another file, or remove this one first",
+            )
+        for found in filter(related.fullmatch, os.listdir(folder)):
+            with contextlib.suppress(FileNotFoundError):
+                _clear(os.path.join(folder, found), follow_link=found == name)
     except OSError as error:
-        raise _unwritable(path, error.strerror) from None
-    if not os.access(folder, os.W_OK):
-        raise _unwritable(path, "its folder is read-only")
-    return path
+        raise _unwritable(own, error.strerror) from None
+    if not os.access(own if os.path.exists(own) else folder, os.W_OK):
+        raise _unwritable(own, "it is read-only")
 
 
 def claim(path: str) -> str:
     """Return this process's name for a prepared path. Only the first to ask gets the plain one."""
     path = with_rank(path)
-    if is_stream(path) or os.path.islink(path):
-        return path
-    try:
-        os.close(os.open(path, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o666))
-    except FileExistsError:
-        return _tagged(path, f"pid{os.getpid()}")
-    except OSError as error:
-        raise _unwritable(path, error.strerror) from None
+    while not (is_stream(path) or _take(path)):
+        path = _tagged(path, f"pid{os.getpid()}")
     return path
 
 
 def is_stream(path: str) -> bool:
     return path.startswith("/dev/std") or (os.path.exists(path) and not os.path.isfile(path))
+
+
+def _is_output(path: str) -> bool:
+    """Judge by content, because a name proves nothing about who wrote a file."""
+    if not (os.path.isfile(path) and os.access(path, os.R_OK)):
+        return False
+    with open(path, "rb") as file:
+        return bool(_SIGNATURE.match(file.read(100)))
+
+
+def _clear(path: str, *, follow_link: bool) -> None:
+    if not _is_output(path):
+        return
+    if not os.path.islink(path):
+        os.unlink(path)
+    elif follow_link:
+        os.truncate(path, 0)
+
+
+def _take(path: str) -> bool:
+    """Take a file that is absent or empty. A lock keeps it ours until the process ends."""
+    if os.path.exists(path) and (not os.path.isfile(path) or os.path.getsize(path)):
+        return False
+    descriptor = create(path, flags=0)
+    try:
+        fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+    except BlockingIOError:
+        os.close(descriptor)
+        return False
+    except OSError:  # Some cluster file systems have no locks.
+        pass
+    return not os.fstat(descriptor).st_size  # Its last holder may have written since we looked.
 
 
 def _tagged(path: str, tag: str) -> str:

@@ -6,6 +6,7 @@ import json
 import os
 from typing import TYPE_CHECKING
 
+from pyoffload.errors import ArgumentError
 from pyoffload.tools._files import claim, prepare
 from pyoffload.tools._report import Report
 from pyoffload.tools._trace import Trace, check_path
@@ -18,7 +19,13 @@ def settings(trace: str | None, report: bool, report_json: str | None) -> dict[s
     """Check the options, clear the way for their files, and return what the program inherits."""
     if trace is not None:
         check_path(trace)
-    paths = (path if path is None else prepare(path) for path in (trace, report_json))
+    paths = [path if path is None else os.path.abspath(path) for path in (trace, report_json)]
+    if paths[0] and paths[0] == paths[1]:
+        raise ArgumentError(
+            f"cannot write both the trace and the report to {trace}", remedy="name two files"
+        )
+    for path in filter(None, paths):
+        prepare(path)
     return {"TOOLS": json.dumps([report, *paths])}
 
 
