@@ -1,11 +1,14 @@
+import fcntl
 import json
 import os
 import signal
 import subprocess
 import time
+from pathlib import Path
 
 import pytest
 
+from pyoffload.tools import Report, Trace
 from tests.openmp.running import ABORTED, quiet_output, run
 from tests.support import tools
 from tests.support.cli import PYOFFLOAD
@@ -56,6 +59,29 @@ def test_leftovers_fallbacks_and_needless_copies_back(scenes):
     fallback = report["regions"][-1]
     assert (fallback["line"], fallback["device"]) == (line_of(SOURCE, "// on the host"), None)
     assert fallback["fallback"] == "the program chose the host"
+
+
+def test_an_array_is_followed_from_one_name_to_another(scenes):
+    (row,) = report_of(scenes, "renamed")["waste"]
+    assert (row["kind"], row["variable"]) == ("sent_again", "in[0:N]")
+
+
+def test_an_array_that_one_construct_names_twice_is_not_blamed_on_always(scenes):
+    (row,) = report_of(scenes, "aliased")["waste"]
+    assert row["remedy"].startswith("map it once")
+
+
+def test_the_clause_that_drops_a_copy_back_suits_its_directive(scenes):
+    clauses = {row["clause"] for row in report_of(scenes, "unchanged")["waste"]}
+    assert clauses == {"map(release: weights)", "map(to: field)", "map(alloc: scratch)"}
+
+
+def test_an_attached_pointer_does_not_make_its_struct_look_changed(scenes):
+    rows = [row for row in report_of(scenes, "pointing")["waste"] if row["variable"] == "grid"]
+    assert {row["kind"] for row in rows} == {"sent_again", "allocated_again"}
+    assert {row["remedy"] for row in rows} == {
+        "put `target data map(to: grid)` around all its uses"
+    }
 
 
 def test_disabled_offload_is_reported_as_a_fallback(scenes):
@@ -130,8 +156,7 @@ def test_each_mpi_rank_has_its_own_files(scenes, outermost):
 
 def test_programs_of_one_run_keep_apart_and_a_new_run_replaces_them(scenes):
     for name in ("trace.rank7.json", "trace.json.bak", "trace.old.json"):
-        with open(name, "w") as file:
-            file.write("earlier")
+        Trace(name).close()
     script = '"$0" wasteful; "$0" frugal'
     quiet_output(run("sh", "-c", script, scenes, options=["--trace", "trace.json"]))
     first, *others, second = sorted(os.listdir())
@@ -140,6 +165,51 @@ def test_programs_of_one_run_keep_apart_and_a_new_run_replaces_them(scenes):
     assert slices(second)[0]["name"].startswith("enter data")
     quiet_output(run(scenes, "wasteful", options=["--trace", "trace.json"]))
     assert sorted(os.listdir()) == [first, *others]
+
+
+def test_a_run_removes_only_what_pyoffload_wrote(scenes):
+    theirs = {"out.rank0.json": '{"traceEvents": []}', "out.pid1.json": "", "out.pid2.json": "x"}
+    for name, text in theirs.items():
+        Path(name).write_text(text)
+    Report("out.pid3.json", quiet=True).close()
+    Trace("kept.json").close()
+    os.symlink("kept.json", "out.pid4.json")
+    os.mkdir("out.pid5.json")
+    os.mkfifo("out.pid6.json")
+    before = set(os.listdir())
+    script = 'OMPI_COMM_WORLD_RANK=0 exec "$0" wasteful'
+    quiet_output(run("sh", "-c", script, scenes, options=["--trace", "out.json"]))
+    assert before - set(os.listdir()) == {"out.pid3.json"}
+    assert {name: Path(name).read_text() for name in theirs} == theirs
+    assert slices("kept.json") == []
+    (written,) = set(os.listdir()) - before
+    assert slices(written)
+
+
+@pytest.mark.parametrize("options", [("--trace", "heat"), ("--report-json", "link")])
+def test_another_programs_file_is_not_replaced(options):
+    Path("heat").write_text("the program, named where FILE was forgotten")
+    os.symlink("heat", "link")
+    done = run("echo", "started", options=options)
+    assert (done.returncode, done.stdout) == (2, "")
+    assert "will not replace" in done.stderr
+    assert Path("link").read_text().startswith("the program")
+
+
+def test_an_empty_file_and_a_link_are_written_in_place(scenes):
+    Path("private.json").touch(0o600)
+    os.symlink("private.json", "report.json")
+    assert report_of(scenes, "wasteful")["waste"]
+    assert not report_of(scenes, "frugal")["waste"]
+    assert sorted(os.listdir()) == ["private.json", "report.json"]
+    assert os.stat("private.json").st_mode & 0o777 == 0o600
+
+
+def test_an_empty_file_that_a_running_program_holds_is_left_to_it(scenes):
+    with open("report.json", "w") as held:
+        fcntl.flock(held, fcntl.LOCK_EX)
+        quiet_output(run(scenes, "frugal", options=["--report-json", "report.json"]))
+    assert [os.path.getsize(name) > 0 for name in sorted(os.listdir())] == [False, True]
 
 
 def test_the_json_can_go_to_standard_output(scenes):
@@ -154,6 +224,7 @@ def test_the_json_can_go_to_standard_output(scenes):
         ("--trace", "/dev/stdout"),
         ("--trace", ""),
         ("--report-json", "."),
+        ("--trace", "both.json", "--report-json", "./both.json"),
     ],
 )
 def test_a_bad_path_stops_the_run_before_it_starts(options):

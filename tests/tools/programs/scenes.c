@@ -50,6 +50,40 @@ static void careless(void) {
   field[0] = 2;
 }
 
+static void add(const double *in, double *out) {
+#pragma omp target map(to : in[0 : N]) map(tofrom : out[0 : N])
+  out[0] += in[0] + 1;
+}
+
+static void renamed(void) {
+  step();
+  add(weights, scratch);
+}
+
+static void aliased(void) { add(field, field); }
+
+static void unchanged(void) {
+#pragma omp target enter data map(to : weights)
+#pragma omp target data map(tofrom : field) map(from : scratch)
+  {
+#pragma omp target
+    for (int i = 0; i < N; i++)
+      scratch[i] = field[i] + weights[i] + 1;
+#pragma omp target update from(scratch)
+  }
+#pragma omp target exit data map(from : weights)
+}
+
+static void pointing(void) {
+  struct {
+    double factors[16], *data;
+  } grid = {{1}, field};
+  for (int i = 0; i < STEPS; i++) {
+#pragma omp target map(to : grid) map(tofrom : grid.data[0 : N])
+    grid.data[0] += grid.factors[0];
+  }
+}
+
 static void constructs(void) {
   weights[0] = 0.1;
   step();
@@ -115,7 +149,8 @@ int main(int count, char **arguments) {
     const char *name;
     void (*play)(void);
   } scenes[] = {SCENE(wasteful), SCENE(frugal),  SCENE(resetting), SCENE(careless), SCENE(constructs),
-                SCENE(filling),  SCENE(threads), SCENE(absent),    SCENE(killed),   SCENE(endless)};
+                SCENE(filling),  SCENE(threads), SCENE(absent),    SCENE(killed),   SCENE(endless),
+                SCENE(renamed),  SCENE(aliased), SCENE(unchanged), SCENE(pointing)};
   for (size_t i = 0; count == 2 && i < sizeof scenes / sizeof *scenes; i++)
     if (!strcmp(arguments[1], scenes[i].name)) {
       scenes[i].play();

@@ -44,17 +44,29 @@ def advise(kind: WasteKind, site: Site, waste: Waste, *, every_time: bool) -> Ad
     in_map_clause = site.construct not in ("", "update")
     if kind == "copied_back_unchanged":
         if in_map_clause and every_time:
-            clause = words.map("to")
+            clause = words.map(_without_from(site, waste, words))
             return Advice(clause, f"use `{clause}`, unless other input makes a kernel change it")
         if in_map_clause and waste.remapped:
             return _keep_mapped(words, waste)
         return _drop_copy(every_time, "a kernel has changed the data")
     if waste.remapped:
         return _keep_mapped(words, waste)
+    if waste.aliased:
+        return Advice("", "map it once: another item of this construct is the same memory")
     if in_map_clause:
         clause = words.update("to")
         return Advice(clause, f"drop `always`, and use `{clause}` where the two copies differ")
     return _drop_copy(every_time, "the host has changed the data")
+
+
+def _without_from(site: Site, waste: Waste, words: _Words) -> str:
+    """Return the map type that does all but the copy back."""
+    histories = waste.histories.values()
+    # A data region begins and ends on one line. `target exit data` has its own, and takes no `to`.
+    elsewhere = all(history.location.line != site.location.line for history in histories)
+    if site.construct == "exit_data" and elsewhere and not words.python:
+        return "release"
+    return "to" if any(history.sent for history in histories) else "alloc"
 
 
 def _drop_copy(every_time: bool, condition: str) -> Advice:

@@ -18,7 +18,7 @@ from pyoffload.errors import OffloadError
 
 if TYPE_CHECKING:
     from pyoffload._runtime.device import Device
-    from pyoffload._runtime.events import DataOpEvent, MapEvent
+    from pyoffload._runtime.events import DataOpEvent, MapEvent, TargetEvent
 
 WasteKind = Literal["sent_again", "copied_back_unchanged", "allocated_again"]
 
@@ -43,6 +43,8 @@ class History:
 
     location: Location
     """Where it was last mapped."""
+    names: set[str] = field(default_factory=set)
+    """What it was mapped as. Each function may have its own name for one array."""
     sent: bool = False
     refreshed: bool = False
     """Whether a later mapping needed other bytes than the one before had left."""
@@ -59,6 +61,8 @@ class Waste:
     nanoseconds: int = 0
     remapped: bool = False
     """Whether it came of mapping the variable anew, and not of a copy to a standing mapping."""
+    aliased: bool = False
+    """Whether it came of one construct that names the same memory twice."""
     histories: dict[int, History] = field(default_factory=dict)
 
 
@@ -66,7 +70,6 @@ class _Key(NamedTuple):
     device: Device
     host_address: int
     size: int
-    name: str
 
 
 class _Range(NamedTuple):
@@ -82,6 +85,7 @@ class _Memory:
     end: int
     key: _Key
     history: History
+    made_by: TargetEvent | None
     repeats: Waste | None = None
     mapped: bool = False
     """False for a buffer or a firstprivate copy, which no data region would keep."""
@@ -89,12 +93,20 @@ class _Memory:
     """For each (host address, size) transferred: its device address, digest and `writes` then."""
     filled: RangeMap[_Range] = field(default_factory=RangeMap)
     """What transfers have covered. The rest may hold anything, even the right bytes."""
+    pointers: dict[int, bytes] = field(default_factory=dict)
+    """By device address, the host's value of each pointer that the runtime has translated."""
 
     def fill(self, begin: int, end: int) -> None:
         for touching in list(self.filled.overlapping(begin - 1, end + 1)):
             self.filled.remove(touching)
             begin, end = min(begin, touching.begin), max(end, touching.end)
         self.filled.add(_Range(begin, end))
+
+    def note_pointer(self, event: DataOpEvent) -> None:
+        """A construct's copy that comes from elsewhere than the host's twin attaches a pointer."""
+        twin = self.key.host_address + event.device_address - self.begin
+        if self.key.host_address and event.target and event.host_address != twin:
+            self.pointers[event.device_address] = bytes(memory_at(twin, event.size))
 
 
 class WasteFinder:
@@ -142,7 +154,7 @@ class WasteFinder:
             if not memory.filled.containing(first, first + event.size):
                 return
             if event.kind == "to_device":
-                self._before[event.id] = _device_digest(event.device, first, event.size)
+                self._before[event.id] = _device_digest(memory, first, event.size)
             else:
                 self._before[event.id] = _host_digest(event)
 
@@ -158,6 +170,8 @@ class WasteFinder:
                 self._copied(event, site, nanoseconds, memory, before)
             elif event.kind == "to_device":
                 self.note_write(event.device)
+                if memory:
+                    memory.note_pointer(event)
 
     def released(self, event: DataOpEvent, nanoseconds: int) -> None:
         """Finish a release, whose time is lost too if its allocation's was."""
@@ -173,13 +187,15 @@ class WasteFinder:
         ranges = self._memory.setdefault(event.device, RangeMap())
         if next(ranges.overlapping(begin, end), None):  # It is associated with a known buffer.
             return
-        key = _Key(event.device, event.host_address, event.size, event.name)
-        history = self._histories.get(key)
-        memory = _Memory(begin, end, key, history or History(event.location))
-        memory.history.location = event.location
+        key = _Key(event.device, event.host_address, event.size)
+        history = self._histories.get(key) or History(event.location)
+        history.location = event.location
+        memory = _Memory(begin, end, key, history, event.target)
         ranges.add(memory)
-        if history and event.kind == "alloc" and event.size >= _SMALLEST:
+        # Under a new name it may be another variable, in a reused part of the stack or heap.
+        if event.name in history.names and event.kind == "alloc" and event.size >= _SMALLEST:
             memory.repeats = self._add("allocated_again", site, event, nanoseconds, memory, True)
+        history.names.add(event.name)
 
     def _release(self, event: DataOpEvent, memory: _Memory) -> None:
         if event.host_address != memory.key.host_address:  # Only an association with it ends.
@@ -195,7 +211,7 @@ class WasteFinder:
             return
         for part, (address, digest, writes) in memory.parts.items():
             stale = writes != self._writes[event.device]
-            history.left[part] = _device_digest(event.device, address, part[1]) if stale else digest
+            history.left[part] = _device_digest(memory, address, part[1]) if stale else digest
 
     def _copied(
         self,
@@ -219,7 +235,8 @@ class WasteFinder:
                 history.returned = True
         else:
             if before == digest:
-                self._add("sent_again", site, event, nanoseconds, memory, False)
+                waste = self._add("sent_again", site, event, nanoseconds, memory, False)
+                waste.aliased |= event.target is not None and event.target is memory.made_by
             elif before is None and history.left.get(part) == digest:
                 self._add("sent_again", site, event, nanoseconds, memory, True)
             elif before is None and (history.left or memory.repeats):
@@ -258,16 +275,20 @@ def _host_digest(event: DataOpEvent) -> bytes:
     return hashlib.sha256(memory_at(event.host_address, event.size)).digest()
 
 
-def _device_digest(device: Device, address: int, size: int) -> bytes | None:
+def _device_digest(memory: _Memory, address: int, size: int) -> bytes | None:
     """Read beneath the runtime, so that no tool sees the copy. None if the device has failed."""
-    context = device._open_context
+    context = memory.key.device._open_context
     assert context
     digest, staging = hashlib.sha256(), ffi.new("char[]", min(size, _READ_SIZE))
     try:
         for done in range(0, size, _READ_SIZE):
             part = min(size - done, _READ_SIZE)
             context.backend.copy(address_of(staging), address + done, part, "to_host", None)
-            digest.update(ffi.buffer(staging, part))
+            read = ffi.buffer(staging, part)
+            for pointer, on_host in memory.pointers.items():
+                if 0 <= (at := pointer - address - done) <= part - len(on_host):
+                    read[at : at + len(on_host)] = on_host
+            digest.update(read)
     except OffloadError:
         return None
     return digest.digest()
