@@ -42,7 +42,8 @@ def main(argv: Sequence[str] | None = None) -> int:
         with warnings.catch_warnings():
             warnings.showwarning = _show_warning
             status: int = arguments.main(arguments)
-        sys.stdout.flush()
+        if sys.stdout:
+            sys.stdout.flush()
     except OffloadError as error:
         complain("error", error)
         return BAD_INPUT
@@ -51,7 +52,8 @@ def main(argv: Sequence[str] | None = None) -> int:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return 128 + signal.SIGPIPE
     except OSError as error:
-        complain("error", error)
+        subject = f"{error.filename}: " if error.filename else ""
+        complain("error", f"{subject}{error.strerror or error}")
         return BAD_INPUT
     except KeyboardInterrupt:
         return 128 + signal.SIGINT
