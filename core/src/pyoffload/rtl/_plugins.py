@@ -23,6 +23,7 @@ from pyoffload.errors import (
     UnavailableError,
 )
 from pyoffload.rtl import _hooks
+from pyoffload.rtl._answers import objection
 from pyoffload.rtl._descriptions import API_VERSION, DeviceInfo, RtlInfo
 from pyoffload.rtl._entry_points import Advertised, advertised
 
@@ -50,22 +51,27 @@ class Plugin:
         self._register(source)
 
     def ask(self, hook: str, **arguments: object) -> Any:
-        """Return the plugin's answer, or None. A plugin that raises is broken from then on.
+        """Return the plugin's answer, or None. One that raises or answers nonsense is broken.
 
         FormatError and DeviceSpecError pass through, since they blame the input.
         """
         if self.broken:
             return None
         try:
-            return getattr(self._manager.hook, hook)(**arguments)
+            answer = getattr(self._manager.hook, hook)(**arguments)
+            if isinstance(answer, Iterator):
+                answer = list(answer)
+            if answer is None or not (problem := objection(hook, answer)):
+                return answer
         except (FormatError, DeviceSpecError):
             raise
         except (Exception, SystemExit) as error:
-            self._break(f"{hook} raised {_described(error)}")
-            # Its answers so far were used, so results change from here on.
-            message = f"skipping the {self.name} plugin: {self._problem}"
-            warnings.warn(message, OffloadWarning, stacklevel=2)
-            return None
+            problem = f"{hook} raised {_described(error)}"
+        self._break(problem)
+        # Its answers so far were used, so results change from here on.
+        message = f"skipping the {self.name} plugin: {self._problem}"
+        warnings.warn(message, OffloadWarning, stacklevel=2)
+        return None
 
     @property
     def devices(self) -> tuple[DeviceInfo, ...]:
@@ -135,9 +141,9 @@ class Plugin:
         except (Exception, SystemExit) as error:
             self._break(f"pyoffload_devices raised {_described(error)}")
         else:
-            if all(isinstance(device, DeviceInfo) for device in devices):
+            if not (problem := objection("pyoffload_devices", devices)):
                 return devices
-            self._break("pyoffload_devices returned something other than DeviceInfo records")
+            self._break(problem)
         return ()
 
     def _break(self, cause: str, remedy: str = "") -> None:
