@@ -4,9 +4,14 @@ import json
 import subprocess
 import textwrap
 import zipfile
+import zlib
 
 import pytest
 
+from pyoffload import Runtime
+from pyoffload.errors import BackendError, OffloadWarning
+from pyoffload.rtl._entry_points import Advertised
+from pyoffload.rtl._plugins import Plugin
 from tests.support.cli import pyoffload
 from tests.support.packages import advertise
 from tests.support.tools import SAMPLES, require
@@ -78,7 +83,7 @@ def test_broken_plugins_are_skipped_with_their_reasons(site):
         "probing": "pyoffload_devices raised ZeroDivisionError",
         "misspelt": "unknown hook 'pyoffload_device'",
         "argument": "'extra'",
-        "confused": "other than DeviceInfo",
+        "confused": "other than a list of DeviceInfo",
     }
     for package, reason in reasons.items():
         assert (plugins[package]["state"], plugins[package]["usable"]) == ("broken", False)
@@ -93,6 +98,42 @@ def test_a_plugin_that_fails_later_is_skipped_with_a_warning(site):
     done = site.run("check", SAMPLES / "cuda_sm80.cubin", "--device", "sm_86")
     assert done.returncode == 0
     assert done.stderr.count("skipping the a plugin: pyoffload_identify_image raised Zero") == 1
+
+
+@pytest.mark.parametrize(
+    ("hook", "answer"),
+    [
+        ("identify_image", "True"),
+        ("containers", "[b'MAGIC']"),
+        ("read_host", "[None]"),
+        ("check_image", "True"),
+        ("check_image", "Verdict.accept('fine', rank=1)"),
+        ("check_device", "False"),
+        ("parse_spec", "'toy'"),
+        ("parse_spec", "DeviceInfo(arch=86)"),
+        ("known_specs", "'toy'"),
+        ("executor", "[DeviceInfo(arch='toy')]"),
+        ("executor", "DeviceInfo(arch='toy', properties={'cores': object()})"),
+    ],
+)
+def test_a_plugin_that_answers_nonsense_is_blamed(site, monkeypatch, hook, answer):
+    package = f"nonsense{zlib.crc32(f'{hook}{answer}'.encode())}"
+    site.add(package, f"@hookimpl\ndef pyoffload_{hook}(): return {answer}")
+    monkeypatch.syspath_prepend(site.folder)
+    plugin = Plugin(Advertised("toy", package, package, "1"))
+    arguments = dict.fromkeys(getattr(plugin._manager.hook, f"pyoffload_{hook}").spec.argnames)
+    with pytest.warns(OffloadWarning, match=f"skipping the toy plugin: pyoffload_{hook} returned"):
+        assert plugin.ask(f"pyoffload_{hook}", **arguments) is None
+    assert plugin.state == "broken"
+
+
+def test_a_device_that_opens_as_nonsense_is_an_error(site, monkeypatch):
+    site.add(
+        "opens_as_none", "@hookimpl\ndef pyoffload_devices(): yield DeviceInfo(arch='a', open=id)"
+    )
+    monkeypatch.syspath_prepend(site.folder)
+    with Runtime() as runtime, pytest.raises(BackendError, match="which is no Backend"):
+        runtime.devices[0].allocate(4)
 
 
 def test_a_missing_driver_shows_each_attempt(site):

@@ -43,7 +43,6 @@ class _Default(threading.local):
 
 
 _default = _Default()
-_creating = threading.Lock()
 
 
 def queue(device: Device, number: int = NOVAL) -> Queue | None:
@@ -52,7 +51,7 @@ def queue(device: Device, number: int = NOVAL) -> Queue | None:
     if number == SYNC:
         return None
     numbered = device._context().numbered_queues
-    with _creating:
+    with device._opening:
         if (found := _used(device, number)) is None:
             found = numbered[number] = device.queue()
         return found

@@ -250,6 +250,17 @@ def test_a_failure_skips_work_that_waited_for_it(runtime, library, device, other
     assert on_device(follower, x) == [1]
 
 
+def test_a_wait_holds_even_when_a_failure_skips_it(library, device):
+    first, second = device.queue(), device.queue()
+    with Gate(first):
+        library.kernel("crash", device).launch(queue=second)
+        second.wait(first)
+        with pytest.raises(TimeoutError):
+            second.synchronize(timeout=0.1)
+    with pytest.raises(QueueError, match="crashed"):
+        second.synchronize()
+
+
 @pytest.mark.parametrize(
     "call", ["create_queue", "copy", "run copy", "callback", "synchronize", "free"]
 )
@@ -320,6 +331,40 @@ def test_exit_finishes_the_queued_work(tmp_path, device):
         queue.call(lambda: print(buffer.read().decode()))
     """
     assert run_script(tmp_path, device.index, body) == "done\n"
+
+
+def test_a_forked_child_leaves_its_parents_tools_alone(tmp_path, bare):
+    body = """
+        from pyoffload.tools import Tool
+        class Talker(Tool):
+            def target(self, event): print("target")
+            def close(self): print("close")
+        region = device.map(tofrom=bytearray(4))
+        tool = runtime.attach(Talker())
+        if os.fork() == 0:
+            try:
+                region.close()
+            except pyoffload.errors.ClosedError:
+                runtime.detach(tool)
+            raise SystemExit
+        assert os.wait()[1] == 0
+    """
+    assert run_script(tmp_path, bare.index, body) == "close\n"
+
+
+def test_a_child_forked_by_a_queued_call_waits_for_its_own_work(tmp_path, bare):
+    body = """
+        def fork():
+            if os.fork() == 0:
+                with pyoffload.Runtime() as own:
+                    mine = own.devices[0].queue()
+                    mine.call(time.sleep, 0.1)
+                    mine.call(os.write, 1, b"done")
+                os._exit(0)
+            os.wait()
+        queue.call(fork)
+    """
+    assert run_script(tmp_path, bare.index, body) == "done"
 
 
 def test_use_after_fork_raises(tmp_path, device):

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import functools
 from typing import TYPE_CHECKING
 
 from pyoffload._native.ffi import BufferLike, ffi
@@ -62,14 +61,16 @@ class Buffer:
                 "the host cannot address device memory",
                 remedy='use read(), or allocate with kind="shared"',
             )
-        release = functools.partial(_drop, self._context, Resource(self._memory))
-        pointer = ffi.gc(ffi.cast("char *", self.address), lambda _pointer: release())
+        hold = Resource(self._memory)
+        hold.check_parent()
+        # Bound to this buffer, which would otherwise be collected and closed under its view.
+        pointer = ffi.gc(ffi.cast("char *", self.address), lambda _pointer: self._end_view(hold))
         return memoryview(ffi.buffer(pointer, self.size))
 
     def close(self) -> None:
         """Free the allocation, after the queued work that uses it. A part frees nothing."""
         if self._whole is None:
-            self._memory.close()
+            self._memory.close(wait=not self._context.heap.is_reentered())
 
     def __getitem__(self, part: slice) -> Buffer:
         if not isinstance(part, slice) or part.step not in (None, 1):
@@ -86,13 +87,12 @@ class Buffer:
 
     def __del__(self) -> None:
         if self._whole is None and not self._memory.closed:
-            _drop(self._context, self._memory)
+            self._context.heap.drop(self._memory)
 
     def __repr__(self) -> str:
         return f"<Buffer of {self.size} {self.kind} bytes at {self.address:#x} on {self.device}>"
 
-
-def _drop(context: Context, resource: Resource) -> None:
-    context.dropped.append(functools.partial(resource.close, wait=False))
-    if context.closed:  # Then no later call would come by to do it.
-        context.release_dropped()
+    def _end_view(self, hold: Resource) -> None:
+        self._context.heap.drop(hold)
+        if self._context.closed:  # Then no later call would come by to do it.
+            self._context.heap.release_dropped()

@@ -8,38 +8,20 @@ from __future__ import annotations
 
 import contextlib
 import functools
-import threading
 import warnings
-from collections import deque
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any
 
-from pyoffload._debug import (
-    ALLOC,
-    DATA_TRANSFER,
-    DEINIT,
-    KERNEL,
-    KERNEL_ARGS,
-    MODULE,
-    PLUGIN_KERNEL,
-)
-from pyoffload._native.ffi import address_of, ffi
+from pyoffload._debug import DATA_TRANSFER, DEINIT, KERNEL, KERNEL_ARGS, MODULE, PLUGIN_KERNEL
+from pyoffload._runtime import fallbacks
+from pyoffload._runtime.heap import Heap
 from pyoffload._runtime.mapping import MappingTable
 from pyoffload._runtime.memory import Allocation, HostLocks
 from pyoffload._runtime.modules import LoadedKernel, LoadedModule
 from pyoffload._runtime.operation import Operation
-from pyoffload._runtime.pool import Block, Pool
-from pyoffload._runtime.ranges import RangeMap
 from pyoffload._runtime.resource import Resource, Use, call_all, this_thread
 from pyoffload._text import byte_size
-from pyoffload.errors import (
-    ClosedError,
-    KernelError,
-    OffloadWarning,
-    OutOfMemoryError,
-    UnavailableError,
-)
-from pyoffload.rtl import Feature
+from pyoffload.errors import ClosedError, KernelError, OffloadWarning
 
 if TYPE_CHECKING:
     from pyoffload._runtime.caller import Location
@@ -55,13 +37,6 @@ if TYPE_CHECKING:
 
     Copy = tuple[int, int, int, Direction, MapItem | None]
 
-_KINDS: dict[MemoryKind, Feature] = {
-    "device": Feature.NONE,
-    "host": Feature.HOST_MEMORY,
-    "shared": Feature.SHARED_MEMORY,
-}
-_FILL_SEED_SIZE = 4096
-_STAGING_SIZE = 16 << 20
 _UNOBSERVED = contextlib.nullcontext()
 
 
@@ -75,18 +50,12 @@ class Context(Resource):
         self.sentry: Sentry | None = None
         self.table = MappingTable(self)
         self.locks = HostLocks(self)
-        self.pools = {
-            kind: Pool(backend, kind) for kind, need in _KINDS.items() if need in backend.features
-        }
+        self.heap = Heap(self)
         self.workers: set[Worker] = set()
         """The queues that are busy, or have a failure to report."""
-        self.dropped: deque[Callable[[], None]] = deque()
-        """Releases asked for by the garbage collector, which may run while any lock is held."""
         self.numbered_queues: dict[int, Queue] = {}
         self.was_reset = False
         self._left_mapped: list[Mapping] = []
-        self._visible: RangeMap[Allocation] = RangeMap()
-        self._visible_lock = threading.Lock()
         if device.strict:
             from pyoffload._runtime.strict import Sentry
 
@@ -108,6 +77,7 @@ class Context(Resource):
         """Return what tells tools that the operations inside it belong to one construct."""
         if self.hub is None:
             return _UNOBSERVED
+        self.check()  # A forked child must not reach its parent's tools.
         return self.hub.target(kind=kind, device=self.device, location=locate(), kernel=kernel)
 
     def data_op(
@@ -118,32 +88,16 @@ class Context(Resource):
     def allocate(self, size: int, kind: MemoryKind, item: MapItem | None = None) -> Allocation:
         """Return new memory, which its `close` frees. `item` is the host range that it mirrors."""
         if self.hub is None:
-            return Use((self,)).run(self._allocate, size, kind, item)
+            return Use((self,)).run(self.heap.allocate, size, kind, item)
         host, name = (item.begin, item.name) if item else (0, "")
         with self.data_op("alloc", host, 0, size, name) as span:
-            allocation = Use((self,)).run(self._allocate, size, kind, item)
+            allocation = Use((self,)).run(self.heap.allocate, size, kind, item)
             if span:
                 span.fields["device_address"] = allocation.begin
         return allocation
 
-    def take_back(self, allocation: Allocation, block: Block) -> None:
-        if allocation.kind != "device":
-            with self._visible_lock:
-                self._visible.remove(allocation)
-        self.pools[allocation.kind].give(allocation.begin, block, allocation.end - allocation.begin)
-
     def visible_allocation(self, begin: int, size: int) -> Allocation | None:
-        """Return the host or shared allocation that holds a range of host addresses."""
-        with self._visible_lock:
-            return self._visible.containing(begin, begin + size)
-
-    def release_dropped(self) -> None:
-        while self.dropped:
-            try:
-                release = self.dropped.popleft()
-            except IndexError:  # Another thread was quicker.
-                return
-            release()
+        return self.heap.visible(begin, size)
 
     def copy(
         self,
@@ -203,27 +157,13 @@ class Context(Resource):
         queue: Worker | None = None,
     ) -> None:
         """Copy to this device from another, directly or else through the host."""
-
-        def work(native: NativeQueue | None) -> None:
-            backend = self.backend
-            if Feature.PEER_COPY in backend.features and backend.copy_peer(
-                target, peer.backend, source, size, native
-            ):
-                return
-            if native:
-                native.synchronize()
-            staging = ffi.new("char[]", min(size, _STAGING_SIZE))
-            for done in range(0, size, _STAGING_SIZE):
-                part = min(size - done, _STAGING_SIZE)
-                peer.backend.copy(address_of(staging), source + done, part, "to_host", None)
-                backend.copy(target + done, address_of(staging), part, "to_device", None)
-
         if not size:
             return
         what = f"the copy of {byte_size(size)} from {peer.device}"
         if DATA_TRANSFER.on:
             DATA_TRANSFER.log(f"{what} to {self.device}", source=hex(source), target=hex(target))
         span = self._span("on_device", 0, target, size, "", queue, (peer.device, source))
+        work = fallbacks.copying_from_peer(self.backend, target, peer.backend, source, size)
         resources = [self, peer, *memory]
         if queue and queue.context is not self:  # The peer's native queue is no use to us.
             queue.submit(Operation(queue, what, resources, work, span=span))
@@ -239,18 +179,6 @@ class Context(Resource):
         queue: Worker | None = None,
     ) -> None:
         """Repeat `pattern`, whose length divides `size`."""
-        seed = (pattern * max(_FILL_SEED_SIZE // len(pattern), 1))[:size]
-
-        def work(native: NativeQueue | None) -> None:
-            backend = self.backend
-            if Feature.FILL in backend.features and backend.fill(target, pattern, size, native):
-                return
-            done = len(seed)
-            backend.copy(target, address_of(ffi.from_buffer(seed)), done, "to_device", native)
-            while done < size:
-                backend.copy(target + done, target, min(done, size - done), "on_device", native)
-                done *= 2
-
         if not size:
             return
         what = f"the fill of {byte_size(size)}"
@@ -258,6 +186,7 @@ class Context(Resource):
             DATA_TRANSFER.log(f"{what} at {target:#x} on {self.device}")
         if span := self._span("fill", 0, target, size, "", queue):
             span.fields["pattern"] = pattern
+        work = fallbacks.filling(self.backend, target, pattern, size)
         _perform(work, [self, *memory], span, queue, what)
 
     def load(self, image: Image, code: Image, library: str) -> LoadedModule:
@@ -269,6 +198,7 @@ class Context(Resource):
         )
         if self.hub:
             self.hub.module("device_load", module)
+        module.check_parent()
         return module
 
     def modules(self) -> list[LoadedModule]:
@@ -313,58 +243,32 @@ class Context(Resource):
         self.closed = True
         for worker in list(self.workers):
             worker.stop()
-        failures = [worker.failure for worker in list(self.workers) if worker.failure]
-        self.workers.clear()
         self.wait_for_operations()
         self._left_mapped += self.table.clear()
         # Destructors run while the memory that they may use is still there.
         children: list[Resource] = [*reversed(self.modules())]
         children += (u for u in list(self.users) if isinstance(u, Resource) and u.has_parent(self))
-        call_all([self.release_dropped, *(child.close for child in children), self.settle])
-        for failure in failures:
-            warnings.warn(f"never synchronized: {failure.cause}", OffloadWarning, stacklevel=2)
+        steps = [self.heap.release_dropped, *(child.close for child in children), self.settle]
+        call_all([*steps, self.warn_of_failures])
+
+    def warn_of_failures(self) -> None:
+        """Tell, once, what failed on the queues that have ended."""
+        for worker in list(self.workers):
+            if worker.thread is None and (failure := worker.failure):
+                with contextlib.suppress(KeyError):  # Another thread was quicker.
+                    self.workers.remove(worker)
+                    message = f"never synchronized: {failure.cause}"
+                    warnings.warn(message, OffloadWarning, stacklevel=2)
 
     def _release(self) -> None:
         if DEINIT.on:
             DEINIT.log(f"closing {self.device}")
-        if ALLOC.on:
-            for kind, pool in self.pools.items():
-                ALLOC.log(f"{kind} memory of {self.device}: {pool.statistics}")
         try:
-            call_all([*(pool.empty for pool in self.pools.values()), self.backend.close])
+            call_all([self.heap.close, self.backend.close])
         finally:
             left, self._left_mapped = self._left_mapped, []
             if self.hub:
                 self.hub.device_finalize(self, left)
-
-    def _allocate(self, size: int, kind: MemoryKind, item: MapItem | None) -> Allocation:
-        if (pool := self.pools.get(kind)) is None:
-            raise UnavailableError(
-                f"{self.device} has no {kind} memory", remedy=f"it has {', '.join(self.pools)}"
-            )
-        if self.dropped:
-            self.release_dropped()
-        try:
-            address, block = pool.take(size)
-        except OutOfMemoryError:
-            self.table.drop_caches()
-            call_all(other.empty for other in self.pools.values())
-            try:
-                address, block = pool.take(size, exact=True)
-            except OutOfMemoryError as error:
-                raise OutOfMemoryError(
-                    f"{self.device} has no room for {byte_size(size)} of {kind} memory"
-                    f"{f' for {item}' if item else ''}, with {byte_size(pool.statistics.in_use)} "
-                    f"in use and its pools emptied ({error.cause})",
-                    remedy="close buffers or unmap arrays, or work in smaller pieces",
-                ) from error
-        allocation = Allocation(self, kind, address, size, block, item)
-        if kind != "device":
-            with self._visible_lock:
-                self._visible.add(allocation)
-        if ALLOC.on:
-            ALLOC.log(f"allocated {size} bytes of {kind} memory at {address:#x} on {self.device}")
-        return allocation
 
     def _launch(self, kernel: LoadedKernel, launch: Launch, native: NativeQueue | None) -> None:
         try:

@@ -15,6 +15,7 @@ from pyoffload._runtime import transfers
 from pyoffload._runtime.buffer import Buffer
 from pyoffload._runtime.context import Context
 from pyoffload._runtime.data_region import DataRegion, construct, map_items
+from pyoffload._runtime.heap import KINDS
 from pyoffload._runtime.host_arrays import host_item
 from pyoffload._runtime.map_items import DELETE, FROM, TO
 from pyoffload._runtime.pool import MemoryStatistics
@@ -62,6 +63,8 @@ class Device:
         self._options = options
         self._opening = threading.RLock()
         self._open_context: Context | None = None
+        self._newest_context: Context | None = None
+        """Set before the tools have heard of it, and so before other threads may use it."""
 
     @property
     def strict(self) -> bool:
@@ -84,11 +87,7 @@ class Device:
         return Buffer(context, allocation, allocation.begin, size)
 
     def memory_statistics(self, kind: MemoryKind = "device") -> MemoryStatistics:
-        context = self._context()
-        context.release_dropped()
-        context.table.drop_caches()
-        pool = context.pools.get(_checked_kind(kind))
-        return pool.statistics if pool else MemoryStatistics()
+        return self._context().heap.statistics(_checked_kind(kind))
 
     def copy(
         self,
@@ -198,7 +197,7 @@ class Device:
     def reset(self) -> None:
         """Start afresh, as after a crash. Buffers, mappings and queues go; images load again."""
         self._runtime._lifetime.check()
-        if context := self._open_context:
+        if context := self._newest_context:
             context.was_reset = True
             # A backend that has crashed may not be able to clean up.
             with contextlib.suppress(BackendError):
@@ -216,9 +215,10 @@ class Device:
             self._runtime._lifetime.check()
             with self._opening:
                 self._runtime._lifetime.check()
-                context = self._open_context
+                context = self._newest_context
                 if context is None or context.closed:
-                    context = self._open_context = self._open()
+                    context = self._open()
+                self._open_context = context
         return context
 
     def _opener(self) -> Callable[[BackendOptions], Backend]:
@@ -234,8 +234,13 @@ class Device:
         if DEVICE.on:
             DEVICE.log(f"opening {self}", strict=self.strict)
         backend = self._opener()(self._options)
+        if not isinstance(backend, Backend):
+            raise BackendError(
+                f"opening {self} gave {backend!r}, which is no Backend",
+                remedy="update the plugin",
+            )
         try:
-            context = Context(self, backend, self._runtime._hub)
+            context = self._newest_context = Context(self, backend, self._runtime._hub)
         except BaseException:
             backend.close()
             raise
@@ -256,6 +261,6 @@ class _Undo:
 
 
 def _checked_kind(kind: Any) -> MemoryKind:
-    if kind not in ("device", "host", "shared"):
+    if not isinstance(kind, str) or kind not in KINDS:
         raise ArgumentError(f"kind is {kind!r}", remedy='pass "device", "host" or "shared"')
-    return kind  # type: ignore[no-any-return]
+    return kind

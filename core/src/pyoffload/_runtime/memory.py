@@ -64,9 +64,9 @@ class Allocation(Resource):
             ALLOC.log(f"freeing {self} at {self.begin:#x} on {self._context.device}")
         if self._span:
             with self._span:
-                self._context.take_back(self, self._block)
+                self._context.heap.take_back(self, self._block)
         else:
-            self._context.take_back(self, self._block)
+            self._context.heap.take_back(self, self._block)
 
 
 class _LockedRange(Resource):
@@ -108,6 +108,7 @@ class HostLocks:
                 if Feature.LOCK in self._context.backend.features:
                     self._context.backend.lock(item.begin, item.size)
                 self._ranges.add(locked := _LockedRange(self._context, item))
+                locked.check_parent()
             elif item.begin < locked.begin or end > locked.end:
                 raise ArgumentError(
                     f"{item} overlaps {locked.item}, which is locked, without lying inside it",

@@ -49,11 +49,11 @@ class Block:
 
 
 class Pool:
-    def __init__(self, backend: Backend, kind: MemoryKind) -> None:
+    def __init__(self, backend: Backend, kind: MemoryKind, lock: threading.RLock) -> None:
         self._backend = backend
         self._kind: MemoryKind = kind
         self._limits = backend.pool_limits(kind)
-        self._lock = threading.Lock()
+        self._lock = lock
         self._counts = MemoryStatistics()
         # Dictionaries serve as ordered sets: the newest block is reused, the oldest evicted.
         self._with_room: dict[int, dict[Block, None]] = {}

@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 import functools
-import threading
 from collections.abc import Callable
 from typing import TYPE_CHECKING
 
 from pyoffload._debug import SYNC
 from pyoffload._runtime.operation import Failure, Operation
+from pyoffload._runtime.resource import this_thread
 from pyoffload._runtime.worker import Worker
 from pyoffload.errors import ArgumentError, QueueError
 
@@ -110,6 +110,8 @@ class Event:
 
     def seconds_since(self, earlier: Event) -> float:
         """Return the time between two events that have both happened."""
+        if not isinstance(earlier, Event):
+            raise ArgumentError(f"{earlier!r} is no event", remedy="pass what record() returns")
         if not (earlier.query() and self.query()):
             raise QueueError("an event has not happened yet", remedy="synchronize it first")
         return self._operation.time - earlier._operation.time
@@ -146,19 +148,37 @@ def synchronize(worker: Worker, timeout: float | None = None) -> None:
 def close(worker: Worker) -> None:
     if not worker.inherited:
         worker.stop()
+        if this_thread.worker and worker.last:  # `stop` does not wait in a queued call.
+            _await_if_possible(worker.last, None)
         _raise_if(worker, worker.failure)
 
 
 def _await(operation: Operation, timeout: float | None) -> None:
     worker = operation.worker
     _check_process(worker)
-    if not operation.done and worker.thread is threading.current_thread():
+    if not _await_if_possible(operation, timeout):
+        through = "" if worker is this_thread.worker else f" through {worker}"
         raise QueueError(
-            f"a call on {worker} waits for its own queue, which would never end",
+            f"a call on {this_thread.worker} waits for its own queue{through}, and would never end",
             remedy="synchronize outside the queued call",
         )
-    if not operation.await_end(timeout):
+    if not operation.done:
         raise TimeoutError(f"{worker} is still busy after {timeout} s")
+
+
+def _await_if_possible(operation: Operation, timeout: float | None) -> bool:
+    """Return False at once in a queued call that `operation` is itself waiting for."""
+    if (own := this_thread.worker) is None:
+        operation.await_end(timeout)
+        return True
+    # Announced first, so that of two calls that wait for each other at least one notices.
+    own.awaiting = operation if timeout is None else None
+    try:
+        if possible := not own.holds_up(operation):
+            operation.await_end(timeout)
+        return possible
+    finally:
+        own.awaiting = None
 
 
 def _check_process(worker: Worker) -> None:

@@ -6,9 +6,12 @@ import os
 import threading
 import time
 from collections.abc import Callable, Iterable, Sequence
-from typing import Any, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
 
 from pyoffload.errors import ClosedError
+
+if TYPE_CHECKING:
+    from pyoffload._runtime.worker import Worker
 
 T = TypeVar("T")
 
@@ -20,6 +23,7 @@ _process = os.getpid()
 def _note_fork() -> None:
     global _process
     _process = os.getpid()
+    this_thread.may_wait, this_thread.worker = True, None  # It may have served a queue.
 
 
 os.register_at_fork(after_in_child=_note_fork)
@@ -28,6 +32,8 @@ os.register_at_fork(after_in_child=_note_fork)
 class _ThreadState(threading.local):
     may_wait = True
     """False in queue threads and tool callbacks, where the awaited work may be waiting for us."""
+    worker: Worker | None = None
+    """The queue that this thread serves."""
     recording: Any = None
     """The OpenMP layer's record of the construct under way."""
     copies: list[Any] | None = None
@@ -106,6 +112,12 @@ class Resource:
     def check(self) -> None:
         if self.closed or self._process != _process:
             raise self.closed_error()
+
+    def check_parent(self) -> None:
+        """Give up a new child if its parent closed meanwhile, and so may have missed it."""
+        if (parent := self._parent) and parent.closed:
+            self.close(wait=False)
+            raise parent.closed_error()
 
     def closed_error(self) -> ClosedError:
         if self.inherited:

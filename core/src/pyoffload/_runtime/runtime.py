@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 import atexit
+import contextlib
 import functools
 import os
-import threading
 import warnings
 from collections.abc import Callable, Iterable, Sequence
 from typing import TYPE_CHECKING, TypeVar
@@ -58,8 +58,8 @@ class Runtime:
         self._plugins = Plugins.discover()
         self._strict = bool(strict)
         self._hub: Hub | None = None
-        """None unless a tool is attached."""
-        self._attaching = threading.RLock()
+        """`_only_hub` while a tool is attached, else None."""
+        self._only_hub: Hub | None = None
         self._libraries: dict[Library, None] = {}
         self._kept_open_by: Callable[[], str] = str
         """Names what needs this runtime, such as C libraries bound to it, or returns ""."""
@@ -69,7 +69,8 @@ class Runtime:
             slots = machine.simulated_slots(self._plugins, simulate, strict, time_limit)
         self.devices = tuple(Device(self, index, *slot) for index, slot in enumerate(slots))
         """GPUs first, or in the order of `simulate`."""
-        if time_limit is not None and not (time_limit > 0 and any(d.strict for d in self.devices)):
+        positive = isinstance(time_limit, int | float) and time_limit > 0
+        if time_limit is not None and not (positive and any(d.strict for d in self.devices)):
             raise ArgumentError(
                 f"a time limit of {time_limit!r} s cannot be kept",
                 remedy="pass a positive limit, and ask for strict devices, which can be stopped",
@@ -91,19 +92,23 @@ class Runtime:
         self._lifetime.check()
         if not isinstance(tool, Tool):
             raise ArgumentError(f"{tool!r} is no tool", remedy="subclass pyoffload.tools.Tool")
-        with self._attaching:
-            hub = self._hub or Hub()
-            if tool not in hub.tools:
-                self._set_hub(hub)
+        # No device opens meanwhile, so the tool hears of each exactly once.
+        with contextlib.ExitStack() as locks:
+            for device in self.devices:
+                locks.enter_context(device._opening)
+            hub = self._only_hub = self._only_hub or Hub()
+            if all(other is not tool for other in hub.tools):
                 hub.attach(tool, self._contexts())
+                self._follow(hub)
+        for context in self._contexts():
+            context.table.drop_caches()  # A replay would pass the tools by.
         return tool
 
     def detach(self, tool: Tool) -> None:
         """Stop sending events to `tool`, and call its `close`."""
-        with self._attaching:
-            if hub := self._hub:
-                hub.detach(tool)
-                self._set_hub(hub if hub.tools else None)
+        if (hub := self._hub) and not self._lifetime.inherited:
+            hub.detach(tool)
+            self._follow(hub)
 
     def close(self) -> None:
         """Finish the queued work, and release every library and device."""
@@ -154,14 +159,14 @@ class Runtime:
         return NoImageError(cause, remedy=remedy)
 
     def _contexts(self) -> list[Context]:
-        contexts = (device._open_context for device in self.devices)
+        contexts = (device._newest_context for device in self.devices)
         return [context for context in contexts if context and not context.closed]
 
-    def _set_hub(self, hub: Hub | None) -> None:
-        self._hub = hub
+    def _follow(self, hub: Hub) -> None:
+        """Called when tools come or go. It takes no lock, because one may go in mid-operation."""
+        self._hub = hub if hub.tools else None
         for context in self._contexts():
-            context.hub = hub
-            context.table.drop_caches()  # A replay would pass the tools by.
+            context.hub = self._hub
 
     def _attach_installed_tools(self) -> None:
         for entry in advertised("pyoffload.tools"):
@@ -175,7 +180,7 @@ class Runtime:
 
 def _close_device(device: Device) -> None:
     with device._opening:
-        context = device._open_context
+        context = device._newest_context
     if context:
         context.close()
 

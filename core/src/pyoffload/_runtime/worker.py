@@ -18,7 +18,7 @@ from typing import TYPE_CHECKING
 
 from pyoffload._debug import SYNC
 from pyoffload._runtime.operation import Failure, Operation
-from pyoffload._runtime.resource import Resource, this_thread
+from pyoffload._runtime.resource import Resource, call_all, this_thread
 from pyoffload.rtl import Feature
 
 if TYPE_CHECKING:
@@ -42,6 +42,8 @@ class Worker(Resource):
         self.failure: Failure | None = None
         """Set from a failure until it is reported. Work queued meanwhile is skipped."""
         self.thread: threading.Thread | None = None
+        self.awaiting: Operation | None = None
+        """What the host call that is running here waits for, with no timeout."""
         self._waiting: deque[Operation] = deque()
         self._flying: deque[Operation] = deque()
         self._native: NativeQueue | None = None
@@ -80,7 +82,7 @@ class Worker(Resource):
 
     def mark(self, what: str, resources: Sequence[Resource] = ()) -> Operation:
         """Queue an operation that does nothing, and ends when the earlier ones have."""
-        return self.submit(Operation(self, what, resources, on_device=True))
+        return self.submit(Operation(self, what, [self.context, *resources], on_device=True))
 
     def report(self, failure: Failure) -> None:
         """Note that the user has been told, which makes the queue usable again."""
@@ -99,14 +101,33 @@ class Worker(Resource):
             thread = self.thread
             self.changed.notify_all()
         if thread and this_thread.may_wait:
+            if self.last:  # Ctrl-C in `join` can leave a thread marked as ended while it runs.
+                self.last.await_end()
             thread.join()
+
+    def holds_up(self, awaited: Operation) -> bool:
+        """Return whether `awaited` cannot end before the call that this queue is running."""
+        pending, seen = [awaited], set()
+        while pending:
+            if (operation := pending.pop()).done or operation in seen:
+                continue
+            if (worker := operation.worker) is self:
+                return True
+            with worker.lock:
+                line = [*worker._flying, *worker._waiting]
+                if operation.done:
+                    continue
+                earlier = line[: line.index(operation) + 1]
+                pending += filter(None, [worker.awaiting, *(each.after for each in earlier)])
+            seen.update(earlier)
+        return False
 
     def _leave_if_idle(self) -> None:
         if self.thread is None and self.failure is None:
             self.context.workers.discard(self)
 
     def _serve(self) -> None:
-        this_thread.may_wait = False
+        this_thread.may_wait, this_thread.worker = False, self
         with self.lock:
             if self.thread is not threading.current_thread():
                 return  # Ctrl-C interrupted the submit that started us.
@@ -122,7 +143,7 @@ class Worker(Resource):
                     self._leave_if_idle()
                     break
         if self.context.closed:
-            self.context.settle()
+            call_all([self.context.settle, self.context.warn_of_failures])
 
     def _step(self) -> bool:
         """Start or retire one operation. Return False when it is time for the thread to end."""
@@ -151,9 +172,7 @@ class Worker(Resource):
         except BaseException as raised:
             error = raised
             self._drain()
-            if self._native:
-                with contextlib.suppress(Exception):  # `error` already tells what went wrong.
-                    self._synchronize()
+            self._abandon_native_work()
         if error and not operation.failure:
             self._fail(operation, error)
         self._finish(self._waiting)
@@ -249,8 +268,10 @@ class Worker(Resource):
             if error and not operation.failure:
                 self._fail(operation, error)
             self._finish(self._flying)
-            while operation.failure and self._flying:
-                self._finish(self._flying)
+            if operation.failure and self._flying:
+                self._abandon_native_work()  # The release may be what failed.
+                while self._flying:
+                    self._finish(self._flying)
 
     def _inherit_failure(self, operation: Operation) -> None:
         assert operation.after
@@ -273,9 +294,11 @@ class Worker(Resource):
     def _finish(self, line: deque[Operation]) -> None:
         """End the first operation of `line`, and release what it held."""
         operation = line[0]
+        if operation.after:  # Even a skipped wait orders the work that comes after the failure.
+            operation.after.await_end()
         try:
             operation.release()
-        except Exception as error:
+        except BaseException as error:
             if not operation.failure:
                 self._fail(operation, error)
         operation.forget_work()
@@ -293,6 +316,12 @@ class Worker(Resource):
         assert self._native
         with self._native_lock:
             self._native.synchronize()
+
+    def _abandon_native_work(self) -> None:
+        """Wait until the driver uses nothing any more. What went wrong is already known."""
+        if self._native:
+            with contextlib.suppress(Exception):
+                self._synchronize()
 
     def _close_native(self) -> None:
         with self._native_lock:
