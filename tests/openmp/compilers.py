@@ -9,6 +9,10 @@ A program may open with marks, one comment line each:
     // llvm-runs-away: reason          LLVM's runtime may never end it, so it is not tried there
 """
 
+import contextlib
+import fcntl
+import functools
+import hashlib
 import os
 import platform
 import re
@@ -21,6 +25,8 @@ PROGRAMS_DIR = Path(__file__).parent / "programs"
 CLANG_VERSIONS = (22, 19)
 NEEDS = frozenset({"several-devices", "shared-allocations", "unified-shared-memory"})
 
+_CACHE = Path(__file__).resolve().parents[2] / "build" / "openmp-tests"
+_INCLUDE = re.compile(rb'^\s*#\s*include\s*"(.+)"', re.MULTILINE)
 _MARK = re.compile(r"^// ([a-z-]+): (.+)$", re.MULTILINE)
 # Debian installs one libomp-N-dev at a time, so every clang uses the newest omp.h.
 _OMP_HEADER = Path("/usr/lib/llvm-22/lib/clang/22/include/omp.h")
@@ -94,15 +100,15 @@ def missing_tools(version):
     ]
 
 
-def compile_command(source, output, version, flags=()):
-    """The command that builds any C or C++ source for the host's own offload triple."""
-    driver = "clang++" if Path(source).suffix == ".cpp" else "clang"
+def _compile_command(source, version, flags):
+    """The command, less its output, that builds a source for the host's own offload triple."""
+    driver = "clang++" if source.suffix == ".cpp" else "clang"
     return [
         f"{driver}-{version}",
         *("-O1", "-gline-tables-only", "-Wall", "-Wextra", "-Werror", "-pthread"),
         *("-fopenmp", f"-fopenmp-targets={_host_triple()}"),
-        *(_stand_in_for_dev_package(version, Path(output).parent) if version < 22 else ()),
-        *(str(source), "-o", str(output), *flags),
+        *(_stand_in_for_dev_package(version) if version < 22 else ()),
+        *map(str, (source, *flags)),
     ]
 
 
@@ -111,30 +117,53 @@ def _host_triple():
     return f"{machine}-{'pc' if machine == 'x86_64' else 'unknown'}-linux-gnu"
 
 
-def _stand_in_for_dev_package(version, directory):
+def _stand_in_for_dev_package(version):
     """Link the names that libomp-N-dev would supply, and return the flags that find them."""
-    links = directory.resolve() / f"libomp-{version}-dev"
-    links.mkdir(exist_ok=True)
+    links = _CACHE / f"libomp-{version}-dev"
+    links.mkdir(parents=True, exist_ok=True)
     for name, target in {"omp.h": _OMP_HEADER, "libomptarget.so": llvm_runtime(version)}.items():
-        if not (links / name).is_symlink():
+        with contextlib.suppress(FileExistsError):
             (links / name).symlink_to(target)
     # -nogpulib drops libomptarget.devicertl.a, which only GPUs need.
     return ["-isystem", str(links), f"-L{links}", "-nogpulib"]
 
 
-def compile_source(source, output, version, flags=()):
-    command = compile_command(source, output, version, flags)
-    result = subprocess.run(command, capture_output=True, text=True, timeout=300, check=False)
-    if result.returncode:
-        raise RuntimeError(f"{' '.join(command)} failed:\n{result.stderr}")
-    return Path(output)
+@functools.cache
+def _identity(compiler):
+    return subprocess.run([compiler, "--version"], capture_output=True, check=True).stdout
 
 
-def build(program, version, directory):
-    """Build a program in `directory`, unless it is there already, and return the executable."""
-    output = Path(directory) / f"{program.name}-clang{version}"
-    if not output.exists():
-        # Renamed when whole, so that a failed or interrupted build is never taken for done.
-        partial = output.with_suffix(".partial")
-        compile_source(program.source, partial, version, program.flags).rename(output)
+def _inputs(command):
+    """The files that a command names, and the headers that those include in quotes."""
+    files = [_OMP_HEADER, *(Path(word) for word in command[1:] if os.path.isfile(word))]
+    folders = [Path(word[2:]) for word in command if word.startswith("-I")]
+    files += (header for folder in folders for header in sorted(folder.glob("*.h")))
+    for file in files:
+        for name in _INCLUDE.findall(file.read_bytes()):
+            header = (file.parent / name.decode()).resolve()
+            if header.is_file() and header not in files:
+                files.append(header)
+    return files
+
+
+def cached_build(source, version, flags=()):
+    """Return the build of a source, which test processes share and so must leave as it is."""
+    command = _compile_command(Path(source), version, flags)
+    recipe = [_identity(command[0]), command, [file.read_bytes() for file in _inputs(command)]]
+    folder = _CACHE / hashlib.sha256(repr(recipe).encode()).hexdigest()[:16]
+    folder.mkdir(parents=True, exist_ok=True)
+    output, partial = folder / Path(source).stem, folder / "partial"
+    with open(folder / "lock", "w") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        if not output.exists():
+            command += ["-o", str(partial)]
+            done = subprocess.run(command, capture_output=True, text=True, timeout=300)
+            if done.returncode:
+                raise RuntimeError(f"{' '.join(command)} failed:\n{done.stderr}")
+            # Renamed when whole, so that an interrupted build is never taken for done.
+            partial.rename(output)
     return output
+
+
+def compile_source(source, output, version, flags=()):
+    return Path(shutil.copy(cached_build(source, version, flags), output))

@@ -19,11 +19,6 @@ def no_core_dumps():
 
 
 @pytest.fixture(scope="session")
-def build_folder(tmp_path_factory):
-    return tmp_path_factory.mktemp("openmp")
-
-
-@pytest.fixture(scope="session")
 def require_clang():
     def require(version):
         if absent := compilers.missing_tools(version):
@@ -33,14 +28,13 @@ def require_clang():
 
 
 @pytest.fixture(scope="session")
-def build(build_folder, require_clang):
+def build(require_clang):
     """Build a file of scenes/ with clang, once for each set of flags."""
 
     @functools.cache
     def build(name, *flags, clang=22):
         require_clang(clang)
-        output = build_folder / f"{name.partition('.')[0]}-{len(list(build_folder.iterdir()))}"
-        return compilers.compile_source(SCENES / name, output, clang, flags)
+        return compilers.cached_build(SCENES / name, clang, flags)
 
     return build
 
@@ -59,8 +53,8 @@ def process(build):
 
 
 @pytest.fixture(scope="session")
-def plain_host(build_folder):
-    output = build_folder / "plain_host"
+def plain_host(tmp_path_factory):
+    output = tmp_path_factory.mktemp("openmp") / "plain_host"
     command = [tools.require("gcc"), "-Wall", "-Wextra", "-Werror", SCENES / "plain_host.c"]
     subprocess.run([*command, "-o", output, "-ldl"], check=True)
     return output

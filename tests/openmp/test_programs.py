@@ -13,14 +13,21 @@ BUILDS = [
     for version in compilers.CLANG_VERSIONS
     if program.builds_with(version)
 ]
+# Clang 19 differs in how it attaches pointers and lists variables, which strict devices examine.
+STRICT_BUILDS = [
+    build
+    for build in BUILDS
+    if build.id.endswith("clang22") or build.id.startswith(("pointer_attachment", "declare_target"))
+]
+REPLAYED = "some were replayed\n"
 REPORT = {"REPORT_RUNTIME": "1"}
 OURS = "runtime: libpyoffload-openmp.so\n"
 
 
 @pytest.fixture
-def executable(program, version, build_folder, require_clang):
+def executable(program, version, require_clang):
     require_clang(version)
-    return compilers.build(program, version, build_folder)
+    return compilers.cached_build(program.source, version, program.flags)
 
 
 def run_here(executable, program, *options, **variables):
@@ -33,10 +40,11 @@ def run_here(executable, program, *options, **variables):
 
 @pytest.mark.parametrize(("program", "version"), BUILDS)
 def test_program_agrees_with_llvm(executable, program, version):
-    ours = run_here(executable, program)
-    assert ours.stderr == OURS
-    unreplayed = run_here(executable, program, PYOFFLOAD_REPLAY="0")
-    assert (unreplayed.stdout, unreplayed.stderr) == (ours.stdout, OURS)
+    ours = run_here(executable, program, REPORT_REPLAYS="1")
+    assert ours.stderr.removeprefix(REPLAYED) == OURS
+    if ours.stderr.startswith(REPLAYED):
+        unreplayed = run_here(executable, program, REPORT_REPLAYS="1", PYOFFLOAD_REPLAY="0")
+        assert (unreplayed.stdout, unreplayed.stderr) == (ours.stdout, OURS)
     if program.llvm_runs_away:
         return
 
@@ -51,7 +59,7 @@ def test_program_agrees_with_llvm(executable, program, version):
         assert (theirs.returncode, theirs.stdout) == (0, ours.stdout)
 
 
-@pytest.mark.parametrize(("program", "version"), BUILDS)
+@pytest.mark.parametrize(("program", "version"), STRICT_BUILDS)
 def test_program_passes_on_strict_devices(executable, program, version):
     *notes, runtime = run_here(executable, program, "--strict").stderr.splitlines(keepends=True)
     assert runtime == OURS
