@@ -34,6 +34,16 @@ def test_each_guard(build, clang, env):
     assert output.count("ok ") == (SCENES / "replay.c").read_text().count("    CASE(")
 
 
+@pytest.mark.parametrize(("clang", "seed"), [(22, 1), (19, 2)])
+def test_random_constructs_give_the_same_results_without_it(build, clang, seed):
+    program = build("random_constructs.c", "-fopenmp-extensions", clang=clang)
+    on, off = (run(program, seed, 6000, env={"PYOFFLOAD_REPLAY": value}) for value in "10")
+    assert (on.returncode, off.returncode, off.stderr) == (0, 0, "0\n"), on.stderr
+    assert int(on.stderr) > 1000
+    for replayed, decided in zip(on.stdout.splitlines(), off.stdout.splitlines(), strict=True):
+        assert replayed == decided
+
+
 SCRIPTS = {
     "python maps and unmaps": """
         with device.map(tofrom=values):
@@ -59,6 +69,29 @@ SCRIPTS = {
         assert [library.advance() for _ in range(3)] == [1, 2, 3]
         device.reset()
         assert [library.advance() for _ in range(3)] == [1, 2, 3]
+    """,
+    "a reset waits for the kernel": """
+        import contextlib, threading
+        flags = np.ones(2, np.int32)
+
+        def launch():
+            with contextlib.suppress(errors.ClosedError):
+                library.wait_in_a_kernel(flags)
+
+        def warm_up_and_wait():
+            for round in range(4):
+                flags[:] = 0, round < 3
+                launch()
+
+        before, resetter = count(), threading.Thread(target=device.reset)
+        threading.Thread(target=warm_up_and_wait).start()
+        while count() < before + 2 or not flags[0]:
+            pass
+        resetter.start()
+        resetter.join(0.2)
+        waited, flags[1] = resetter.is_alive(), 1
+        resetter.join()
+        assert waited
     """,
     "the library is replaced": """
         assert [library.advance() for _ in range(3)] == [1, 2, 3]

@@ -55,3 +55,11 @@ void fail_on_another_thread(void) {
 void call_back(void (*function)(void)) {
     function();
 }
+
+// Says through flags[0] that its kernel runs, which ends when flags[1] is set.
+void wait_in_a_kernel(volatile int *flags) {
+    int rounds = 0;
+    #pragma omp target is_device_ptr(flags) map(tofrom: rounds)
+    for (flags[0] = 1; !flags[1];)
+        rounds = 1;
+}

@@ -96,6 +96,32 @@ static void exit_while_a_thread_offloads(void) {
     exit(3);
 }
 
+static void *write_in_the_fourth_launch_for_ever(void *started) {
+    // Too large for a pool, so that freeing it would unmap it.
+    volatile char *memory = omp_target_alloc(sysconf(_SC_PHYS_PAGES) / 8 * getpagesize(), 0);
+    for (int round = 0;; round++) {
+        #pragma omp target is_device_ptr(memory, started)
+        while (round == 3) {
+            __atomic_store_n((int *)started, 1, __ATOMIC_RELEASE);
+            memory[0] = 1;
+        }
+    }
+}
+
+// Destructors come after the runtime's close, and this one gives the kernel time to notice.
+static int lingers;
+__attribute__((destructor)) static void linger(void) { usleep(lingers * 100000); }
+
+static void exit_during_a_replay(void) {
+    static int started;
+    pthread_t thread;
+    lingers = 1;
+    pthread_create(&thread, NULL, write_in_the_fourth_launch_for_ever, &started);
+    while (!__atomic_load_n(&started, __ATOMIC_ACQUIRE))
+        usleep(1000);
+    exit(5);
+}
+
 static void exit_in_a_kernel(void) {
     #pragma omp target
     exit(4);
@@ -148,5 +174,6 @@ static void ask_for_information(void) {
 MAIN(SCENE(offload), SCENE(echo_and_exit_7), SCENE(wait_for_a_signal),
      SCENE(state_before_and_after), SCENE(fork_then_offload), SCENE(offload_then_fork),
      SCENE(offload_at_exit), SCENE(exit_while_a_thread_offloads), SCENE(exit_in_a_kernel),
+     SCENE(exit_during_a_replay),
      SCENE(on_the_host_by_number), SCENE(default_device), SCENE(move_an_array),
      SCENE(update_an_unmapped_array), SCENE(ask_for_information))

@@ -7,11 +7,6 @@
 
 enum { WARM = 4 };
 
-static long replays(void) {
-    long (*count)(void) = (long (*)(void))dlsym(RTLD_DEFAULT, "pyoffload_replay_count");
-    return count();
-}
-
 // Runs a statement WARM times, and checks that the last was replayed unless that is off.
 #define WARM_UP(statement)                                         \
     do {                                                           \
@@ -285,6 +280,67 @@ static void a_map_outlives_the_replay_that_it_joined(void) {
     CHECK_EQ(shared[0], WARM + 1);
 }
 
+static void ask_for_shared(void) { CHECK(is_mapped(shared)); }
+
+static void a_query_sees_a_replay_in_flight(void) { during_a_replay(ask_for_shared); }
+
+static void send_other_half(void) {
+    shared[1]++;
+    #pragma omp target update to(shared[1:1])
+}
+
+static void an_update_reaches_a_replay_in_flight(void) {
+    shared[1] = 0;
+    WARM_UP(send_other_half());
+    during_a_replay(send_other_half);
+    CHECK_EQ(shared[1], WARM + 1);
+}
+
+static int is_translated(int *pointer) {
+    const uintptr_t host = (uintptr_t)pointer;
+    int result = 0;
+    #pragma omp target map(from: result)
+    result = (uintptr_t)pointer != host;
+    return result;
+}
+
+static void a_mapping_between_a_pointer_and_its_section_comes_and_goes(void) {
+    static int x[4];
+    int *middle = x + 1;
+    #pragma omp target data map(to: x[3:1])
+    {
+        WARM_UP(CHECK(is_translated(x)));
+        #pragma omp target data map(to: middle[0:1])
+        for (int i = 0; i < 4 * WARM; i++)
+            CHECK(!is_translated(x));
+        CHECK(is_translated(x));
+    }
+    (void)middle;
+}
+
+static void *wait_with_a_pointer(void *pointer) {
+    int *started_at = &started, *go_at = &go;
+    #pragma omp target is_device_ptr(started_at, go_at)
+    {
+        __atomic_store_n(started_at, pointer != NULL, __ATOMIC_SEQ_CST);
+        while (!__atomic_load_n(go_at, __ATOMIC_SEQ_CST)) {}
+    }
+    return NULL;
+}
+
+static void a_region_releases_only_what_it_found(void) {
+    pthread_t thread;
+    started = go = 0;
+    pthread_create(&thread, NULL, wait_with_a_pointer, shared);
+    while (!__atomic_load_n(&started, __ATOMIC_SEQ_CST)) {}
+    #pragma omp target data map(to: shared)
+    {
+        __atomic_store_n(&go, 1, __ATOMIC_SEQ_CST);
+        pthread_join(thread, NULL);
+        CHECK(is_mapped(shared));
+    }
+}
+
 static int tally;
 
 static void *count_and_remap(void *index) {
@@ -347,6 +403,10 @@ MAIN(
     CASE(an_unmap_respects_a_replay_in_flight),
     CASE(a_second_region_shares_the_copy_of_a_replay_in_flight),
     CASE(a_map_outlives_the_replay_that_it_joined),
+    CASE(a_query_sees_a_replay_in_flight),
+    CASE(an_update_reaches_a_replay_in_flight),
+    CASE(a_mapping_between_a_pointer_and_its_section_comes_and_goes),
+    CASE(a_region_releases_only_what_it_found),
     CASE(threads_lose_no_update),
     CASE(a_forked_child_is_refused),
 )

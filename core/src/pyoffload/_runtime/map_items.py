@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import TYPE_CHECKING, NamedTuple
 
 from pyoffload._native.ffi import memory_at
@@ -110,6 +110,11 @@ class Mapping:
     def referenced(self) -> bool:
         return self.permanent or self.count > 0 or self.holds > 0
 
+    @property
+    def reach(self) -> tuple[int, int]:
+        """Where a pointer leads to it: the part of its variable before the section counts too."""
+        return min(self.base, self.begin), self.end
+
     def attach(self, pointer: int, value: int) -> bool:
         """Record the device value of the pointer at host address `pointer`. Say if it changed."""
         if self.attached is None:
@@ -136,3 +141,12 @@ class Mapping:
 
     def __str__(self) -> str:
         return str(self.item)
+
+
+def held_items(items: Iterable[MapItem], found: Iterable[Mapping | None]) -> list[MapItem]:
+    """Return the items whose exit undoes this entry, whatever other threads map meanwhile."""
+    return [
+        item if item.size or item.begin >= mapping.begin else item._replace(begin=mapping.begin)
+        for item, mapping in zip(items, found, strict=True)
+        if mapping
+    ]

@@ -40,6 +40,7 @@ if TYPE_CHECKING:
 # A device copy keeps the host address's remainder, so that members of a struct stay aligned.
 _ALIGNMENT = 16
 
+_EVERYTHING = MapItem(0, 0, sys.maxsize, 0)
 _UNWATCHED = contextlib.nullcontext()
 
 
@@ -50,7 +51,7 @@ class Watcher(Protocol):
         """Bring the table up to date on these items, and leave them alone during the `with`."""
 
     def added(self, mapping: Mapping) -> None: ...
-    def removed(self, mapping: Mapping) -> None: ...
+    def removed(self, mapping: Mapping, successor: Mapping | None) -> None: ...
     def attached(self, pointer: int) -> None: ...
     def forget(self) -> None: ...
 
@@ -69,7 +70,7 @@ class MappingTable:
         self._ranges: RangeMap[Mapping] = RangeMap()
 
     def mappings(self) -> list[Mapping]:
-        with self.lock:
+        with self.lock, self._claim([_EVERYTHING]):
             return list(self._ranges)
 
     def find(self, begin: int, size: int) -> Mapping | None:
@@ -77,6 +78,9 @@ class MappingTable:
         self._context.check()
         with self.lock:
             mapping = self._near(begin, size)
+            if self.watcher and (mapping is None or begin < mapping.begin):
+                with self.watcher.claim([MapItem(begin, begin, size, 0)]):
+                    mapping = self._near(begin, size)
         if mapping and size and not (mapping.begin <= begin and begin + size <= mapping.end):
             return None
         return mapping
@@ -204,8 +208,9 @@ class MappingTable:
 
     def clear(self) -> list[Mapping]:
         """Forget every mapping, and return those that the program should have removed."""
+        self.drop_caches()
+        self._context.wait_for_operations()  # The watcher has now made its own known.
         with self.lock:
-            self.drop_caches()
             mappings, self._ranges, self.by_object = list(self._ranges), RangeMap(), {}
         implied = {pointer for mapping in mappings for pointer in mapping.pointers}
         return [m for m in mappings if not m.permanent and m not in implied]
@@ -220,7 +225,7 @@ class MappingTable:
             return None
         if size:
             return mapping if mapping.begin < begin + size else None
-        return mapping if min(mapping.base, mapping.begin) <= begin else None
+        return mapping if mapping.reach[0] <= begin else None
 
     def _matching(self, item: MapItem) -> Mapping | None:
         mapping = self._near(item.begin, item.size)
@@ -369,7 +374,7 @@ class MappingTable:
             if sentry := self._context.sentry:
                 sentry.unmapped(mapping)
             if self.watcher:
-                self.watcher.removed(mapping)
+                self.watcher.removed(mapping, self._ranges.at_or_after(mapping.end))
         try:
             if queue and memories:
                 # Earlier kernels may reach this memory through pointers that we never saw.

@@ -20,6 +20,7 @@ from pyoffload._runtime.map_items import (
     TO,
     MapItem,
     Mapping,
+    held_items,
 )
 from pyoffload._runtime.resource import Resource, call_all
 from pyoffload.errors import OffloadError, SymbolError, UnavailableError
@@ -192,6 +193,7 @@ def _run(
     recording: Recording | None,
 ) -> None:
     found = context.table.enter(clauses.mapped)
+    held = held_items(clauses.mapped, found)
     scratch = _Scratch(context)
     try:
         types, values = _arguments(clauses, found, scratch)
@@ -199,18 +201,18 @@ def _run(
         memory: list[Resource] = [*{mapping.memory for mapping in found if mapping}]
         private = [copy for _, copy in scratch.copies]
         if recording:
-            recording.launching(kernel, launch, found, private)
+            recording.launching(kernel, launch, found, held, private)
         context.launch(kernel, launch, [*memory, *private])
         if recording:
             recording.launched()
     except BaseException:
         # The device may be gone, and what it holds is not worth copying back.
         with contextlib.suppress(OffloadError):
-            undone = [i._replace(flags=i.flags & ~(FROM | PRESENT)) for i in clauses.mapped]
+            undone = [i._replace(flags=i.flags & ~(FROM | PRESENT)) for i in held]
             context.table.exit(undone, lenient=True)
         raise
     else:
-        context.table.exit(clauses.mapped, lenient=True)
+        context.table.exit(held, lenient=True)
     finally:
         scratch.close()
 

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 from pyoffload._native.ffi import address_of, ffi
 from pyoffload._runtime.map_items import ATTACH, POINTER_SIZE, PTR_AND_OBJ
-from pyoffload._runtime.resource import Resource, call_all, this_thread
+from pyoffload._runtime.resource import Resource, Use, call_all, this_thread
 from pyoffload.openmp._items import TARGET_PARAM, is_literal
 
 if TYPE_CHECKING:
@@ -40,7 +40,7 @@ class Recording:
         self.key = key
         # Read now: the construct itself may overwrite a pointer.
         self.pointers = [(i.base, i.host_base()) for i in clauses.listed if _reads_pointer(i)]
-        self._ranges = list(item_ranges(clauses.listed))
+        self.listed = list(item_ranges(clauses.listed))
         self.before: list[Copy] = []
         self.after: list[Copy] = []
         self.created: list[Mapping] = []
@@ -48,6 +48,7 @@ class Recording:
         self.foreign: list[Range] = []
         """Where other threads changed the table meanwhile."""
         self.found: list[Mapping] = []
+        self.held: Sequence[MapItem] = ()
         self.launch: tuple[LoadedKernel, Launch] | None = None
         self.private: Sequence[Allocation] = ()
         self._pins: list[Resource] = []
@@ -57,9 +58,10 @@ class Recording:
         kernel: LoadedKernel,
         launch: Launch,
         found: Iterable[Mapping | None],
+        held: Sequence[MapItem],
         private: Sequence[Allocation],
     ) -> None:
-        self.launch, self.private = (kernel, launch), private
+        self.launch, self.held, self.private = (kernel, launch), held, private
         self.keep(found, kernel.module)
         # What the kernel itself asks of the runtime, it will ask again.
         this_thread.recording = this_thread.copies = None
@@ -82,7 +84,7 @@ class Recording:
         scratch = sum(mapping.item.size for mapping in self.created)
         scratch += sum(copy.end - copy.begin for copy in self.private)
         # A change to any part of a mapping may end the whole of it.
-        ranges = {*self._ranges, *((m.begin, m.end) for m in self.found)}
+        ranges = {*self.listed, *(mapping.reach for mapping in self.found)}
         if (
             set(self.created) != set(self.removed)
             or any(a < d and c < b for a, b in self.foreign for c, d in ranges)
@@ -113,7 +115,7 @@ class Plan:
         self.recording = recording
         self.scratch = scratch
         self.serial = next(_serials)
-        self.adopted = 0
+        self.adopted: list[Use] = []
         """Its flights that are in the table now, and that will end through Python."""
         self._memory: list[object] = []
         items, launch = recording.clauses.listed, steps[1]
@@ -125,12 +127,15 @@ class Plan:
             if is_literal(items[index])
         ]
         words = [self.serial, recording.region, *recording.geometry, scratch > 0]
+        words.append(any(_reads_pointer(i) or not (i.size or is_literal(i)) for i in items))
         words.append(sum(len(call.frame) for call in launch))
         arrays: list[Sequence[Sequence[int]]] = [
             [item[:4] for item in items],
             recording.pointers,
             list(ranges),
+            recording.listed,
             [(mapping.begin, mapping.end) for mapping in recording.created],
+            [mapping.reach for mapping in recording.created],
             *([(call.function, self._frame(call)) for call in calls] for calls in steps),
             literals,
         ]

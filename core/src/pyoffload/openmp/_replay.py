@@ -19,7 +19,7 @@ from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING
 
 from pyoffload._runtime.map_items import FROM, POINTER_SIZE
-from pyoffload._runtime.resource import Resource, this_thread
+from pyoffload._runtime.resource import Resource, Use, call_all, this_thread
 from pyoffload.errors import BackendError
 from pyoffload.openmp import _calls
 from pyoffload.openmp._abi import standin
@@ -92,20 +92,22 @@ class Replayer:
         return self._claimed(items) if self._plans else _UNCLAIMED
 
     def added(self, mapping: Mapping) -> None:
-        if recording := self._note(_extent(mapping)):
+        if recording := self._note(mapping.reach):
             recording.created.append(mapping)
         if self._plans:
             self._blockers[mapping] = self._newest
-            self._block([_extent(mapping)], 1, self._newest)
+            self._block([mapping.reach], 1, self._newest)
 
-    def removed(self, mapping: Mapping) -> None:
-        if recording := self._note(_extent(mapping)):
+    def removed(self, mapping: Mapping, successor: Mapping | None) -> None:
+        if recording := self._note(mapping.reach):
             recording.removed.append(mapping)
-        self._block([_extent(mapping)], -1, self._blockers.pop(mapping, 0))
+        self._block([mapping.reach], -1, self._blockers.pop(mapping, 0))
+        if successor and successor.base < mapping.reach[0]:
+            # It stood between these pointers and the mapping to which they lead from now on.
+            self._invalidate((successor.base, mapping.reach[0]))
 
     def attached(self, pointer: int) -> None:
-        self._note((pointer, pointer + POINTER_SIZE))
-        self._block([(pointer, pointer + POINTER_SIZE)], -1, 0)
+        self._invalidate((pointer, pointer + POINTER_SIZE))
 
     def forget(self) -> None:
         for recording in self._recordings:
@@ -117,11 +119,15 @@ class Replayer:
 
     def end(self, plan: Plan, failed: bool) -> None:
         """End a flight that was adopted, as its region would have ended in Python."""
-        items = plan.recording.clauses.mapped
+        items = plan.recording.held
         if failed:
             items = [item._replace(flags=item.flags & ~FROM) for item in items]
         with self._table.lock:
-            plan.adopted -= 1
+            flight = plan.adopted.pop()
+            flight.done = True
+            flight.release()
+            if self._context.closed:
+                call_all(mapping.memory.close for mapping in plan.recording.created)
             self._release_if_unused(plan)
         self._table.exit(items, lenient=True)
 
@@ -148,6 +154,10 @@ class Replayer:
                 recording.foreign[0] = -1 << 63, 1 << 64
         return own if own in self._recordings else None
 
+    def _invalidate(self, changed: Range) -> None:
+        self._note(changed)
+        self._block([changed], -1, 0)
+
     def _install(self, plan: Plan) -> bool:
         if not standin("replay_install")(self._number, plan.struct):
             return False
@@ -173,7 +183,10 @@ class Replayer:
         while serial := standin("replay_news")(self._number):
             plan = _live[serial][1]
             flights = plan.take_flights()
-            plan.adopted += flights
+            for _ in range(flights):
+                # Closing the device waits for it, as for any kernel. `hold` would refuse by then.
+                plan.adopted.append(Use((self._context,)))
+                self._context.users.add(plan.adopted[-1])
             if plan.stale and serial in self._plans:
                 del self._plans[serial]
                 self._scratch -= plan.scratch
@@ -188,7 +201,7 @@ class Replayer:
             mapping.memory = Resource(mapping.memory)  # The first was closed when it was recorded.
         own, this_thread.recording = this_thread.recording, None
         try:
-            self._table.readmit(flight.created, flight.clauses.mapped)
+            self._table.readmit(flight.created, flight.held)
         finally:
             this_thread.recording = own
 
@@ -208,8 +221,3 @@ def end_of_replay(serial: int, adopted: int, status: int) -> None:
             f"the backend failed with status {status} while it repeated a construct",
             remedy="set PYOFFLOAD_REPLAY=0 to see its own message",
         )
-
-
-def _extent(mapping: Mapping) -> Range:
-    """A pointer to the part of a variable before its mapped section also finds the mapping."""
-    return min(mapping.base, mapping.begin), mapping.end

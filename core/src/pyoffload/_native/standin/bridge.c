@@ -32,7 +32,7 @@ void pyoffload_bind(server *python) {
 int pyoffload_unbind(void) {
   closing_thread = pthread_self();
   closed = true;
-  return requests_in_flight;
+  return replays_in_flight() + requests_in_flight;
 }
 
 /* The last unregistration comes after the program's destructors, which may offload, and before

@@ -36,11 +36,13 @@ struct literal {
 
 /* openmp/_plans.py owns this memory. It fills the first part, and reads the second. */
 struct plan {
-  word serial, region, geometry[6], has_scratch, frame_size;
+  word serial, region, geometry[6], has_scratch, follows_pointers, frame_size;
   ARRAY(struct guard, guards);
   ARRAY(struct pointer, pointers); /* Host pointers whose values the decision read. */
   ARRAY(struct range, ranges);     /* Where a change to the table would alter it. */
+  ARRAY(struct range, listed);     /* What its items name. */
   ARRAY(struct range, own);        /* What it maps for the length of its kernel. */
+  ARRAY(struct range, reach);      /* Where a pointer leads to one of those mappings. */
   ARRAY(struct step, before);
   ARRAY(struct step, launch); /* None for an update. */
   ARRAY(struct step, after);
@@ -56,7 +58,7 @@ struct plan {
 struct device {
   pthread_mutex_t lock;
   struct plan *plans, *flying_with_own, *news, *buckets[1 << BUCKET_BITS];
-  word hits;
+  word hits, kernels_running;
 };
 
 static struct device devices[DEVICES];
@@ -116,12 +118,14 @@ static bool fits(const struct plan *plan, const struct construct *construct) {
   return true;
 }
 
-/* Regions that map the same data at once must share one copy, which only the table arranges. */
+/* A construct must find what a running region has mapped, which only the table arranges. */
 static bool is_free(const struct device *device, const struct plan *plan) {
   if (plan->blocked || (plan->has_scratch && plan->flying))
     return false;
   for (const struct plan *other = device->flying_with_own; other; other = other->next_flying)
-    if (overlap(plan->own, plan->own_count, other->own, other->own_count))
+    if (plan->follows_pointers
+            ? overlap(plan->ranges, plan->ranges_count, other->reach, other->reach_count)
+            : overlap(plan->listed, plan->listed_count, other->own, other->own_count))
       return false;
   return true;
 }
@@ -153,6 +157,7 @@ static int fly(struct device *device, struct plan *plan, const struct items *ite
     memcpy((char *)frame + plan->literals[i].offset, &items->bases[plan->literals[i].item],
            sizeof(word));
   plan->flying++;
+  device->kernels_running++;
   if (plan->own_count) {
     plan->next_flying = device->flying_with_own;
     device->flying_with_own = plan;
@@ -160,6 +165,7 @@ static int fly(struct device *device, struct plan *plan, const struct items *ite
   pthread_mutex_unlock(&device->lock);
   int status = plan->launch->function(frame);
   pthread_mutex_lock(&device->lock);
+  device->kernels_running--;
   /* Flights of one plan are alike, so whichever lands first may stand for the adopted one. */
   *adopted = plan->adopted > 0;
   if (*adopted) {
@@ -172,12 +178,12 @@ static int fly(struct device *device, struct plan *plan, const struct items *ite
 }
 
 bool replay(int64_t number, const struct construct *construct) {
-  if (number < 0 || number >= DEVICES || !has_plans[number] || registry_has_changes() ||
-      runtime_has_closed())
+  if (number < 0 || number >= DEVICES || !has_plans[number] || registry_has_changes())
     return false;
   struct device *device = &devices[number];
   pthread_mutex_lock(&device->lock);
-  struct plan *plan = find(device, construct);
+  /* Under the lock, so that whoever closes the runtime counts every kernel that got past here. */
+  struct plan *plan = runtime_has_closed() ? NULL : find(device, construct);
   if (!plan) {
     pthread_mutex_unlock(&device->lock);
     return false;
@@ -267,14 +273,18 @@ word pyoffload_replay_news(int number) {
   return plan->serial;
 }
 
-/* For a program that wants to know how many of its constructs took the fast path. */
-word pyoffload_replay_count(void) {
-  word hits = 0;
+static word total(size_t counter) {
+  word sum = 0;
   for (int i = 0; i < DEVICES; i++)
     if (has_plans[i]) {
       pthread_mutex_lock(&devices[i].lock);
-      hits += devices[i].hits;
+      sum += *(word *)((char *)&devices[i] + counter);
       pthread_mutex_unlock(&devices[i].lock);
     }
-  return hits;
+  return sum;
 }
+
+int replays_in_flight(void) { return total(offsetof(struct device, kernels_running)); }
+
+/* For a program that wants to know how many of its constructs took the fast path. */
+word pyoffload_replay_count(void) { return total(offsetof(struct device, hits)); }

@@ -32,6 +32,7 @@ struct construct {
   word region, geometry[6];
 };
 bool replay(int64_t device, const struct construct *construct);
+int replays_in_flight(void);
 
 /* bridge.c: the one way into Python. */
 typedef word server(const char *request, void *caller, const word *words, size_t count);
