@@ -125,7 +125,8 @@ def test_exit_handlers_can_still_offload(process):
 
 
 @pytest.mark.parametrize(
-    ("scene", "status"), [("exit_while_a_thread_offloads", 3), ("exit_in_a_kernel", 4)]
+    ("scene", "status"),
+    [("exit_while_a_thread_offloads", 3), ("exit_in_a_kernel", 4), ("exit_during_a_replay", 5)],
 )
 def test_exit_does_not_wait_for_work_in_flight(process, scene, status):
     done = run(process, scene)
@@ -177,10 +178,12 @@ def test_bad_usage_is_refused_before_the_program_starts(arguments, complaint):
     assert complaint in done.stderr
 
 
-def test_a_cache_that_cannot_be_preloaded_from_is_named(tmp_path):
-    done = run("true", env={"PYOFFLOAD_CACHE_DIR": str(tmp_path / "two words")})
+def test_the_cache_may_have_a_space_and_a_colon_in_its_path(process, tmp_path):
+    cache = {"PYOFFLOAD_CACHE_DIR": str(tmp_path / "two words:here"), "TMPDIR": str(tmp_path)}
+    assert quiet_output(run(process, "offload", env=cache)) == OFFLOADED
+    done = run(process, "offload", env={**cache, "TMPDIR": cache["PYOFFLOAD_CACHE_DIR"]})
     assert done.returncode == 2
-    assert "set PYOFFLOAD_CACHE_DIR" in done.stderr
+    assert "set PYOFFLOAD_CACHE_DIR or TMPDIR" in done.stderr
 
 
 BIND = ["--bind", "local-rank"]

@@ -13,7 +13,7 @@ import sys
 import warnings
 
 from pyoffload._native.standin import libraries_to_preload
-from pyoffload.errors import ArgumentError, OffloadWarning, UnavailableError
+from pyoffload.errors import ArgumentError, OffloadWarning
 
 _PREFIX = "PYOFFLOAD_RUN_"
 _PT_INTERP = 3
@@ -143,11 +143,6 @@ def _tool_settings(arguments: argparse.Namespace) -> dict[str, str]:
 
 def _preloads(inherited: str) -> str:
     paths = libraries_to_preload()
-    if any(" " in path or ":" in path for path in paths):
-        raise UnavailableError(
-            f"the loader cannot preload {paths[0]}, whose path holds a space or a colon",
-            remedy="set PYOFFLOAD_CACHE_DIR to a folder without either",
-        )
     ours = set(map(os.path.basename, paths))
     others = [p for p in inherited.replace(":", " ").split() if os.path.basename(p) not in ours]
     # Ours go last, because a sanitizer's runtime insists on being first.

@@ -5,11 +5,13 @@
 
 from __future__ import annotations
 
+import contextlib
 import functools
 import os
 from collections.abc import Callable
 
-from pyoffload._native.build import build_native
+from pyoffload._native.build import _cache_roots, build_native
+from pyoffload.errors import UnavailableError
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -23,7 +25,7 @@ _HERE = os.path.dirname(__file__)
 
 
 def libraries_to_preload() -> list[str]:
-    return [_build_standin(), *map(_build_alias, SONAMES)]
+    return [_preloadable(path) for path in (_build_standin(), *map(_build_alias, SONAMES))]
 
 
 @functools.cache
@@ -37,6 +39,34 @@ def load_libomptarget(soname: str) -> None:
     """Satisfy `soname` with our stand-in, so that an image that needs it never loads LLVM's."""
     load_standin()
     _load(soname, lambda: _build_alias(soname))
+
+
+def _preloadable(path: str) -> str:
+    """LD_PRELOAD cannot quote a space or a colon, so such a path is copied to another cache."""
+    if not _needs_quoting(path):
+        return path
+
+    import shutil
+    import tempfile
+
+    for root in _cache_roots():
+        copy = os.path.join(root, *path.split(os.sep)[-2:])
+        if _needs_quoting(copy):
+            continue
+        with contextlib.suppress(OSError):
+            if not os.path.exists(copy):
+                os.makedirs(folder := os.path.dirname(copy), exist_ok=True)
+                with tempfile.TemporaryDirectory(dir=folder) as scratch:
+                    os.replace(shutil.copy(path, scratch), copy)
+            return copy
+    raise UnavailableError(
+        f"the loader cannot preload {path}, whose path holds a space or a colon",
+        remedy="set PYOFFLOAD_CACHE_DIR or TMPDIR to a writable folder without either",
+    )
+
+
+def _needs_quoting(path: str) -> bool:
+    return " " in path or ":" in path
 
 
 def _load(soname: str, build: Callable[[], str]) -> NativeLibrary:
