@@ -9,13 +9,16 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, NamedTuple
 
 from pyoffload._runtime.map_items import POINTER_SIZE
+from pyoffload.rtl import MemoryFault, StrictBackend
 
 if TYPE_CHECKING:
     from pyoffload._runtime.strict import Section
-    from pyoffload.rtl import MemoryFault
 
 _SEARCH_IN_EACH, _SEARCH_IN_ALL = 1 << 20, 16 << 20
 _NEGATIVE_INDEX_REACH = 64
+_OVERRUN_REACH = 4096
+_POISONED_INDEX = int.from_bytes(StrictBackend.POISON, "little")
+_LARGEST_ELEMENT = 256
 
 
 class Blame(NamedTuple):
@@ -30,6 +33,8 @@ def blame(
     arguments: Mapping[int, str],
 ) -> Blame:
     """`unmapped` has the newest first, and `arguments` the kernel's values with known names."""
+    if found := _far_index(fault, mapped, arguments):
+        return found
     if fault.kind == "out_of_bounds":
         return _out_of_bounds(fault.address, _mirrored_by(fault.allocation, mapped))
     if fault.kind == "freed":
@@ -42,6 +47,30 @@ def blame(
     if fault.kind == "null":
         return Blame("", "if it is a global pointer or a link variable, add a map clause for it")
     return _outside_the_device(fault, mapped, unmapped, arguments)
+
+
+def _far_index(
+    fault: MemoryFault, mapped: Sequence[Section], arguments: Mapping[int, str]
+) -> Blame | None:
+    """Recognise an index into an argument that is too far off for its guards to explain it."""
+    address, near = fault.address, fault.allocation
+    if near and near.start - _OVERRUN_REACH <= address < near.stop + _OVERRUN_REACH:
+        return None
+    passed = [section for section in mapped if section.base + section.offset in arguments]
+    passed.sort(key=lambda section: abs(address - section.offset - section.host.start))
+    for section in passed:
+        element, rest = divmod(address - section.offset - section.base, _POISONED_INDEX)
+        if 0 < element <= _LARGEST_ELEMENT and rest < element:
+            return Blame(
+                f"the index into {_variable(section.name) or section} was read from "
+                "uninitialised device memory",
+                "copy the data that holds the index to the device: map it with to or tofrom",
+            )
+        # On the host, the same index would have stayed in the memory around the section.
+        on_host = address - section.offset
+        if on_host >= section.base and on_host in (_host_region(section.host.start) or ()):
+            return _out_of_bounds(address, section)
+    return None
 
 
 def _mirrored_by(allocation: range | None, sections: Sequence[Section]) -> Section | None:
@@ -107,15 +136,24 @@ def _outside_the_device(
             "pass the mapped variable itself, or translate the pointer with use_device_ptr",
         )
     earlier = _holding(address, unmapped)
+    finding += " that is not mapped" + (f" ({earlier} was, earlier)" if earlier else "")
+    if name:
+        return Blame(finding, f"add map(tofrom: {name}[0:<length>]) to the construct")
     return Blame(
-        f"{finding} that is not mapped" + (f" ({earlier} was, earlier)" if earlier else ""),
-        f"add map(tofrom: {name or 'pointer'}[0:<length>]) to the construct",
+        finding,
+        "map it, as in map(tofrom: pointer[0:<length>]) or device.map(tofrom=array), and pass that "
+        "variable: an address in is_device_ptr, firstprivate or a ctypes pointer is not translated",
     )
 
 
 def _stored_pointer(
     fault: MemoryFault, holder: Section, place: int, target: Section | None
 ) -> Blame:
+    if named := holder.members.get(place):
+        return Blame(
+            f"{named} is mapped, but still points to host memory",
+            f"add map(tofrom: {named}[0:<length>]) to the construct",
+        )
     offset = place - holder.base
     variable = _variable(holder.name)
     member = fault.name_pointer(variable, offset) if fault.name_pointer and variable else None

@@ -4,11 +4,12 @@ from __future__ import annotations
 
 import warnings
 from collections import deque
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, NamedTuple
 
 from pyoffload._native.ffi import memory_at
 from pyoffload._runtime.host_arrays import Export
+from pyoffload._runtime.map_items import ATTACH
 from pyoffload._runtime.memory import Allocation
 from pyoffload.errors import KernelError, OffloadWarning
 from pyoffload.rtl import MemoryFault, StrictBackend
@@ -35,9 +36,11 @@ class Section(NamedTuple):
     from_python: bool
     attached: frozenset[int]
     """The host addresses of the pointers in it that were translated."""
+    members: dict[int, str]
+    """The names of its members by host address. Clang leaves the struct itself unnamed."""
 
     @classmethod
-    def of(cls, mapping: Mapping) -> Section:
+    def of(cls, mapping: Mapping, members: dict[int, str] | None) -> Section:
         return cls(
             mapping.item.name,
             mapping.base,
@@ -45,9 +48,12 @@ class Section(NamedTuple):
             mapping.offset,
             isinstance(mapping.item.owner, Export),
             frozenset(pointer.begin for pointer in mapping.attached or ()),
+            dict(members or ()),
         )
 
     def __str__(self) -> str:
+        if self.members:
+            return f"the struct that holds {self.members[min(self.members)]}"
         return self.name or f"the host data at {self.host.start:#x}"
 
 
@@ -56,6 +62,7 @@ class Sentry:
         self._context = context
         self._unmapped: deque[Section] = deque(maxlen=_REMEMBERED)
         self._unmatched: deque[tuple[int, str]] = deque(maxlen=_REMEMBERED)
+        self._members: dict[Mapping, dict[int, str]] = {}
 
     def mapped(self, mapping: Mapping) -> None:
         """A mapping entered the table, and nothing is copied yet. The table is locked."""
@@ -68,7 +75,15 @@ class Sentry:
 
     def unmapped(self, mapping: Mapping) -> None:
         """A mapping left the table. The table is locked."""
-        self._unmapped.append(Section.of(mapping))
+        self._unmapped.append(Section.of(mapping, self._members.pop(mapping, None)))
+
+    def entered(self, items: Sequence[MapItem], found: Sequence[Mapping | None]) -> None:
+        """A construct's items are mapped, each to what it `found`. The table is locked."""
+        for item, mapping in zip(items, found, strict=True):
+            if mapping is None:  # The pointer keeps its host value.
+                self._unmatched.append((item.begin, item.name))
+            elif item.name and item.size and not (mapping.item.name or item.flags & ATTACH):
+                self._members.setdefault(mapping, {})[item.begin] = item.name
 
     def unmatched(self, item: MapItem) -> None:
         """A pointer led to no mapping, so it keeps its host value. The table is locked."""
@@ -80,9 +95,9 @@ class Sentry:
             copy()
         except MemoryFault as fault:
             # Without the table, whose lock another thread may hold while it waits for this copy.
-            raise _explained(fault, [Section.of(mapping)], [], {}) from None
+            raise _explained(fault, [self._section(mapping)], [], {}) from None
         if (first := _first_poison(begin, size)) is not None:
-            self._report_poison(Section.of(mapping), first)
+            self._report_poison(self._section(mapping), first)
 
     def explain(self, error: KernelError, kernel: str, launch: Launch) -> KernelError:
         """Return the error to raise for a launch that failed."""
@@ -91,10 +106,13 @@ class Sentry:
         if not isinstance(error, MemoryFault):
             return error
         with self._context.table.lock:
-            mapped = list(map(Section.of, self._context.table.mappings()))
+            mapped = list(map(self._section, self._context.table.mappings()))
             unmapped, names = list(reversed(self._unmapped)), dict(self._unmatched)
         pointers = {value: names.get(value, "") for value in launch.values if type(value) is int}
         return _explained(error, mapped, unmapped, pointers)
+
+    def _section(self, mapping: Mapping) -> Section:
+        return Section.of(mapping, self._members.get(mapping))
 
     def _report_poison(self, section: Section, address: int) -> None:
         # Never an error: a correct program may leave part of its output, or all, unwritten.

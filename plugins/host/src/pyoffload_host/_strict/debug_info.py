@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import functools
 import io
 import os
+import re
 from typing import Any
 
 from elftools.elf.elffile import ELFFile
@@ -14,6 +16,7 @@ _FUNCTION = 2
 _VARIABLES = ("DW_TAG_variable", "DW_TAG_formal_parameter")
 _RECORDS = ("DW_TAG_structure_type", "DW_TAG_class_type")
 _POINTER = "DW_TAG_pointer_type"
+_INDEXABLE = (_POINTER, "DW_TAG_array_type")
 _TRANSPARENT = tuple(
     f"DW_TAG_{tag}"
     for tag in ("typedef", "const_type", "volatile_type", "restrict_type", "reference_type")
@@ -48,11 +51,14 @@ def pointer_in(elf: Elf, variable: str, offset: int) -> str | None:
     if not elf.section(".debug_info"):
         return None
     spellings = set()
+    root, *members = re.split(r"\.|->", re.sub(r"\[[^\[\]]*\]", "", variable))
+    subscripts = re.split(r"\.|->", variable)[-1].count("[")
     try:
         for unit in _dwarf(elf).iter_CUs():
             for entry in unit.iter_DIEs():
-                if entry.tag in _VARIABLES and _name(entry) == variable:
-                    spellings.add(_path(_type(entry), offset, outermost=True))
+                if entry.tag in _VARIABLES and _name(entry) == root:
+                    kind = functools.reduce(_member_type, members, _type(entry))
+                    spellings.add(_path(_element(kind, subscripts), offset, outermost=True))
     except Exception:  # As in line_at.
         return None
     found = [path for path in spellings if path]
@@ -63,13 +69,27 @@ def _dwarf(elf: Elf) -> Any:
     return ELFFile(io.BytesIO(elf.data)).get_dwarf_info(relocate_dwarf_sections=False)
 
 
+def _member_type(kind: Any, name: str) -> Any:
+    """Return the type of a member of the struct that `kind` is, holds or points to."""
+    while kind is not None and kind.tag in _INDEXABLE:
+        kind = _type(kind)
+    fields = kind.iter_children() if kind is not None and kind.tag in _RECORDS else ()
+    return next((_type(field) for field in fields if _name(field) == name), None)
+
+
+def _element(kind: Any, subscripts: int) -> Any:
+    for _ in range(subscripts):
+        kind = _type(kind) if kind is not None and kind.tag in _INDEXABLE else None
+    return kind
+
+
 def _path(kind: Any, offset: int, *, outermost: bool = False) -> str | None:
     """Return the subscripts and members that lead to a pointer at `offset` in a type."""
     if kind is None:
         return None
     if kind.tag == _POINTER and not outermost:
         return "" if offset == 0 else None
-    if kind.tag in (_POINTER, "DW_TAG_array_type"):
+    if kind.tag in _INDEXABLE:
         element = _type(kind)
         size = element and _attribute(element, "DW_AT_byte_size", 8 * (element.tag == _POINTER))
         dimensions = len(list(kind.iter_children()))
