@@ -40,6 +40,11 @@ def test_specs():
     assert found == [(HERE, False)] * 3 + [(ELSEWHERE, True)]
 
 
+def test_debians_names_are_specs_too():
+    with pyoffload.Runtime(simulate="amd64,arm64") as runtime:
+        assert [device.arch for device in runtime.devices] == ["x86_64", "aarch64"]
+
+
 def test_an_image_needs_its_own_machine_type(build):
     with pyoffload.Runtime(simulate=ELSEWHERE) as runtime, pytest.raises(NoImageError) as refusal:
         runtime.load(build("plain.c"))

@@ -20,7 +20,7 @@ from pyoffload_host._symbols import kernel_names
 
 _MACHINE = os.uname().machine
 _MACHINES = ("x86_64", "aarch64")
-_ALIASES = {"host": _MACHINE, "cpu": _MACHINE}
+_ALIASES = {"host": _MACHINE, "cpu": _MACHINE, "amd64": "x86_64", "arm64": "aarch64"}
 _SHARED_LIBRARY = 3
 
 
