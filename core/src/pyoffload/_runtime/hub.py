@@ -60,7 +60,10 @@ class _ThisThread(threading.local):
 
 
 class Hub:
-    def __init__(self) -> None:
+    """`listed` hears of each change to `tools`, an expulsion included. It must take no lock."""
+
+    def __init__(self, listed: Callable[[Hub], None] = lambda hub: None) -> None:
+        self._listed = listed
         self._attached: tuple[_Attached, ...] = ()
         self._listeners: dict[str, tuple[_Attached, ...]] = dict.fromkeys(_CALLBACKS, ())
         self._lock = threading.Lock()
@@ -150,6 +153,7 @@ class Hub:
         self._listeners = {
             name: tuple(each for each in attached if name in each.callbacks) for name in _CALLBACKS
         }
+        self._listed(self)
 
     def _deliver(self, callback: str, event: object, listeners: Iterable[_Attached]) -> None:
         """Call each listener. An interrupt is raised after the last, so that pairs stay whole."""
