@@ -88,6 +88,11 @@ def test_map_and_unload_arrive_although_libomp_says_never(watch, form):
     ]
 
 
+def test_a_pointer_attachment_is_no_map_item(watch):
+    sizes = {fields["bytes"] for name, fields in watch("pointing", "emi") if name == "map_emi"}
+    assert sizes == {17 * 8, 256 * 8}
+
+
 def test_classic_operations_carry_the_id_of_their_construct(watch):
     current, seen = 0, []
     for name, fields in watch("constructs", "classic"):

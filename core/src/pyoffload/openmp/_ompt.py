@@ -131,7 +131,9 @@ class OmptBridge(Tool):
             function(*head, region.task, event.id, event.location.address)
 
     def target_map(self, event: MapEvent) -> None:
-        target, items = event.target, event.items
+        target = event.target
+        # Clang adds an item for each pointer to attach. It maps nothing, and has no OMPT flag.
+        items = [item for item in event.items if "attach" not in item.map_type]
         if target is None or (region := self._regions.get(target.id)) is None:
             return
         arguments = (
