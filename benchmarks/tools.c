@@ -1,14 +1,14 @@
-/* Kernels that last one millisecond, however busy the machine is. */
+/* Kernels that use a set amount of CPU time. */
 #include <time.h>
 
 static double seconds(void) {
   struct timespec now;
-  clock_gettime(CLOCK_MONOTONIC, &now);
+  clock_gettime(CLOCK_THREAD_CPUTIME_ID, &now);
   return now.tv_sec + now.tv_nsec * 1e-9;
 }
 
-void millisecond(void) {
-  for (double end = seconds() + 1e-3; seconds() < end;)
+void milliseconds(int count) {
+  for (double end = seconds() + count * 1e-3; seconds() < end;)
     ;
 }
 
@@ -18,13 +18,13 @@ void nothing(void) {}
 #include <stdio.h>
 #include <stdlib.h>
 
-enum { N = 1024, REGIONS = 101 };
+enum { N = 1024, REGIONS = 51 };
 
 static int ascending(const void *a, const void *b) {
   return (*(const double *)a > *(const double *)b) - (*(const double *)a < *(const double *)b);
 }
 
-/* Prints the median time of a region. The arguments are its length in milliseconds, and
+/* Prints the median CPU time of a region. The arguments are its length in milliseconds, and
    whether a data region holds its two arrays. */
 int main(int count, char **arguments) {
   static double x[N], y[N], times[REGIONS];
@@ -36,8 +36,7 @@ int main(int count, char **arguments) {
     double start = seconds();
 #pragma omp target map(to : x) map(tofrom : y)
     {
-      for (int done = 0; done < length; done++)
-        millisecond();
+      milliseconds(length);
       y[0] += x[0];
     }
     times[i] = seconds() - start;

@@ -1,5 +1,12 @@
-"""What tools cost: nothing while there is none, and little for a trace of millisecond kernels."""
+"""What tools cost while there is none, and what a trace adds to millisecond kernels.
 
+Times are the CPU time of the thread that launches, runs and traces the kernel. On a busy machine,
+wall time rounds both sides up to the same number of time slices, and so hides the cost.
+An untraced OpenMP region is replayed in C, so those rows include the cost of losing the replay.
+"""
+
+import ctypes
+import functools
 import itertools
 import os
 import platform
@@ -8,6 +15,7 @@ import statistics
 import subprocess
 import sys
 import tempfile
+import time
 from collections.abc import Callable
 from pathlib import Path
 
@@ -18,11 +26,17 @@ from pyoffload.tools import Trace
 
 SOURCE = Path(__file__).with_suffix(".c")
 CLANG = "clang-22"
+MILLISECONDS = (1, 5)
 
 
 def typical(work: Callable[[], object], repeat: int) -> harness.Measurement:
-    """Return the median time of a call, which other processes disturb less than the mean."""
-    once = harness.timed(work)
+    """Return the median CPU time of a call."""
+
+    def once() -> float:
+        start = time.thread_time()
+        work()
+        return time.thread_time() - start
+
     return lambda: statistics.median(once() for _ in range(repeat))
 
 
@@ -32,16 +46,21 @@ def python_api(folder: str) -> None:
     with pyoffload.Runtime(simulate="host") as plain, pyoffload.Runtime(simulate="host") as watched:
         ours, theirs = watched.load(image), plain.load(image)
         tool = watched.attach(Trace(trace))
-        harness.compare(
-            "1 ms kernel from Python, traced",
-            *(typical(library.kernel("millisecond").launch, 51) for library in (ours, theirs)),
-            peer="no tool",
-            goal=1.05,
-        )
+        for length in MILLISECONDS:
+            launches = (
+                functools.partial(library.kernel("milliseconds").launch, ctypes.c_int(length))
+                for library in (ours, theirs)
+            )
+            harness.compare(
+                f"{length} ms kernel from Python, traced (CPU time)",
+                *(typical(launch, 21) for launch in launches),
+                peer="no tool",
+                goal=1.05,
+            )
         watched.detach(tool)
         launch = ours.kernel("nothing").launch
         harness.compare(
-            "empty kernel from Python, once the tool has gone",
+            "empty kernel from Python, once the tool has gone (CPU time)",
             *(typical(library.kernel("nothing").launch, 2001) for library in (ours, theirs)),
             peer="never a tool",
             goal=1.02,
@@ -80,16 +99,16 @@ def openmp(folder: str) -> None:
         return lambda: float(subprocess.check_output(command))
 
     trace = ["--trace", os.path.join(folder, "openmp.json")]
-    for length, held in itertools.product((1, 5), (1, 0)):
+    for length, held in itertools.product(MILLISECONDS, (1, 0)):
         work = "in a data region" if held else "that maps two arrays"
         arguments = [str(length), str(held)]
         harness.compare(
-            f"{length} ms OpenMP region {work}, --trace",
+            f"{length} ms OpenMP region {work}, --trace (CPU time)",
             region(trace, arguments),
             region([], arguments),
             peer="no tool",
             goal=1.05,
-            rounds=7,
+            rounds=5,
         )
 
 
