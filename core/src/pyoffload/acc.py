@@ -11,11 +11,11 @@ import operator
 import threading
 from typing import TYPE_CHECKING
 
+from pyoffload._runtime.device import Device
 from pyoffload._runtime.resource import call_all
 from pyoffload.errors import ArgumentError
 
 if TYPE_CHECKING:
-    from pyoffload._runtime.device import Device
     from pyoffload._runtime.queue import Queue
 
 __all__ = [
@@ -50,7 +50,7 @@ def queue(device: Device, number: int = NOVAL) -> Queue | None:
     number = _resolved(number)
     if number == SYNC:
         return None
-    numbered = device._context().numbered_queues
+    numbered = _numbered(device)
     with device._opening:
         if (found := _used(device, number)) is None:
             found = numbered[number] = device.queue()
@@ -116,12 +116,18 @@ def _query_into(finished: list[bool], used: Queue) -> None:
 
 
 def _used(device: Device, number: int) -> Queue | None:
-    found = device._context().numbered_queues.get(_resolved(number))
+    found = _numbered(device).get(_resolved(number))
     return found if found and not found._worker.closed else None
 
 
 def _all(device: Device) -> list[Queue]:
-    return [q for q in list(device._context().numbered_queues.values()) if not q._worker.closed]
+    return [q for q in list(_numbered(device).values()) if not q._worker.closed]
+
+
+def _numbered(device: Device) -> dict[int, Queue]:
+    if not isinstance(device, Device):
+        raise ArgumentError(f"{device!r} is no device", remedy="pass the device, then the numbers")
+    return device._context().numbered_queues
 
 
 def _resolved(number: int) -> int:

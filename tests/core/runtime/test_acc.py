@@ -81,3 +81,8 @@ def test_async_waits_order_queues_without_blocking(device, everything):
 def test_bad_numbers(bare, number):
     with pytest.raises(ArgumentError, match="no queue number"):
         acc.queue(bare, number)
+
+
+def test_a_number_in_place_of_the_device_is_explained():
+    with pytest.raises(ArgumentError, match="pass the device, then the numbers"):
+        acc.wait(1)

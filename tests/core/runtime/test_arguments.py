@@ -74,7 +74,7 @@ def test_shared_memory_needs_no_mapping(device, add):
         ("record", [None, 2], r"argument 2 of record .* ambiguous; .*numpy\.int32\(2\)"),
         ("record_openmp", [2], "ambiguous"),
         ("record", [np.complex64(1)], "complex64, which cannot go by value"),
-        ("record", ["text"], "is a str"),
+        ("record", ["text"], "has the type str"),
         ("record_typed", [1], r"takes 2 arguments and got 1; pass \(float32 a, int8 b\)"),
         ("record_typed", [np.float64(1), 1], "float64.*but the kernel takes float32 a"),
         ("record_typed", [1, 1.0], "Python float 1.0, but the kernel takes int8 b"),

@@ -1,6 +1,9 @@
 """Closing at awkward moments: inside a queued call, in a finalizer, during other work."""
 
+import copy
 import gc
+import os
+import signal
 import sys
 import threading
 
@@ -45,6 +48,11 @@ def test_a_view_keeps_its_buffer_usable(library, native):
     assert values[0] == 2
     del values
     assert native.memory_statistics("shared").in_use == 0
+
+
+def test_a_buffer_has_one_owner(bare):
+    with pytest.raises(TypeError, match="cannot be copied"):
+        copy.copy(bare.allocate(4))
 
 
 def test_a_finalizer_may_close_a_buffer_in_the_middle_of_an_allocation(bare):
@@ -182,6 +190,48 @@ def test_a_reset_that_cannot_wait_leaves_nothing_behind(driver, library, native,
     use()
 
 
+def test_an_interrupted_reset_still_ends_the_old_device(driver, library, bare):
+    add, buffer = library.kernel("add", bare), bare.allocate(4)
+    running, go, old = threading.Event(), threading.Event(), bare._context()
+    driver.before["run launch"] = lambda: (running.set(), go.wait(20))
+    launching = threading.Thread(target=add.launch, args=(buffer, 1, 1))
+
+    def interrupt():
+        while not old.closed:
+            os.sched_yield()
+        os.kill(os.getpid(), signal.SIGINT)
+
+    launching.start()
+    assert running.wait(20)
+    with pytest.raises(KeyboardInterrupt):
+        threading.Thread(target=interrupt).start()
+        bare.reset()
+    go.set()
+    launching.join()
+    assert not driver.leaks()
+    add.launch(bare.allocate(4), 1, 1)
+
+
+def test_a_copy_may_be_queued_while_another_thread_unlocks(native):
+    values, queue, buffer = ints(3), native.queue(), native.allocate(4)
+    native.lock(values)
+    unlocking = threading.Thread(target=native.unlock, args=(values,))
+
+    def unlock_meanwhile(frame, event, _argument):
+        if event == "call" and frame.f_code.co_name == "submit":
+            unlocking.start()
+            unlocking.join(0.05)
+
+    sys.setprofile(unlock_meanwhile)
+    try:
+        buffer.write(values, queue=queue)
+    finally:
+        sys.setprofile(None)
+    unlocking.join()
+    queue.synchronize()
+    assert buffer.read() == values.tobytes()
+
+
 class Openings(Tool):
     def __init__(self):
         self.seen = []
@@ -216,3 +266,14 @@ def test_a_tool_that_asks_for_features_does_not_open_the_device_again(driver, ru
     runtime.attach(Openings())
     bare.allocate(4)
     assert driver.calls["open"] == 1
+
+
+def test_the_fast_paths_return_when_the_last_tool_is_expelled(runtime, bare):
+    class Faulty(Tool):
+        def target_data_op(self, event):
+            raise ValueError
+
+    runtime.attach(Faulty())
+    with pytest.warns(OffloadWarning, match="detached the tool"):
+        bare.allocate(4)
+    assert runtime._hub is bare._context().hub is None

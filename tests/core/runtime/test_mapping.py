@@ -169,7 +169,7 @@ def test_read_only_and_empty_arrays_map_to(device):
         (memoryview(bytes(8))[::2], "is not contiguous"),
         (np.frombuffer(bytes(8)), "is read-only.*map it with to="),
         (b"bytes", "is read-only"),
-        ([1, 2], "is a list.*buffer-protocol"),
+        ([1, 2], "has the type list.*buffer-protocol"),
         (np.array([None]), "holds Python objects"),
     ],
 )

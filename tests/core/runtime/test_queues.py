@@ -298,6 +298,14 @@ def test_a_queue_of_another_device_is_refused(bare, native):
         bare.map(to=ints(1), queue=native.queue())
 
 
+@pytest.mark.parametrize("timeout", ["1", float("nan")])
+def test_a_timeout_is_a_number(bare, timeout):
+    queue = bare.queue()
+    for waitable in (queue, queue.record()):
+        with pytest.raises(ArgumentError, match="timeout is"):
+            waitable.synchronize(timeout)
+
+
 def test_ctrl_c_interrupts_synchronize(device):
     queue = device.queue()
     with Gate(queue), pytest.raises(KeyboardInterrupt):

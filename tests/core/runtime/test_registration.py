@@ -160,3 +160,10 @@ def test_strict_leaves_out_devices_that_cannot_be(driver):
             runtime.load(IMAGE)
     with pytest.raises(ArgumentError, match="ask for strict devices"):
         pyoffload.Runtime(time_limit=1)
+
+
+def test_a_kernel_is_asked_for_by_name_and_device(library):
+    with pytest.raises(ArgumentError, match="no kernel name"):
+        library.kernel(3)
+    with pytest.raises(ArgumentError, match="no device of this runtime"):
+        library.kernel("add", ints(1, 2))

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NoReturn
 
 from pyoffload._native.ffi import BufferLike, ffi
 from pyoffload._runtime.memory import Allocation
@@ -84,6 +84,10 @@ class Buffer:
 
     def __exit__(self, *_exception: object) -> None:
         self.close()
+
+    def __reduce__(self) -> NoReturn:
+        # A second owner would free the memory under the first.
+        raise TypeError("a Buffer cannot be copied or pickled; use device.copy or read()")
 
     def __del__(self) -> None:
         if self._whole is None and not self._memory.closed:

@@ -33,7 +33,7 @@ def name_of(value: object) -> str:
     frame = _frame()
     for scope in (frame.f_locals, frame.f_globals):
         for name, candidate in list(scope.items()):
-            if candidate is value and name.isidentifier():
+            if candidate is value and name.isidentifier() and not name.startswith("__"):
                 return name
     return ""
 

@@ -140,12 +140,14 @@ class Context(Resource):
         if queue is None:
             _perform(work, resources, span)
             return
-        if direction != "on_device":
-            resources += self.locks.overlapping(host, size)
         what = f"the copy of {name or byte_size(size)} {direction.replace('_', ' ')}"
-        queue.submit(
-            Operation(queue, what, resources, work, on_device=not check, span=span, owner=item)
+        operation = Operation(
+            queue, what, resources, work, on_device=not check, span=span, owner=item
         )
+        if direction == "on_device":
+            queue.submit(operation)
+        else:
+            self.locks.submit_copy(operation, host, size)
 
     def copy_peer(
         self,

@@ -20,7 +20,7 @@ from pyoffload._runtime.host_arrays import host_item
 from pyoffload._runtime.map_items import DELETE, FROM, TO
 from pyoffload._runtime.pool import MemoryStatistics
 from pyoffload._runtime.queue import Queue, worker_of
-from pyoffload._runtime.resource import call_all
+from pyoffload._runtime.resource import call_all, without_waiting
 from pyoffload.errors import ArgumentError, BackendError, UnavailableError
 from pyoffload.rtl import Backend, BackendOptions, Feature, MemoryKind
 
@@ -201,7 +201,12 @@ class Device:
             context.was_reset = True
             # A backend that has crashed may not be able to clean up.
             with contextlib.suppress(BackendError):
-                context.close()
+                try:
+                    context.close()
+                except KeyboardInterrupt:  # The next use forgets this context, so end it now.
+                    with without_waiting():
+                        context.close()
+                    raise
 
     def __str__(self) -> str:
         return f"device {self.index} ({'simulated' if self.simulated else self.rtl} {self.arch})"

@@ -51,7 +51,7 @@ def _refusal(array: Any, label: str, error: Exception) -> ArgumentError:
         view = memoryview(array)
     except (TypeError, ValueError, BufferError):
         return ArgumentError(
-            f"{subject} is a {type(array).__name__}, whose memory cannot be used ({error})",
+            f"{subject} has the type {type(array).__name__}, whose memory cannot be used ({error})",
             remedy="pass a NumPy array, array.array, bytearray or another buffer-protocol object",
         )
     if not view.c_contiguous and (not view.f_contiguous or not view.readonly):

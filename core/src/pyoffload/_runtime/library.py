@@ -52,6 +52,8 @@ class Library:
 
     def kernel(self, name: str, device: Device | None = None) -> Kernel:
         """Return a kernel. An OpenMP region also answers to its function's name, if unique."""
+        if not isinstance(name, str):
+            raise ArgumentError(f"{name!r} is no kernel name", remedy="pass a string")
         placements = self._placements(device)
         device = placements[0].device
         kernel = Kernel(self, self._full_name(name, placements), device)
@@ -100,7 +102,7 @@ class Library:
         self._lifetime.check()
         if device is None:
             device = self.devices[0]
-        if device not in self._runtime.devices:
+        if not any(device is known for known in self._runtime.devices):
             raise ArgumentError(
                 f"{device!r} is no device of this runtime", remedy="pass one of library.devices"
             )

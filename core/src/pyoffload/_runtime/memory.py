@@ -15,6 +15,7 @@ if TYPE_CHECKING:
     from pyoffload._runtime.context import Context
     from pyoffload._runtime.hub import Span
     from pyoffload._runtime.map_items import MapItem
+    from pyoffload._runtime.operation import Operation
     from pyoffload._runtime.pool import Block
     from pyoffload.rtl import MemoryKind
 
@@ -135,11 +136,13 @@ class HostLocks:
                 self._ranges.remove(locked)
                 locked.close(wait=False)
 
-    def overlapping(self, begin: int, size: int) -> list[Resource]:
-        if not self._ranges:
-            return []
+    def submit_copy(self, operation: Operation, begin: int, size: int) -> None:
+        """Queue a copy of host memory, which keeps pinned whatever of it is pinned now."""
         with self._lock:
-            return list(self._ranges.overlapping(begin, begin + size))
+            if self._ranges:
+                pinned = self._ranges.overlapping(begin, begin + size)
+                operation.resources = [*operation.resources, *pinned]
+            operation.worker.submit(operation)
 
     def covers(self, begin: int, size: int) -> bool:
         with self._lock:

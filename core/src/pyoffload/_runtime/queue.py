@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import contextlib
 import functools
+import math
 from collections.abc import Callable
 from typing import TYPE_CHECKING
 
@@ -73,7 +75,7 @@ class Queue:
     def synchronize(self, timeout: float | None = None) -> None:
         """Wait for the work queued so far. Raise TimeoutError after `timeout` seconds."""
         self._worker.check()
-        synchronize(self._worker, timeout)
+        synchronize(self._worker, _checked_timeout(timeout))
 
     def close(self) -> None:
         """Let the queued work finish, and raise if any failed. Events stay valid."""
@@ -105,7 +107,7 @@ class Event:
 
     def synchronize(self, timeout: float | None = None) -> None:
         """Wait for it. Raise TimeoutError after `timeout` seconds."""
-        _await(self._operation, timeout)
+        _await(self._operation, _checked_timeout(timeout))
         self.query()
 
     def seconds_since(self, earlier: Event) -> float:
@@ -179,6 +181,13 @@ def _await_if_possible(operation: Operation, timeout: float | None) -> bool:
         return possible
     finally:
         own.awaiting = None
+
+
+def _checked_timeout(timeout: float | None) -> float | None:
+    with contextlib.suppress(TypeError):
+        if timeout is None or not math.isnan(timeout):
+            return timeout
+    raise ArgumentError(f"timeout is {timeout!r}", remedy="pass seconds, or None for no limit")
 
 
 def _check_process(worker: Worker) -> None:

@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
+import contextlib
 import os
 import threading
 import time
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from pyoffload.errors import ClosedError
@@ -41,6 +42,16 @@ class _ThreadState(threading.local):
 
 
 this_thread = _ThreadState()
+
+
+@contextlib.contextmanager
+def without_waiting() -> Iterator[None]:
+    """Make each `close` leave the release to the work that still uses the object."""
+    could_wait, this_thread.may_wait = this_thread.may_wait, False
+    try:
+        yield
+    finally:
+        this_thread.may_wait = could_wait
 
 
 class Use:

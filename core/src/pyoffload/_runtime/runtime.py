@@ -96,10 +96,9 @@ class Runtime:
         with contextlib.ExitStack() as locks:
             for device in self.devices:
                 locks.enter_context(device._opening)
-            hub = self._only_hub = self._only_hub or Hub()
+            hub = self._only_hub = self._only_hub or Hub(self._follow)
             if all(other is not tool for other in hub.tools):
                 hub.attach(tool, self._contexts())
-                self._follow(hub)
         for context in self._contexts():
             context.table.drop_caches()  # A replay would pass the tools by.
         return tool
@@ -108,7 +107,6 @@ class Runtime:
         """Stop sending events to `tool`, and call its `close`."""
         if (hub := self._hub) and not self._lifetime.inherited:
             hub.detach(tool)
-            self._follow(hub)
 
     def close(self) -> None:
         """Finish the queued work, and release every library and device."""

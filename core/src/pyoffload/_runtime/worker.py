@@ -23,6 +23,7 @@ from pyoffload.rtl import Feature
 
 if TYPE_CHECKING:
     from pyoffload._runtime.context import Context
+    from pyoffload.errors import ClosedError
     from pyoffload.rtl import NativeQueue
 
 _IDLE_SECONDS = 1.0
@@ -57,6 +58,9 @@ class Worker(Resource):
     def check(self) -> None:
         self.context.check()
         super().check()
+
+    def closed_error(self) -> ClosedError:
+        return self.context.closed_error() if self.context.was_reset else super().closed_error()
 
     def submit(self, operation: Operation) -> Operation:
         self.check()
