@@ -9,7 +9,16 @@ import threading
 import time
 
 from pyoffload.errors import BackendError, UnavailableError
-from pyoffload.rtl import DeviceInfo, EntryPoint, Feature, NativeCall, RtlInfo, Verdict, hookimpl
+from pyoffload.rtl import (
+    DeviceInfo,
+    EntryPoint,
+    Feature,
+    Launch,
+    NativeCall,
+    RtlInfo,
+    Verdict,
+    hookimpl,
+)
 from tests.support import fake_driver
 from tests.support.fake_driver import FakeModule, FakeQueue, NativeBackend
 
@@ -55,6 +64,10 @@ def raises_on_import():
 
 def wrong_api_version():
     answer("pyoffload_rtl", lambda: RtlInfo(api_version=99))
+
+
+def forgets_to_mark_a_hook():
+    Hooks.pyoffload_known_specs = lambda self: ["native"]
 
 
 def no_driver():
@@ -130,13 +143,14 @@ def cuts_scalars_to_32_bits():
     def _(launch, kernel, given, queue):
         pairs = zip(given.types, given.values, strict=True)
         values = [ctypes.c_int32(value).value if code == "q" else value for code, value in pairs]
-        launch(kernel, given._replace(values=values), queue)
+        launch(kernel, Launch(given.types, values, given.groups, given.group_size), queue)
 
 
 def ignores_the_third_dimension():
     @wrap(NativeBackend, "launch")
     def _(launch, kernel, given, queue):
-        launch(kernel, given._replace(groups=(*given.groups[:2], 1)), queue)
+        groups = (*given.groups[:2], 1)
+        launch(kernel, Launch(given.types, given.values, groups, given.group_size), queue)
 
 
 def launches_without_waiting():
@@ -183,6 +197,10 @@ def untyped_out_of_memory():
 
 def finds_any_kernel():
     wrap(FakeModule, "kernel")(lambda kernel, name: kernel(name) or EntryPoint(None, "plain"))
+
+
+def invents_a_convention():
+    wrap(FakeModule, "kernel")(lambda kernel, name: EntryPoint(kernel(name).handle, "simt"))
 
 
 def shares_arguments_between_threads():

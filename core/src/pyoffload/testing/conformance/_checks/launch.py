@@ -5,7 +5,9 @@ from __future__ import annotations
 import itertools
 from array import array
 from ctypes import c_float, c_int8, c_int16, c_int32, c_int64
+from typing import get_args
 
+from pyoffload.rtl import Convention
 from pyoffload.testing.conformance._kernels import churn, churned, ramp, saxpy, words, words_in
 from pyoffload.testing.conformance._outcomes import Unsupported, expect, expect_equal
 from pyoffload.testing.conformance._rig import Rig
@@ -16,6 +18,13 @@ _GEOMETRIES = (
     ((2, 3, 1), (4, 2, 1)),
     ((3, 2, 4), (2, 4, 3)),
 )
+
+
+def kernels_have_a_known_convention(rig: Rig) -> None:
+    device = rig.device
+    convention = rig.library._loaded_kernel("conform_saxpy", device).entry.convention
+    known = get_args(Convention)
+    expect(convention in known, f"the convention {convention!r} is none of {', '.join(known)}")
 
 
 def saxpy_is_right(rig: Rig) -> None:
