@@ -57,7 +57,7 @@ class DeviceInfo:
     """
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class Verdict:
     """Whether an image can run, and why. Build one with `accept` or `refuse`."""
 
@@ -71,8 +71,8 @@ class Verdict:
 
     @classmethod
     def accept(cls, reason: str, *, rank: tuple[int, ...] = (), oldest_driver: str = "") -> Verdict:
-        return cls(True, reason, rank, oldest_driver=oldest_driver)
+        return cls(accepted=True, reason=reason, rank=rank, oldest_driver=oldest_driver)
 
     @classmethod
     def refuse(cls, reason: str, *, remedy: str = "") -> Verdict:
-        return cls(False, reason, remedy=remedy)
+        return cls(accepted=False, reason=reason, remedy=remedy)

@@ -58,7 +58,9 @@ def _parse_pools(text: str) -> dict[MemoryKind, PoolLimits]:
         largest, chunks, size = (*numbers, *_POOL_FIELDS[len(numbers) :])
         if largest and not chunks:
             raise ValueError(text)
-        pools[kind] = PoolLimits(largest * _MEGABYTE, chunks or 1, size * _MEGABYTE)
+        pools[kind] = PoolLimits(
+            largest=largest * _MEGABYTE, chunks_per_block=chunks or 1, size=size * _MEGABYTE
+        )
     return pools
 
 
