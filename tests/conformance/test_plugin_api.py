@@ -110,9 +110,9 @@ def section(name):
 
 def test_the_reference_has_each_hook_with_its_arguments():
     hooks = {name: hook for name, hook in vars(_hooks).items() if name.startswith("pyoffload_")}
-    assert set(re.findall(r"^### `(pyoffload_\w+)`", REFERENCE, re.MULTILINE)) == hooks.keys()
-    for name, hook in hooks.items():
-        assert f"{name}({', '.join(inspect.signature(hook).parameters)})" in section(name)
+    assert dict(re.findall(r"^### `(pyoffload_\w+)\((.*?)\)", REFERENCE, re.MULTILINE)) == {
+        name: ", ".join(inspect.signature(hook).parameters) for name, hook in hooks.items()
+    }
 
 
 @pytest.mark.parametrize("name", rtl.__all__)
@@ -129,4 +129,4 @@ def test_the_reference_has_each_name_with_its_members(name):
 
 def test_the_reference_has_each_area_of_the_suite():
     for area in {check.partition(".")[0] for check in CHECKS}:
-        assert f"| `{area}` |" in REFERENCE
+        assert f"`{area}`" in REFERENCE.partition("The areas are")[2].partition("\n\n")[0]
