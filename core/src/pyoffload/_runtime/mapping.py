@@ -97,8 +97,6 @@ class MappingTable:
                 for index, item in enumerate(items):
                     if found[index] is None:  # A pointer may lead into what a later item mapped.
                         found[index] = self._near(item.begin, 0)
-                        if found[index] is None and (sentry := context.sentry):
-                            sentry.unmatched(item)
                     if item.flags & (PTR_AND_OBJ | ATTACH):
                         self._attach(item, found[index], created, queue)
             except BaseException:
@@ -106,6 +104,8 @@ class MappingTable:
                     _count(mapping, hold, -1)
                 self._remove(created, None)
                 raise
+            if sentry := context.sentry:
+                sentry.entered(items, found)
             self._report(items, found)
         return found
 
