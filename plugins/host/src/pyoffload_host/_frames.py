@@ -44,8 +44,7 @@ class _Packers(dict[str, Callable[[Launch], bytes]]):
         tail = types.encode()
 
         def frame(launch: Launch) -> bytes:
-            _, values, (x, y, z), (width, height, depth) = launch
-            return pack(head, x, y, z, width, height, depth, *values, tail)
+            return pack(head, *launch.groups, *launch.group_size, *launch.values, tail)
 
         self[types] = frame
         return frame
