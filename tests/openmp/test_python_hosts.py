@@ -288,6 +288,8 @@ def test_a_thousand_rounds_leave_the_interpreter_flat(library):
             with open("/proc/self/statm") as statm, open("/proc/self/maps") as maps:
                 pages, mappings = statm.read().split()[1], len(maps.readlines())
             memory = device.memory_statistics()
+            # The cache of attribute look-ups keeps thousands of names, and fills only slowly.
+            (getattr(sys, "_clear_internal_caches", None) or sys._clear_type_cache)()
             gc.collect()
             descriptors, allocated = len(os.listdir("/proc/self/fd")), mallinfo().word7
             print(pages, descriptors, mappings, allocated, memory.in_use, memory.reserved)
