@@ -8,6 +8,7 @@ canaries. A freed slot is all guard, and waits before it is used again.
 from __future__ import annotations
 
 import bisect
+import functools
 import itertools
 import mmap
 import os
@@ -47,7 +48,7 @@ _arenas_made = itertools.count()
 class Slot:
     """A place for one allocation, and the last one that it held."""
 
-    __slots__ = ("address", "capacity", "live", "size", "start", "zone")
+    __slots__ = ("address", "canaries", "capacity", "live", "size", "start", "zone")
 
     def __init__(self, zone: _Zone, start: int, capacity: int) -> None:
         self.zone = zone
@@ -55,6 +56,8 @@ class Slot:
         self.capacity = capacity
         self.address = self.size = 0
         self.live = False
+        self.canaries: list[tuple[slice, bytes]] = []
+        """Where they are in the file, and what they should hold."""
 
     @property
     def allocation(self) -> range:
@@ -198,32 +201,27 @@ class Arena:
     def damage_after_kernel(self, arguments: Iterable[float]) -> int | None:
         """Check all canaries or, where that would be slow, those of a kernel's arguments."""
         with self._lock:
-            addresses = (value for value in arguments if isinstance(value, int))
-            few = len(self._live) <= _CANARIES_AFTER_EVERY_KERNEL
-            for slot in self._live if few else filter(None, map(self.slot_at, addresses)):
-                if slot.live and (address := self.damage(slot)):
+            slots: Iterable[Slot | None] = self._live
+            if len(self._live) > _CANARIES_AFTER_EVERY_KERNEL:
+                slots = (self.slot_at(value) for value in arguments if isinstance(value, int))
+            for slot in slots:
+                if slot and slot.live and slot.canaries and (address := self.damage(slot)):
                     return address
         return None
 
     def damage(self, slot: Slot) -> int | None:
         """Repair the canaries, and return the damaged address nearest to the allocation."""
-        for offset, expected in self._canaries(slot):
-            found = self._bytes[offset : offset + len(expected)]
+        for place, expected in slot.canaries:
+            found = self._bytes[place]
             if found != expected:
                 self._place_canaries(slot)
-                start = self.base + offset
+                start: int = self.base + place.start
                 changed = [n for n, byte in enumerate(found) if byte != expected[n]]
                 nearest = changed[-1] if start < slot.address else changed[0]
                 width = _QUIETED_WIDTHS.get(found[nearest] ^ expected[nearest], 1)
                 address = (start + nearest) // width * width
                 return start + nearest if address in slot.allocation else address
         return None
-
-    def _canaries(self, slot: Slot) -> tuple[tuple[int, bytes], tuple[int, bytes]]:
-        pattern = _FLOAT_CANARIES if slot.size % 8 else _DOUBLE_CANARIES
-        offset = slot.address - self.base
-        before, after = offset % PAGE, -(offset + slot.size) % PAGE
-        return (offset + slot.size, pattern[PAGE - after :]), (offset - before, pattern[:before])
 
     def _poison(self, slot: Slot) -> None:
         start, span = slot.pages
@@ -236,8 +234,17 @@ class Arena:
         self._place_canaries(slot)
 
     def _place_canaries(self, slot: Slot) -> None:
-        for offset, canaries in self._canaries(slot):
-            self._bytes[offset : offset + len(canaries)] = canaries
+        pattern = _FLOAT_CANARIES if slot.size % 8 else _DOUBLE_CANARIES
+        start = slot.address - self.base
+        end = start + slot.size
+        before, after = start % PAGE, -end % PAGE
+        slot.canaries = [
+            (slice(offset, offset + size), _part(pattern, offset % PAGE, size))
+            for offset, size in ((end, after), (start - before, before))
+            if size
+        ]
+        for place, canaries in slot.canaries:
+            self._bytes[place] = canaries
 
     def _use_huge_pages(self, start: int, span: int) -> None:
         """Cover a range, and a little of its guards. Old kernels refuse, harmlessly."""
@@ -303,6 +310,12 @@ def protection_error(error: OSError) -> BackendError:
     return BackendError(
         f"cannot guard a strict device's memory: {error.strerror}", remedy="raise vm.max_map_count"
     )
+
+
+@functools.lru_cache(maxsize=1024)
+def _part(pattern: bytes, start: int, size: int) -> bytes:
+    """Cached, so that allocations of one size share a copy."""
+    return pattern[start : start + size]
 
 
 def _is_large(zone: _Zone, span: int) -> bool:

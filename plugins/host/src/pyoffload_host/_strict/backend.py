@@ -182,7 +182,7 @@ class ExecutorBackend(CpuBackend, StrictBackend):
         self, request: Request, first: int, second: int, data: bytes, kernel: Kernel | None = None
     ) -> Reply:
         if request == Request.CLOSE and self._executor.ending:
-            return Reply(0, 0, bytearray())  # The image went with the process.
+            return Reply(0, 0, b"")  # The image went with the process.
         self._check_alive()
         self._native.flush_output()
         try:

@@ -41,7 +41,7 @@ class Request(enum.IntEnum):
 class Reply(NamedTuple):
     first: int
     second: int
-    data: bytearray
+    data: bytes
 
 
 class Ending(NamedTuple):
@@ -79,23 +79,23 @@ class _Channel:
 
     def send(self, request: Request, first: int, second: int, data: bytes) -> None:
         message = _MESSAGE.pack(request, first, second, len(data)) + data
-        sent = 0
-        with contextlib.suppress(OSError):  # The application may have closed its output.
+        try:
             sent = self.connection.sendmsg([message], _OUTPUT, socket.MSG_NOSIGNAL)
+        except OSError:  # The application may have closed its output.
+            sent = 0
         if sent < len(message):
             self.connection.sendall(message[sent:], socket.MSG_NOSIGNAL)
 
     def receive(self) -> Reply:
         _, first, second, size = _MESSAGE.unpack(self._read(_MESSAGE.size))
-        return Reply(first, second, self._read(size))
+        return Reply(first, second, self._read(size) if size else b"")
 
-    def _read(self, size: int) -> bytearray:
-        data = bytearray(size)
-        done = 0
-        while done < size:
-            if not (step := self.connection.recv_into(memoryview(data)[done:])):
+    def _read(self, size: int) -> bytes:
+        data = b""
+        while len(data) < size:
+            if not (more := self.connection.recv(size - len(data), socket.MSG_WAITALL)):
                 raise ConnectionResetError
-            done += step
+            data += more
         return data
 
 
@@ -174,8 +174,12 @@ class Executor:
             self._idle.pop().connection.close()
 
     def _channel(self) -> _Channel:
-        with contextlib.suppress(IndexError):
+        try:
             return self._idle.pop()
+        except IndexError:
+            return self._new_channel()
+
+    def _new_channel(self) -> _Channel:
         ours, theirs = _socket_pair()
         try:
             with theirs:
