@@ -1,8 +1,15 @@
+import os
 import subprocess
 import sys
 import textwrap
 
 import numpy as np
+import pytest
+
+
+def skip_under_asan(reason):
+    if "libasan" in os.environ.get("LD_PRELOAD", ""):
+        pytest.skip(f"under AddressSanitizer {reason}")
 
 
 def output_of(library, name, *arguments, device=None, dtype=np.int64, count=1, **geometry):

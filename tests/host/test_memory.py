@@ -1,7 +1,6 @@
 """What is particular to the memory of a device that lives in this process."""
 
 import mmap
-import os
 import re
 from pathlib import Path
 
@@ -10,6 +9,7 @@ import pytest
 
 import pyoffload
 from pyoffload.errors import OutOfMemoryError
+from tests.host.support import skip_under_asan
 
 
 def flags_at(address):
@@ -55,8 +55,7 @@ def test_fill_repeats_a_pattern_of_any_length_and_stops_at_the_end(runtime, leng
 
 
 def test_a_page_stays_locked_while_any_range_on_any_device_needs_it(runtime):
-    if "libasan" in os.environ.get("LD_PRELOAD", ""):
-        pytest.skip("AddressSanitizer turns mlock off")
+    skip_under_asan("mlock does nothing")
     first, second = runtime.devices
     memory = np.frombuffer(mmap.mmap(-1, 3 * mmap.PAGESIZE), np.uint8)
     low, high = np.split(memory, 2)

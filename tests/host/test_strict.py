@@ -14,7 +14,7 @@ import pytest
 import pyoffload
 from pyoffload.errors import OffloadWarning
 from pyoffload.rtl import MemoryFault
-from tests.host.support import line_of, output_of, python
+from tests.host.support import line_of, output_of, python, skip_under_asan
 from tests.support import tools
 
 SOURCE = Path(__file__).parent / "kernels" / "faults.c"
@@ -67,10 +67,12 @@ def test_no_host_address_is_valid(library, device):
         assert f"{address:#x} at " in str(fault)
         assert at("load") in str(fault)
         assert "host memory that is not mapped" in str(fault)
+        assert "device.map(tofrom=array)" in fault.remedy
         device.reset()
 
 
 def test_the_processes_share_no_address_even_under_a_debugger(build):
+    skip_under_asan("the heap has the same addresses in every process")
     script = """
         import array, ctypes, os, sys, pyoffload
         personality, no_randomisation = ctypes.CDLL(None).personality, 0x40000
@@ -83,8 +85,6 @@ def test_the_processes_share_no_address_even_under_a_debugger(build):
         print(open("/proc/self/maps").read(), open(f"/proc/{process[0]}/maps").read(), sep="*")
     """
     done = python(script, build("faults.c"))
-    if "libasan" in done.stdout:
-        pytest.skip("AddressSanitizer's memory has fixed addresses")
     ours, theirs = (
         [
             [int(bound, 16) for bound in line.split()[0].split("-")]
@@ -122,6 +122,20 @@ def test_the_host_address_of_a_mapped_array_is_recognised(library, device):
     device.map(to=values)
     fault = fault_of(library, "store", pointer(values.ctypes.data), long(3))
     assert "values is mapped, but this is its host address" in str(fault)
+
+
+def test_an_index_beyond_the_guards_is_traced_to_its_array(library, device):
+    part = np.ones(50 << 20, np.int8)[:8]
+    device.map(to=part)
+    fault = fault_of(library, "store", part, long(40 << 20))
+    assert f"that is byte {40 << 20} of part, and only bytes 0 to 7 are mapped" in str(fault)
+
+
+def test_an_uninitialised_index_is_recognised_in_a_buffer(library, device):
+    buffer = device.allocate(8)
+    index = int.from_bytes(device.allocate(4).read(), "little")
+    fault = fault_of(library, "store", buffer, long(index))
+    assert f"the index into {buffer.address:#x} was read from uninitialised" in str(fault)
 
 
 def test_another_devices_memory_is_out_of_reach(library, runtime):
@@ -239,9 +253,10 @@ def test_a_pointer_read_from_poison(library, device):
 def test_poison_that_is_copied_back_is_reported(library, device, size, written):
     results = np.ones(size, np.int8)
     expected = f"copied uninitialised memory back over results, starting at byte {written};"
-    with pytest.warns(OffloadWarning, match=expected), device.map(from_=results):
+    with pytest.warns(OffloadWarning, match=expected) as caught, device.map(from_=results):
         if written:
             library.kernel("clear").launch(results, long(written))
+    assert caught[0].filename == __file__
 
 
 def test_padding_is_not_reported(library, device):
@@ -264,6 +279,7 @@ def test_kernels_of_a_simulated_gpu_are_checked():
 
 @pytest.mark.parametrize("old_kernel", [False, True])
 def test_100000_live_mappings(build, old_kernel):
+    skip_under_asan("this takes too long")
     script = """
         import ctypes, sys, numpy as np, pyoffload
         store = pyoffload.Runtime(simulate="host", strict=True).load(sys.argv[1]).kernel("store")

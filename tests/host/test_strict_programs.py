@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.host.support import line_of
+from tests.host.support import line_of, skip_under_asan
 from tests.openmp import compilers
 from tests.support import cli
 
@@ -26,6 +26,8 @@ FATAL = {
         "add map(tofrom: v.data[0:<length>])",
     ],
     "unmapped_rows.cpp": ["add map(tofrom: rows[2].cells[0:<length>])"],
+    "unmapped_inner_member.c": ["add map(tofrom: first.next->data[0:<length>])"],
+    "unmapped_this_member.cpp": ["add map(tofrom: this->cells[0:<length>])"],
     "short_section.c": [
         "byte 8000 of values, and only bytes 0 to 7999 are mapped, by values[0:1000]",
         "map(values[0:<length>])",
@@ -57,16 +59,31 @@ def test_llvm_lets_it_through(program, name):
 
 @pytest.mark.parametrize("name", FATAL)
 def test_strict_mode_reports_it(program, name):
+    if name.startswith(("unmapped", "pointer")):
+        skip_under_asan("the heap has the same addresses in every process")
     done = cli.pyoffload("run", "--strict", "--", program(name))
     assert done.returncode != 0
     line = line_of(BUGS / name, "bug")
-    event = rf"kernel __omp_offloading_\w+_main_l\d+ failed .* 0x[0-9a-f]+ .*at \S*{name}:{line},"
+    event = rf"kernel __omp_offloading_\S+main\S*_l\d+ failed .* 0x[0-9a-f]+ .*at \S*{name}:{line},"
     assert re.search(event, done.stderr), done.stderr
     for text in FATAL[name]:
         assert text in done.stderr
 
 
+@pytest.mark.parametrize(
+    ("index", "finding"),
+    [
+        ("zero", "that is byte 0 of values, and only bytes 4000000 to 4007999 are mapped"),
+        ("uninitialised", "the index into values was read from uninitialised device memory"),
+    ],
+)
+def test_a_far_index_is_not_called_a_wild_pointer(build_openmp, index, finding):
+    program = build_openmp("kernels/far_index.c", "-g")
+    assert finding in cli.pyoffload("run", "--strict", "--", program, index).stderr
+
+
 def test_without_types_a_member_is_given_by_its_offset(program):
+    skip_under_asan("the heap has the same addresses in every process")
     done = cli.pyoffload(
         "run", "--strict", "--", program("unmapped_member.c", "-gline-tables-only")
     )

@@ -56,16 +56,16 @@ def _far_index(
     address, near = fault.address, fault.allocation
     if near and near.start - _OVERRUN_REACH <= address < near.stop + _OVERRUN_REACH:
         return None
-    passed = [section for section in mapped if section.base + section.offset in arguments]
-    passed.sort(key=lambda section: abs(address - section.offset - section.host.start))
-    for section in passed:
-        element, rest = divmod(address - section.offset - section.base, _POISONED_INDEX)
+    passed = {s.base + s.offset: s for s in mapped if s.base + s.offset in arguments}
+    for pointer in filter(None, arguments):
+        element, rest = divmod(address - pointer, _POISONED_INDEX)
         if 0 < element <= _LARGEST_ELEMENT and rest < element:
+            array = _variable(passed[pointer].name) if pointer in passed else ""
             return Blame(
-                f"the index into {_variable(section.name) or section} was read from "
-                "uninitialised device memory",
-                "copy the data that holds the index to the device: map it with to or tofrom",
+                f"the index into {array or hex(pointer)} was read from uninitialised device memory",
+                "copy the data that holds the index to the device, as with map(to: ...)",
             )
+    for section in sorted(passed.values(), key=lambda s: abs(address - s.offset - s.host.start)):
         # On the host, the same index would have stayed in the memory around the section.
         on_host = address - section.offset
         if on_host >= section.base and on_host in (_host_region(section.host.start) or ()):
@@ -184,13 +184,20 @@ def _variable(expression: str) -> str:
 
 def _host_region(address: int) -> range | None:
     """Return the range of this process's usable memory that holds `address`."""
-    with contextlib.suppress(OSError), open("/proc/self/maps", "rb") as regions:
-        for line in regions:
+    region = range(0)
+    with contextlib.suppress(OSError), open("/proc/self/maps", "rb") as entries:
+        for line in entries:
             extent, access = line.split()[:2]
             start, end = (int(bound, 16) for bound in extent.split(b"-"))
-            if start <= address < end and access.startswith(b"r"):
-                return range(start, end)
-    return None
+            if not access.startswith(b"r"):
+                continue
+            if start == region.stop:  # One array can span entries, as after NumPy's madvise.
+                region = range(region.start, end)
+            elif address in region:
+                break
+            else:
+                region = range(start, end)
+    return region if address in region else None
 
 
 def _stored_pointers(

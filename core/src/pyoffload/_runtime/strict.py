@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import sys
 import warnings
 from collections import deque
 from collections.abc import Callable, Sequence
@@ -85,10 +86,6 @@ class Sentry:
             elif item.name and item.size and not (mapping.item.name or item.flags & ATTACH):
                 self._members.setdefault(mapping, {})[item.begin] = item.name
 
-    def unmatched(self, item: MapItem) -> None:
-        """A pointer led to no mapping, so it keeps its host value. The table is locked."""
-        self._unmatched.append((item.begin, item.name))
-
     def copy_back(self, mapping: Mapping, begin: int, size: int, copy: Callable[[], None]) -> None:
         """Call `copy`, which overwrites that host range. Runs when the copy is due."""
         try:
@@ -125,8 +122,16 @@ class Sentry:
             f"{self._context.device} copied uninitialised memory back over {section}, starting "
             f"at byte {address - section.base}; write all of it on the device, or {clause}",
             OffloadWarning,
-            stacklevel=2,
+            stacklevel=_level_of_the_application(),
         )
+
+
+def _level_of_the_application() -> int:
+    """Return the `stacklevel` of the nearest caller outside this package."""
+    frame, level = sys._getframe(1), 1
+    while frame.f_back and frame.f_globals.get("__name__", "").startswith("pyoffload."):
+        frame, level = frame.f_back, level + 1
+    return level
 
 
 def _explained(
