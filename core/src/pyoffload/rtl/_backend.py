@@ -6,7 +6,8 @@ import enum
 import struct
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
-from typing import TYPE_CHECKING, Any, Literal, NamedTuple
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any, Literal
 
 if TYPE_CHECKING:
     from pyoffload._images.records import Image
@@ -41,7 +42,8 @@ class Feature(enum.Flag):
     QUEUES = enum.auto()
 
 
-class Parameter(NamedTuple):
+@dataclass(frozen=True)
+class Parameter:
     """What is known of one kernel parameter."""
 
     kind: Literal["pointer", "int", "float"] | None = None
@@ -49,7 +51,8 @@ class Parameter(NamedTuple):
     name: str = ""
 
 
-class EntryPoint(NamedTuple):
+@dataclass(frozen=True)
+class EntryPoint:
     """A kernel of a loaded module. `handle` is the backend's own, and comes back in `launch`."""
 
     handle: Any
@@ -58,14 +61,16 @@ class EntryPoint(NamedTuple):
     """All parameters, OpenMP's implicit one included, or None when they are unknown."""
 
 
-class Symbol(NamedTuple):
+@dataclass(frozen=True)
+class Symbol:
     """A variable or function of a loaded module. A function has size 0."""
 
     address: int
     size: int
 
 
-class Launch(NamedTuple):
+@dataclass(slots=True)  # Not frozen, which would add to the cost of every launch.
+class Launch:
     """The checked arguments and the geometry of one launch."""
 
     types: str
@@ -79,7 +84,8 @@ class Launch(NamedTuple):
         return list(map(struct.pack, self.types, self.values))
 
 
-class NativeCall(NamedTuple):
+@dataclass(frozen=True)
+class NativeCall:
     """One copy or launch as a C call, which the OpenMP layer can repeat without Python."""
 
     function: int
@@ -90,7 +96,8 @@ class NativeCall(NamedTuple):
     """For a launch: where in the frame each argument's 8 bytes are, to put in new values."""
 
 
-class PoolLimits(NamedTuple):
+@dataclass(frozen=True, kw_only=True)
+class PoolLimits:
     """How the core pools one kind of memory."""
 
     largest: int = 1 << 20
