@@ -18,7 +18,7 @@ from tests.support.tools import SAMPLES, require
 
 HEADER = """
 from pyoffload.errors import UnavailableError
-from pyoffload.rtl import DeviceInfo, RtlInfo, Verdict, hookimpl
+from pyoffload.rtl import Container, DeviceInfo, RtlInfo, Verdict, hookimpl
 """
 INTRODUCTION = """
 @hookimpl
@@ -105,6 +105,8 @@ def test_a_plugin_that_fails_later_is_skipped_with_a_warning(site):
     [
         ("identify_image", "True"),
         ("containers", "[b'MAGIC']"),
+        ("containers", "[Container('toy', 'MAGIC', print)]"),
+        ("containers", "[Container('toy', b'MAGIC', print, '.toy')]"),
         ("read_host", "[None]"),
         ("check_image", "True"),
         ("check_image", "Verdict.accept('fine', rank=1)"),

@@ -46,6 +46,15 @@ def _is_verdict(value: object) -> bool:
     )
 
 
+def _is_container(value: object) -> bool:
+    return (
+        isinstance(value, Container)
+        and isinstance(value.magic, bytes)
+        and callable(value.read)
+        and all(map(_several(_instance(str)), (value.sections, value.link_input_sections)))
+    )
+
+
 def _is_device(value: object) -> bool:
     return (
         isinstance(value, DeviceInfo)
@@ -59,18 +68,19 @@ def _is_device(value: object) -> bool:
     )
 
 
-_DEVICES = "DeviceInfo records with fields of the declared types"
+_TYPED = "with fields of the declared types"
+_DEVICES = f"DeviceInfo records {_TYPED}"
 _VERDICT = "a Verdict with a reason, and a tuple as its rank", _is_verdict
 
 _EXPECTED: dict[str, tuple[str, Test]] = {
     "pyoffload_identify_image": ("an Image or a list of them", _one_or_several(_instance(Image))),
-    "pyoffload_containers": ("a list of Container records", _several(_instance(Container))),
+    "pyoffload_containers": (f"a list of Container records {_TYPED}", _several(_is_container)),
     "pyoffload_read_host": ("a list of Unit records", _several(_instance(Unit))),
     "pyoffload_check_image": _VERDICT,
     "pyoffload_check_device": _VERDICT,
     "pyoffload_devices": (f"a list of {_DEVICES}", _several(_is_device)),
     "pyoffload_parse_spec": (f"one or more {_DEVICES}", _one_or_several(_is_device)),
     "pyoffload_known_specs": ("a list of strings", _several(_instance(str))),
-    "pyoffload_executor": ("a DeviceInfo with fields of the declared types", _is_device),
+    "pyoffload_executor": (f"a DeviceInfo {_TYPED}", _is_device),
     "pyoffload_conformance_kernels": ("a path", _instance(str, os.PathLike)),
 }
