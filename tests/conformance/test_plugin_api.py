@@ -101,6 +101,11 @@ def test_the_check_notices(code):
     assert list(trespasses(list(ast.walk(ast.parse(code))), "pyoffload_mine"))
 
 
+@pytest.mark.parametrize("record", [rtl.Launch, rtl.EntryPoint, rtl.Symbol, rtl.BackendOptions])
+def test_a_backends_records_cannot_be_unpacked_and_so_can_gain_fields(record):
+    assert not hasattr(record, "__iter__") and not hasattr(record, "__getitem__")
+
+
 def section(name):
     """Return the text under the heading that names `name`."""
     found = re.search(rf"^#+ [^\n]*`{name}`.*?(?=^#|\Z)", REFERENCE, re.MULTILINE | re.DOTALL)

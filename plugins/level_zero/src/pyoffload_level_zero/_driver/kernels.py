@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import dataclasses
 import functools
 import threading
 import warnings
@@ -76,14 +77,13 @@ class Kernel:
     def prepare(self, launch: Launch) -> Append:
         """Check `launch` against the kernel, and return the command that runs it."""
         if self._convention == "openmp" and _NO_ENVIRONMENT in launch.values[:1]:
-            values = (0, *launch.values[1:])
-            launch = Launch(launch.types, values, launch.groups, launch.group_size)
+            launch = dataclasses.replace(launch, values=(0, *launch.values[1:]))
         arguments = launch.packed()
         self._check_arguments(launch, arguments)
         groups, group_size = self._geometry(launch)
         if KERNEL.on:
             KERNEL.log(f"launching {self._name}", groups=groups, group_size=group_size)
-        launch = Launch(launch.types, launch.values, groups, group_size)
+        launch = dataclasses.replace(launch, groups=groups, group_size=group_size)
         return functools.partial(self._append, launch, arguments)
 
     def close(self) -> None:
