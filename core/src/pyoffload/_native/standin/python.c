@@ -10,9 +10,11 @@
 #include <string.h>
 #include <wchar.h>
 
-/* Importing _signal takes SIGINT, so it is done now, where that can be undone. */
+/* Importing _signal takes SIGINT, so it is done now, where that can be undone. We make few cycles,
+   and looking for them as often as Python would slows start-up and large mappers. */
 static const char EMBEDDED_START[] =
-    "import _signal, os, sys\n"
+    "import _signal, gc, os, sys\n"
+    "gc.set_threshold(50000)\n"
     "sys.path[:] = os.environ['PYOFFLOAD_RUN_PATH'].split(os.pathsep)\n"
     "import pyoffload.openmp._process\n"
     "pyoffload.openmp._process.start_embedded()\n";
