@@ -68,7 +68,8 @@ static double *filled(double value) {
 }
 
 static double seconds_each(void (*run)(void)) {
-  for (int i = 0; i < 3; i++) run();
+  const double cold = omp_get_wtime();
+  for (int i = 0; i < 3 && omp_get_wtime() - cold < 1; i++) run();
   for (long calls = 1;; calls *= 4) {
     const double start = omp_get_wtime();
     for (long i = 0; i < calls; i++) run();

@@ -12,7 +12,7 @@ from pyoffload._runtime.map_items import POINTER_SIZE
 from pyoffload.rtl import MemoryFault, StrictBackend
 
 if TYPE_CHECKING:
-    from pyoffload._runtime.strict import Section
+    from pyoffload._runtime.strict import MappedSection
 
 _SEARCH_IN_EACH, _SEARCH_IN_ALL = 1 << 20, 16 << 20
 _NEGATIVE_INDEX_REACH = 64
@@ -28,8 +28,8 @@ class Blame(NamedTuple):
 
 def blame(
     fault: MemoryFault,
-    mapped: Sequence[Section],
-    unmapped: Sequence[Section],
+    mapped: Sequence[MappedSection],
+    unmapped: Sequence[MappedSection],
     arguments: Mapping[int, str],
 ) -> Blame:
     """`unmapped` has the newest first, and `arguments` the kernel's values with known names."""
@@ -50,7 +50,7 @@ def blame(
 
 
 def _far_index(
-    fault: MemoryFault, mapped: Sequence[Section], arguments: Mapping[int, str]
+    fault: MemoryFault, mapped: Sequence[MappedSection], arguments: Mapping[int, str]
 ) -> Blame | None:
     """Recognise an index into an argument that is too far off for its guards to explain it."""
     address, near = fault.address, fault.allocation
@@ -73,11 +73,13 @@ def _far_index(
     return None
 
 
-def _mirrored_by(allocation: range | None, sections: Sequence[Section]) -> Section | None:
+def _mirrored_by(
+    allocation: range | None, sections: Sequence[MappedSection]
+) -> MappedSection | None:
     return next((s for s in sections if s.host.start + s.offset in (allocation or ())), None)
 
 
-def _out_of_bounds(address: int, section: Section | None) -> Blame:
+def _out_of_bounds(address: int, section: MappedSection | None) -> Blame:
     if section is None:
         return Blame("", "correct the index, or allocate more")
     byte = address - section.offset - section.base
@@ -94,7 +96,7 @@ def _out_of_bounds(address: int, section: Section | None) -> Blame:
     )
 
 
-def _freed(section: Section | None) -> Blame:
+def _freed(section: MappedSection | None) -> Blame:
     if section is None:
         return Blame("", "free it only after the last kernel that uses it")
     keep = "device.map" if section.from_python else f"target data map({section.name or '...'})"
@@ -106,8 +108,8 @@ def _freed(section: Section | None) -> Blame:
 
 def _outside_the_device(
     fault: MemoryFault,
-    mapped: Sequence[Section],
-    unmapped: Sequence[Section],
+    mapped: Sequence[MappedSection],
+    unmapped: Sequence[MappedSection],
     arguments: Mapping[int, str],
 ) -> Blame:
     address = fault.address
@@ -119,7 +121,7 @@ def _outside_the_device(
         )
     # The pointer that was followed is most likely the nearest one below the address.
     reach = range(region.start, address + _NEGATIVE_INDEX_REACH)
-    suspects: list[tuple[int, Section | None, int]] = [
+    suspects: list[tuple[int, MappedSection | None, int]] = [
         (value, None, 0) for value in arguments if value in reach
     ]
     suspects += _stored_pointers(mapped, reach)
@@ -147,7 +149,7 @@ def _outside_the_device(
 
 
 def _stored_pointer(
-    fault: MemoryFault, holder: Section, place: int, target: Section | None
+    fault: MemoryFault, holder: MappedSection, place: int, target: MappedSection | None
 ) -> Blame:
     if named := holder.members.get(place):
         return Blame(
@@ -173,7 +175,7 @@ def _stored_pointer(
     return Blame(finding, f"add map(tofrom: {member}[0:<length>]) beside the map of {holder}")
 
 
-def _holding(address: int, sections: Sequence[Section]) -> Section | None:
+def _holding(address: int, sections: Sequence[MappedSection]) -> MappedSection | None:
     return next((section for section in sections if address in section.host), None)
 
 
@@ -201,8 +203,8 @@ def _host_region(address: int) -> range | None:
 
 
 def _stored_pointers(
-    sections: Sequence[Section], reach: range
-) -> Iterator[tuple[int, Section, int]]:
+    sections: Sequence[MappedSection], reach: range
+) -> Iterator[tuple[int, MappedSection, int]]:
     """Yield the value, the holder and the host address of each mapped word within `reach`."""
     budget = _SEARCH_IN_ALL
     # Through the kernel, because the program may have freed memory that it left mapped.

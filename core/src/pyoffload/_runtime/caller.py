@@ -28,6 +28,20 @@ def location() -> Location:
     return Location(frame.f_code.co_filename, frame.f_lineno, frame.f_code.co_name)
 
 
+def python_location() -> Location:
+    """Return the user's line, of which a call from a C program has none."""
+    found = location()
+    return Location() if found.file.startswith(_PACKAGE) else found
+
+
+def stack_level() -> int:
+    """Return the `stacklevel` with which a warning points at the user's line."""
+    frame, users, level = sys._getframe(1), _frame(), 1
+    while frame is not users and frame.f_back:
+        frame, level = frame.f_back, level + 1
+    return level
+
+
 def name_of(value: object) -> str:
     """Return what the calling Python code calls `value`, or ""."""
     frame = _frame()

@@ -71,7 +71,7 @@ class Context(Resource):
             )
         return super().closed_error()
 
-    def region(
+    def construct(
         self, kind: TargetKind, locate: Callable[[], Location], kernel: str = ""
     ) -> contextlib.AbstractContextManager[object]:
         """Return what tells tools that the operations inside it belong to one construct."""
@@ -192,7 +192,7 @@ class Context(Resource):
         _perform(work, [self, *memory], span, queue, what)
 
     def load(self, image: Image, code: Image, library: str) -> LoadedModule:
-        """Load `code`, which is `image` itself or, on a simulated device, its CPU twin."""
+        """Load `code`, which is `image` itself or, on a simulated device, its CPU image."""
         if MODULE.on:
             MODULE.log(f"loading {image} of {library} on {self.device}")
         module = Use((self,)).run(

@@ -49,7 +49,7 @@ class DataRegion:
         construct(self._context, "exit_data", items, queue)
 
 
-def map_items(
+def items_of(
     context: Context,
     clauses: Iterable[tuple[str, Any, int]],
     *,
@@ -77,7 +77,7 @@ def construct(
     queue: Worker | None,
 ) -> None:
     table = context.table
-    with context.region(kind, caller.location):
+    with context.construct(kind, caller.location):
         if kind == "enter_data":
             table.enter(items, queue)
         elif kind == "exit_data":

@@ -14,7 +14,7 @@ from pyoffload._runtime import queue as queues
 from pyoffload._runtime import transfers
 from pyoffload._runtime.buffer import Buffer
 from pyoffload._runtime.context import Context
-from pyoffload._runtime.data_region import DataRegion, construct, map_items
+from pyoffload._runtime.data_region import DataRegion, construct, items_of
 from pyoffload._runtime.heap import KINDS
 from pyoffload._runtime.host_arrays import host_item
 from pyoffload._runtime.map_items import DELETE, FROM, TO
@@ -56,7 +56,7 @@ class Device:
         self.kind: Literal["gpu", "cpu"] = info.kind
         self.properties: Mapping[str, str | int | bool] = info.properties
         self.simulated = info.open is None
-        """Whether it takes images by its vendor's rules but executes their CPU twins."""
+        """Whether it takes images by its vendor's rules but executes their CPU images."""
         self._runtime = runtime
         self._target = target
         self._executor = executor
@@ -145,7 +145,7 @@ class Device:
             ("tofrom", tofrom, TO | FROM),
             ("alloc", alloc, 0),
         )
-        items = map_items(context, clauses, always=always, present=present)
+        items = items_of(context, clauses, always=always, present=present)
         return DataRegion(context, items, worker_of(queue, context))
 
     def unmap(
@@ -161,7 +161,7 @@ class Device:
         """Drop one reference to each array, or all with `delete`, as `target exit data` does."""
         context = self._context()
         clauses = ("from_", from_, FROM), ("release", release, 0), ("delete", delete, DELETE)
-        items = map_items(context, clauses, always=always, present=present)
+        items = items_of(context, clauses, always=always, present=present)
         construct(context, "exit_data", items, worker_of(queue, context))
 
     def update(
@@ -174,7 +174,7 @@ class Device:
     ) -> None:
         """Copy mapped arrays or parts of them. Others are ignored, unless `present` is set."""
         context = self._context()
-        items = map_items(context, (("to", to, TO), ("from_", from_, FROM)), present=present)
+        items = items_of(context, (("to", to, TO), ("from_", from_, FROM)), present=present)
         construct(context, "update", items, worker_of(queue, context))
 
     def mapped(self, array: BufferLike) -> Buffer | None:

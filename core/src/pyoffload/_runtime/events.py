@@ -50,7 +50,7 @@ class LoadEvent:
     module_id: int
     library: str
     image: Image
-    """The image that the device took, even where a simulated device runs its CPU twin."""
+    """The image that the device took, even where a simulated device runs its CPU image."""
 
 
 @dataclass(frozen=True, kw_only=True)

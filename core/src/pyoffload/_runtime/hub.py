@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import functools
 import itertools
-import os
 import threading
 import warnings
 from collections.abc import Callable, Iterable, Sequence
@@ -33,7 +32,6 @@ if TYPE_CHECKING:
     from pyoffload._runtime.modules import LoadedModule
 
 _CALLBACKS = [name for name in vars(Tool) if name.startswith(("device_", "target"))]
-_PACKAGE = os.path.dirname(os.path.dirname(__file__)) + os.sep
 
 _ids = itertools.count(1)
 _new: Callable[[type], Any] = object.__new__
@@ -145,7 +143,7 @@ class Hub:
         if region := self._thread.region:
             fields["target"], fields["location"] = region.begin, region.fields["location"]
         else:
-            fields["target"], fields["location"] = None, _python_caller()
+            fields["target"], fields["location"] = None, caller.python_location()
         return Span(self, callback, record, fields)
 
     def _list(self, attached: tuple[_Attached, ...]) -> None:
@@ -230,12 +228,6 @@ class Span:
         end = _new(self._record)
         _set(end, "__dict__", fields)
         self._hub._deliver(self._callback, end, self._listeners)
-
-
-def _python_caller() -> caller.Location:
-    """Return the user's line, of which a call from a C program has none."""
-    location = caller.location()
-    return caller.Location() if location.file.startswith(_PACKAGE) else location
 
 
 def _load_event(module: LoadedModule) -> LoadEvent:

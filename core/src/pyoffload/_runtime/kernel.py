@@ -53,7 +53,7 @@ class Kernel:
             context.launch(kernel, launch, memory)
             return
         worker = worker_of(queue, context)
-        with context.region("target", caller.location, self.name):
+        with context.construct("target", caller.location, self.name):
             context.launch(kernel, launch, memory, worker)
 
     def _bind(self) -> tuple[LoadedKernel, Packer, tuple[int, int, int]]:

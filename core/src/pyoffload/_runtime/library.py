@@ -8,7 +8,9 @@ import threading
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
+from pyoffload._images.common import REGION_PREFIX
 from pyoffload._runtime.buffer import Buffer
+from pyoffload._runtime.caller import Location
 from pyoffload._runtime.kernel import Kernel
 from pyoffload._runtime.resource import Resource, call_all
 from pyoffload._text import suggestion
@@ -21,7 +23,7 @@ if TYPE_CHECKING:
     from pyoffload._runtime.runtime import Runtime
     from pyoffload.rtl import Image, Symbol
 
-_OPENMP_REGION = r"__omp_offloading_[0-9a-f]+_[0-9a-f]+_(.+)_l\d+(?:_\d+)?"
+_OPENMP_REGION = REGION_PREFIX + r"[0-9a-f]+_[0-9a-f]+_(.+)_l(\d+)(?:_\d+)?"
 
 
 class _Lifetime(Resource):
@@ -185,11 +187,17 @@ def _loads(library: Library, placement: Placement) -> bool:
     return True
 
 
+def region_place(kernel: str) -> Location | None:
+    """Return the function and the line that the name of an OpenMP region holds."""
+    region = re.fullmatch(_OPENMP_REGION, kernel)
+    return Location("", int(region[2][:18]), region[1]) if region else None
+
+
 @functools.lru_cache(maxsize=1 << 16)
 def _short_name(kernel: str) -> str:
     """Return the function that an OpenMP region is in, else the kernel's own name."""
-    if not (region := re.fullmatch(_OPENMP_REGION, kernel)):
+    if (place := region_place(kernel)) is None:
         return kernel
-    if mangled := re.fullmatch(r"_ZL?(\d+)(.*)", region[1]):  # A C++ function at file scope.
+    if mangled := re.fullmatch(r"_ZL?(\d+)(.*)", place.function):  # A C++ function at file scope.
         return mangled[2][: int(mangled[1][:6])]
-    return region[1]
+    return place.function

@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-import sys
 import warnings
 from collections import deque
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, NamedTuple
 
 from pyoffload._native.ffi import memory_at
+from pyoffload._runtime import caller
 from pyoffload._runtime.host_arrays import Export
 from pyoffload._runtime.map_items import ATTACH
 from pyoffload._runtime.memory import Allocation
@@ -27,7 +27,7 @@ _SCAN_STEP = 256 << 10
 _REMEMBERED = 8192
 
 
-class Section(NamedTuple):
+class MappedSection(NamedTuple):
     """A mapping, without its hold on the host's memory or the device's."""
 
     name: str
@@ -41,7 +41,7 @@ class Section(NamedTuple):
     """The names of its members by host address. Clang leaves the struct itself unnamed."""
 
     @classmethod
-    def of(cls, mapping: Mapping, members: dict[int, str] | None) -> Section:
+    def of(cls, mapping: Mapping, members: dict[int, str] | None) -> MappedSection:
         return cls(
             mapping.item.name,
             mapping.base,
@@ -61,7 +61,7 @@ class Section(NamedTuple):
 class Sentry:
     def __init__(self, context: Context) -> None:
         self._context = context
-        self._unmapped: deque[Section] = deque(maxlen=_REMEMBERED)
+        self._unmapped: deque[MappedSection] = deque(maxlen=_REMEMBERED)
         self._unmatched: deque[tuple[int, str]] = deque(maxlen=_REMEMBERED)
         self._members: dict[Mapping, dict[int, str]] = {}
 
@@ -76,7 +76,7 @@ class Sentry:
 
     def unmapped(self, mapping: Mapping) -> None:
         """A mapping left the table. The table is locked."""
-        self._unmapped.append(Section.of(mapping, self._members.pop(mapping, None)))
+        self._unmapped.append(MappedSection.of(mapping, self._members.pop(mapping, None)))
 
     def entered(self, items: Sequence[MapItem], found: Sequence[Mapping | None]) -> None:
         """A construct's items are mapped, each to what it `found`. The table is locked."""
@@ -108,10 +108,10 @@ class Sentry:
         pointers = {value: names.get(value, "") for value in launch.values if type(value) is int}
         return _explained(error, mapped, unmapped, pointers)
 
-    def _section(self, mapping: Mapping) -> Section:
-        return Section.of(mapping, self._members.get(mapping))
+    def _section(self, mapping: Mapping) -> MappedSection:
+        return MappedSection.of(mapping, self._members.get(mapping))
 
-    def _report_poison(self, section: Section, address: int) -> None:
+    def _report_poison(self, section: MappedSection, address: int) -> None:
         # Never an error: a correct program may leave part of its output, or all, unwritten.
         clause = (
             "map it with tofrom="
@@ -122,20 +122,15 @@ class Sentry:
             f"{self._context.device} copied uninitialised memory back over {section}, starting "
             f"at byte {address - section.base}; write all of it on the device, or {clause}",
             OffloadWarning,
-            stacklevel=_level_of_the_application(),
+            stacklevel=caller.stack_level(),
         )
 
 
-def _level_of_the_application() -> int:
-    """Return the `stacklevel` of the nearest caller outside this package."""
-    frame, level = sys._getframe(1), 1
-    while frame.f_back and frame.f_globals.get("__name__", "").startswith("pyoffload."):
-        frame, level = frame.f_back, level + 1
-    return level
-
-
 def _explained(
-    fault: MemoryFault, mapped: list[Section], unmapped: list[Section], arguments: dict[int, str]
+    fault: MemoryFault,
+    mapped: list[MappedSection],
+    unmapped: list[MappedSection],
+    arguments: dict[int, str],
 ) -> MemoryFault:
     from pyoffload._runtime.blame import blame
 

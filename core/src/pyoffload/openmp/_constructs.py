@@ -4,13 +4,13 @@ from __future__ import annotations
 
 import contextlib
 import functools
-import re
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING
 
 from pyoffload._native.ffi import address_of, ffi
 from pyoffload._runtime.arguments import OPENMP_ENVIRONMENT
 from pyoffload._runtime.caller import Location
+from pyoffload._runtime.library import region_place
 from pyoffload._runtime.map_items import (
     ATTACH,
     FROM,
@@ -77,7 +77,7 @@ def target(
             raise session.refusal(region)
         kernel = registered.library._loaded_kernel(name, context.device)
         clauses = Clauses(items)
-        with context.region("target", locate, name):
+        with context.construct("target", locate, name):
             if session.info:
                 session.info.arguments(context, "kernel", locate(), clauses.listed)
             work = functools.partial(_run, context, kernel, clauses, geometry)
@@ -133,7 +133,7 @@ def _data_construct(
             return
         context = session.context(number)
         clauses = Clauses(items)
-        with context.region(kind, locate):
+        with context.construct(kind, locate):
             if session.info:
                 session.info.arguments(context, kind, locate(), clauses.listed)
             work(session, context, clauses)
@@ -172,7 +172,7 @@ def _recorded(
     geometry: Sequence[int],
     work: Callable[[Recording | None], None],
 ) -> None:
-    """Do the work of a construct, with a recording for the fast path if one is due."""
+    """Do the work of a construct, with a recording for replay if one is due."""
     replayer = session.replayers.get(context)
     if not (replayer and (recording := replayer.recording(clauses, region, geometry))):
         work(None)
@@ -296,8 +296,8 @@ def _extent(counts: Sequence[int]) -> tuple[int, int, int]:
 def _location(source: int, caller: int, kernel: str = "") -> Location:
     location = source_location(source)
     # With no debug information, a kernel's name still holds its function and its line.
-    if not location.file and (named := re.search(r"(?:_[0-9a-f]+){2}_(.+)_l(\d+)", kernel)):
-        location = Location("", int(named[2]), named[1])
+    if not location.file:
+        location = region_place(kernel) or location
     return location._replace(address=caller)
 
 

@@ -1,4 +1,4 @@
-"""The fast path: Python decides what a construct does, and C repeats it while that holds.
+"""Replay: Python decides what a construct does, and C repeats it while that holds.
 
 A construct that comes twice with the same addresses, sizes and types is recorded. C then repeats
 its copies and its launch, without a word to the table, so the table reports to this module:

@@ -286,5 +286,5 @@ static word total(size_t counter) {
 
 int replays_in_flight(void) { return total(offsetof(struct device, kernels_running)); }
 
-/* For a program that wants to know how many of its constructs took the fast path. */
+/* For a program that wants to know how many of its constructs were replayed. */
 word pyoffload_replay_count(void) { return total(offsetof(struct device, hits)); }
