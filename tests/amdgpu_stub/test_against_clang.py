@@ -6,7 +6,7 @@ import subprocess
 import pytest
 
 import pyoffload
-from pyoffload_amdgpu_stub.target_ids import FEATURES, PROCESSORS, features_of
+from pyoffload_amdgpu_stub._target_ids import FEATURES, PROCESSORS, features_of
 from tests.support.tools import require
 
 

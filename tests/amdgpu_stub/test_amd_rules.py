@@ -4,7 +4,7 @@ import pytest
 
 import pyoffload
 from pyoffload.errors import DeviceSpecError, OffloadWarning
-from pyoffload_amdgpu_stub import specs
+from pyoffload_amdgpu_stub import _specs
 from tests.core.images.builders import host_elf, names, patched, sample
 
 
@@ -111,11 +111,11 @@ def test_a_library_split_by_kpack_says_so():
     ],
 )
 def test_spellings(arch, spellings):
-    assert {specs.parse(text).arch for text in spellings.split(", ")} == {arch}
+    assert {_specs.parse(text).arch for text in spellings.split(", ")} == {arch}
 
 
 def test_every_suggested_spec_is_valid():
-    assert all(specs.parse(name) for name in specs.known())
+    assert all(_specs.parse(name) for name in _specs.known())
 
 
 @pytest.mark.parametrize(
@@ -129,4 +129,4 @@ def test_every_suggested_spec_is_valid():
 )
 def test_bad_specs(spec, remedy):
     with pytest.raises(DeviceSpecError, match=remedy):
-        specs.parse(spec)
+        _specs.parse(spec)

@@ -4,7 +4,7 @@ import pytest
 
 import pyoffload
 from pyoffload.errors import DeviceSpecError, FormatError
-from pyoffload_cuda_stub import specs
+from pyoffload_cuda_stub import _specs
 from tests.core.images.builders import names, sample
 
 
@@ -117,15 +117,15 @@ def test_ptx_may_follow_a_long_licence():
     ],
 )
 def test_spellings(sm, spellings):
-    assert {device.sm for text in spellings.split(", ") for device in specs.parse(text)} == {sm}
+    assert {device.sm for text in spellings.split(", ") for device in _specs.parse(text)} == {sm}
 
 
 def test_every_suggested_spec_is_valid():
-    assert all(specs.parse(name) for name in specs.known())
+    assert all(_specs.parse(name) for name in _specs.known())
 
 
 def test_a_driver_may_be_given_by_number():
-    assert specs.parse("sm_86:driver=535.104.05")[0].cuda == (12, 2)
+    assert _specs.parse("sm_86:driver=535.104.05")[0].cuda == (12, 2)
 
 
 @pytest.mark.parametrize(
@@ -133,4 +133,4 @@ def test_a_driver_may_be_given_by_number():
 )
 def test_bad_specs(spec):
     with pytest.raises(DeviceSpecError):
-        specs.parse(spec)
+        _specs.parse(spec)

@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 
 import pyoffload
 from pyoffload.errors import FormatError, OffloadWarning
-from pyoffload_cuda_stub.compression import unpack_start
+from pyoffload_cuda_stub._compression import unpack_start
 from tests.core.images.builders import names, patched, sample
 
 PTX, CUBIN = 1, 2

@@ -6,7 +6,7 @@ import os
 from collections.abc import Callable, Iterable, Sequence
 from typing import NamedTuple
 
-from pyoffload._binaries.reading import Source, copy_of, formats_of, report
+from pyoffload._binaries.reading import Source, copy_of, formats_of, warn_of
 from pyoffload._binaries.selection import missing_plugin_hint
 from pyoffload._images.records import UNKNOWN, Binary, Unit
 from pyoffload._images.walk import Walk
@@ -68,7 +68,7 @@ def scan_or_raise(
     for listing in listings:
         if listing.errors:
             raise listing.errors[0]
-        report(warning for binary in listing.binaries for warning in binary.warnings)
+        warn_of(warning for binary in listing.binaries for warning in binary.warnings)
     return listings
 
 

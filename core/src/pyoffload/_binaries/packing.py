@@ -6,7 +6,7 @@ import os
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-from pyoffload._binaries.reading import Source, copy_of, read_payloads, read_units
+from pyoffload._binaries.reading import Source, copy_of, name_of, read_payloads, read_units
 from pyoffload._binaries.selection import missing_plugin_hint
 from pyoffload._binaries.writing import replace_file
 from pyoffload._images import offload_binary
@@ -47,7 +47,7 @@ def pack(
 
 
 def _recognised(source: Source, plugins: Plugins) -> Iterator[bytes]:
-    name = os.fspath(source) if isinstance(source, str | os.PathLike) else "<bytes>"
+    name = name_of(source)
     units = read_units(source, plugins)
     if len(units) != 1:
         raise FormatError(

@@ -9,9 +9,9 @@ from typing import TypeAlias
 
 from pyoffload._images.archives import is_archive, is_zip
 from pyoffload._images.elf import Elf
-from pyoffload._images.hosts import HostFile
+from pyoffload._images.files import map_file
+from pyoffload._images.host_files import HostFile
 from pyoffload._images.limits import Budget
-from pyoffload._images.mapping import map_file
 from pyoffload._images.reader import Formats, Reader
 from pyoffload._images.records import NO_LABELS, Image, Unit
 from pyoffload._images.units import read_binary, unknown_format
@@ -50,7 +50,7 @@ def read_units(source: Source, plugins: Iterable[Plugin]) -> list[Unit]:
     binary = read_binary(name, data, formats, Budget(len(data)))
     if binary is None:
         raise unknown_format(name, data)
-    report(binary.warnings)
+    warn_of(binary.warnings)
     if not binary.units and Elf.of(data):
         return [read_payloads(name, [data], working)]
     return list(binary.units)
@@ -75,22 +75,27 @@ def read_payloads(
         reader = Reader(name, payload, formats, Budget(len(payload)))
         found = reader.images(payload, labels)
         reader._adopt(found, link_input=False)
-        report(reader._warnings)
+        warn_of(reader._warnings)
         images += found
     return Unit(images)
 
 
+def name_of(source: Source) -> str:
+    """Return what messages call a file or buffer."""
+    return os.fsdecode(source) if isinstance(source, str | os.PathLike) else "<bytes>"
+
+
 def copy_of(source: Source) -> tuple[str, memoryview]:
-    """Return a name for messages, and the bytes of a file or buffer."""
-    if not isinstance(source, str | os.PathLike):
-        try:
-            return "<bytes>", memoryview(memoryview(source).tobytes())
-        except TypeError:
-            raise ArgumentError(f"expected a path or bytes, not {type(source).__name__}") from None
-    path = os.fsdecode(source)
-    return path, memoryview(map_file(path).tobytes())
+    """Return the name and the bytes of a file or buffer."""
+    name = name_of(source)
+    if isinstance(source, str | os.PathLike):
+        return name, memoryview(map_file(name).tobytes())
+    try:
+        return name, memoryview(memoryview(source).tobytes())
+    except TypeError:
+        raise ArgumentError(f"expected a path or bytes, not {type(source).__name__}") from None
 
 
-def report(messages: Iterable[str]) -> None:
+def warn_of(messages: Iterable[str]) -> None:
     for message in messages:
         warnings.warn(message, OffloadWarning, stacklevel=4)

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 from pyoffload._binaries.targets import Target
-from pyoffload._images.common import CPU
+from pyoffload._images.payloads import CPU
 from pyoffload._images.records import UNKNOWN, Image, Unit
 from pyoffload._images.signatures import SIGNATURES, signature_of_image
 from pyoffload.rtl._descriptions import DeviceInfo, Verdict

@@ -1,4 +1,4 @@
-"""`pyoffload conform`"""
+"""`pyoffload conform`: the conformance suite against one plugin."""
 
 from __future__ import annotations
 
@@ -13,7 +13,7 @@ from pyoffload._binaries.targets import parse_specs
 from pyoffload._text import printable, suggestion
 from pyoffload.errors import ArgumentError, UnavailableError
 from pyoffload.rtl._entry_points import advertised
-from pyoffload.rtl._plugins import Plugins
+from pyoffload.rtl._plugins import GROUP, Plugins
 from pyoffload.testing.conformance import CHECKS, Result, Suite
 
 _STATUSES = ("passed", "failed", "skipped", "unsupported")
@@ -75,7 +75,7 @@ def main(arguments: argparse.Namespace) -> int:
 
 
 def _check_names(rtl: str, spec: str | None) -> None:
-    installed = sorted({offer.name for offer in advertised("pyoffload.rtl")})
+    installed = sorted({offer.name for offer in advertised(GROUP)})
     if rtl not in installed:
         others = f"installed: {', '.join(installed) or 'none'}"
         raise UnavailableError(

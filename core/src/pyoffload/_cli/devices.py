@@ -1,4 +1,4 @@
-"""`pyoffload devices`"""
+"""`pyoffload devices`: the devices of this machine or of a simulated one."""
 
 from __future__ import annotations
 

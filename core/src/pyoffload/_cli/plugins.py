@@ -1,4 +1,4 @@
-"""`pyoffload plugins`"""
+"""`pyoffload plugins`: each plugin found, its state, and why it is unusable."""
 
 from __future__ import annotations
 

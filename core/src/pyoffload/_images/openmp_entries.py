@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from pyoffload._images.bounds import StringTable
-from pyoffload._images.common import REGION_PREFIX
-from pyoffload._images.hosts import HostFile
+from pyoffload._images.host_files import HostFile
+from pyoffload._images.payloads import REGION_PREFIX
 
 # Per section name: the words in an entry, and which of them are its name and its size.
 _TABLES = {"llvm_offload_entries": (7, 3, 4), "omp_offloading_entries": (4, 1, 2)}

@@ -9,10 +9,10 @@ from typing import NamedTuple
 
 from pyoffload._images import bundles, offload_binary
 from pyoffload._images.bounds import offset_within
-from pyoffload._images.common import first_guess
 from pyoffload._images.compression import Compression, decompress, decompress_stream
-from pyoffload._images.hosts import HostFile
+from pyoffload._images.host_files import HostFile
 from pyoffload._images.limits import Budget, check_depth, check_expansion
+from pyoffload._images.payloads import first_guess
 from pyoffload._images.records import NO_LABELS, UNKNOWN, Image, Unit
 from pyoffload.errors import FormatError, OffloadError
 

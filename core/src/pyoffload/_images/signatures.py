@@ -1,4 +1,8 @@
-"""Just enough about the built-in plugins' formats to say which one to install."""
+"""Just enough about the built-in plugins' formats to say which one to install.
+
+An absent plugin cannot speak for itself, so these few vendor facts are in the core. They let its
+code be listed as unknown with a remedy, and never make a device take an image.
+"""
 
 from __future__ import annotations
 

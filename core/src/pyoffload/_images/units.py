@@ -8,11 +8,16 @@ import re
 from collections.abc import Iterable, Iterator, Sequence
 
 from pyoffload._images import bundles
-from pyoffload._images.common import is_bitcode, machine_name, processor_of_elf, processor_of_triple
 from pyoffload._images.elf import Elf, Section
-from pyoffload._images.hosts import HostFile, elf_host, is_windows_file, windows_host
+from pyoffload._images.host_files import HostFile, elf_host, is_windows_file, windows_host
 from pyoffload._images.limits import Budget
 from pyoffload._images.openmp_entries import host_entries
+from pyoffload._images.payloads import (
+    is_bitcode,
+    machine_name,
+    processor_of_elf,
+    processor_of_triple,
+)
 from pyoffload._images.reader import OFFLOAD_BINARY, Container, Formats, Reader
 from pyoffload._images.records import UNKNOWN, Binary, Image, Unit
 from pyoffload._images.signatures import SIGNATURES, signature_of_content

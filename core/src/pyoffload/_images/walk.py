@@ -8,8 +8,8 @@ from collections.abc import Callable, Iterator, Sequence
 from fnmatch import fnmatchcase
 
 from pyoffload._images.archives import archive_members, is_archive, is_zip
+from pyoffload._images.files import map_file, unreadable
 from pyoffload._images.limits import Budget, check_depth
-from pyoffload._images.mapping import map_file, unreadable
 from pyoffload._images.reader import Formats
 from pyoffload._images.records import Binary
 from pyoffload._images.units import might_be_binary, read_binary, unknown_format

@@ -7,8 +7,8 @@ import io
 import zipfile
 from collections.abc import Callable, Iterator
 
+from pyoffload._images.files import map_stream
 from pyoffload._images.limits import check_expansion
-from pyoffload._images.mapping import map_stream
 from pyoffload.errors import FormatError
 
 Wanted = Callable[[memoryview], bool]

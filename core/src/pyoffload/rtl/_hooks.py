@@ -10,7 +10,7 @@ import pluggy
 if TYPE_CHECKING:
     import os
 
-    from pyoffload._images.hosts import HostFile
+    from pyoffload._images.host_files import HostFile
     from pyoffload._images.reader import Container, Reader
     from pyoffload._images.records import Image, Unit
     from pyoffload._native.loader import LibraryLoader

@@ -29,7 +29,7 @@ from pyoffload.rtl._entry_points import Advertised, advertised
 
 State = Literal["ready", "formats-only", "broken"]
 
-_GROUP = "pyoffload.rtl"
+GROUP = "pyoffload.rtl"
 
 
 class Plugin:
@@ -167,7 +167,7 @@ class Plugins:
     @classmethod
     def discover(cls) -> Plugins:
         _debug.configure()
-        plugins = cls(map(Plugin, _selected(advertised(_GROUP))))
+        plugins = cls(map(Plugin, _selected(advertised(GROUP))))
         _debug.warn_of_unknown_names()
         return plugins
 

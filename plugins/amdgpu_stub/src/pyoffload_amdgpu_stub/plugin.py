@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
+import os
 from collections.abc import Sequence
 
 from pyoffload.rtl import DeviceInfo, HostFile, Image, Reader, RtlInfo, Unit, Verdict, hookimpl
-from pyoffload_amdgpu_stub import devices, images, rules
+from pyoffload_amdgpu_stub import _devices, _images, _rules
 
 
 @hookimpl
@@ -15,47 +16,46 @@ def pyoffload_rtl() -> RtlInfo:
 
 @hookimpl
 def pyoffload_identify_image(image: Image, reader: Reader) -> Image | None:
-    return images.identify(image, reader)
+    return _images.identify(image, reader)
 
 
 @hookimpl
 def pyoffload_read_host(host: HostFile, reader: Reader) -> Sequence[Unit]:
-    return images.moved_by_kpack(host, reader)
+    return _images.moved_by_kpack(host, reader)
 
 
 @hookimpl
 def pyoffload_check_image(image: Image) -> Verdict | None:
     # A payload that nobody knows still counts against the devices that it is labelled for.
-    labelled = image.vendor == images.UNKNOWN and "-amd-" in image.labels.get("triple", "")
-    return rules.check_image(image) if image.vendor == images.VENDOR or labelled else None
+    labelled = image.vendor == _images.UNKNOWN and "-amd-" in image.labels.get("triple", "")
+    return _rules.check_image(image) if image.vendor == _images.VENDOR or labelled else None
 
 
 @hookimpl
-def pyoffload_check_device(image: Image, device: devices.AmdDevice) -> Verdict:
-    return rules.check_device(image, device)
+def pyoffload_check_device(image: Image, device: _devices.AmdDevice) -> Verdict:
+    return _rules.check_device(image, device)
 
 
 @hookimpl
 def pyoffload_devices() -> Sequence[DeviceInfo]:
-    return devices.detect()
+    return _devices.detect()
 
 
 @hookimpl
 def pyoffload_parse_spec(spec: str) -> DeviceInfo | None:
-    from pyoffload_amdgpu_stub import specs
+    from pyoffload_amdgpu_stub import _specs
 
-    return specs.parse(spec)
+    return _specs.parse(spec)
 
 
 @hookimpl
 def pyoffload_known_specs() -> Sequence[str]:
-    from pyoffload_amdgpu_stub import specs
+    from pyoffload_amdgpu_stub import _specs
 
-    return specs.known()
+    return _specs.known()
 
 
 @hookimpl
 def pyoffload_conformance_kernels() -> str:
-    from pyoffload_amdgpu_stub.conformance import kernels
-
-    return kernels()
+    # Prebuilt. Its source, beside it, says how to rebuild it.
+    return os.path.join(os.path.dirname(__file__), "conformance_kernels", "kernels.hsaco")

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 from collections.abc import Sequence
 
 from pyoffload.rtl import (
@@ -14,8 +15,8 @@ from pyoffload.rtl import (
     Verdict,
     hookimpl,
 )
-from pyoffload_cuda_stub import cubin, devices, fatbin, ptx, rules
-from pyoffload_cuda_stub.code import TRIPLE, VENDOR, code_named
+from pyoffload_cuda_stub import _cubin, _devices, _fatbin, _ptx, _rules
+from pyoffload_cuda_stub._code import TRIPLE, VENDOR, code_named
 
 
 @hookimpl
@@ -25,7 +26,7 @@ def pyoffload_rtl() -> RtlInfo:
 
 @hookimpl
 def pyoffload_containers() -> Sequence[Container]:
-    return [fatbin.FATBIN]
+    return [_fatbin.FATBIN]
 
 
 @hookimpl
@@ -34,10 +35,10 @@ def pyoffload_identify_image(image: Image) -> Image | None:
         if not image.triple.startswith("nvptx"):
             return None
         return image.replace(vendor=VENDOR, details=code_named(image.arch))
-    if elf := Elf.of(image.data, machine=cubin.MACHINE):
-        kind, code, kernels = "cubin", cubin.code_of(elf), cubin.kernels
-    elif text := ptx.code_of(image.data):
-        kind, code, kernels = "ptx", text, ptx.kernels
+    if elf := Elf.of(image.data, machine=_cubin.MACHINE):
+        kind, code, kernels = "cubin", _cubin.code_of(elf), _cubin.kernels
+    elif text := _ptx.code_of(image.data):
+        kind, code, kernels = "ptx", text, _ptx.kernels
     else:
         return None
     return image.replace(
@@ -49,35 +50,34 @@ def pyoffload_identify_image(image: Image) -> Image | None:
 def pyoffload_check_image(image: Image) -> Verdict | None:
     # A payload that nobody knows still counts against the devices that it is labelled for.
     labelled = image.vendor == "unknown" and image.labels.get("triple", "").startswith("nvptx")
-    return rules.check_image(image) if image.vendor == VENDOR or labelled else None
+    return _rules.check_image(image) if image.vendor == VENDOR or labelled else None
 
 
 @hookimpl
-def pyoffload_check_device(image: Image, device: devices.CudaDevice) -> Verdict:
-    return rules.check_device(image, device)
+def pyoffload_check_device(image: Image, device: _devices.CudaDevice) -> Verdict:
+    return _rules.check_device(image, device)
 
 
 @hookimpl
 def pyoffload_devices(loader: LibraryLoader) -> Sequence[DeviceInfo]:
-    return devices.detect(loader)
+    return _devices.detect(loader)
 
 
 @hookimpl
 def pyoffload_parse_spec(spec: str) -> Sequence[DeviceInfo] | None:
-    from pyoffload_cuda_stub import specs
+    from pyoffload_cuda_stub import _specs
 
-    return specs.parse(spec)
+    return _specs.parse(spec)
 
 
 @hookimpl
 def pyoffload_known_specs() -> Sequence[str]:
-    from pyoffload_cuda_stub import specs
+    from pyoffload_cuda_stub import _specs
 
-    return specs.known()
+    return _specs.known()
 
 
 @hookimpl
 def pyoffload_conformance_kernels() -> str:
-    from pyoffload_cuda_stub.conformance import kernels
-
-    return kernels()
+    # Prebuilt. Its source, beside it, says how to rebuild it.
+    return os.path.join(os.path.dirname(__file__), "conformance_kernels", "kernels.ptx")

@@ -12,9 +12,11 @@ from pyoffload.rtl import (
     Image,
     RtlInfo,
     Verdict,
+    build_native,
     hookimpl,
     setting,
 )
+from pyoffload_host import include_dir
 from pyoffload_host._debug import DEVICE
 from pyoffload_host._symbols import kernel_names
 
@@ -91,9 +93,10 @@ def pyoffload_executor() -> DeviceInfo:
 
 @hookimpl
 def pyoffload_conformance_kernels() -> str:
-    from pyoffload_host.conformance import kernels
-
-    return kernels()
+    source = os.path.join(os.path.dirname(__file__), "conformance_kernels", "kernels.c")
+    header = os.path.join(include_dir(), "pyoffload_kernel.h")
+    flags = ["-shared", "-fPIC", f"-I{include_dir()}"]
+    return build_native("conformance-kernels.so", [source, header], flags)
 
 
 def _device(arch: str) -> DeviceInfo:
@@ -111,11 +114,11 @@ def _device(arch: str) -> DeviceInfo:
 
 def _open(options: BackendOptions) -> Backend:
     if DEVICE.on:
-        DEVICE.log(f"opening {'a strict' if options.strict else 'an in-process'} device")
+        DEVICE.log(f"opening {'a strict' if options.strict else 'an ordinary'} device")
     if options.strict:
-        from pyoffload_host._strict.backend import ExecutorBackend
+        from pyoffload_host._strict.backend import StrictHostBackend
 
-        return ExecutorBackend(options.time_limit)
+        return StrictHostBackend(options.time_limit)
     from pyoffload_host._backend import HostBackend
 
     return HostBackend()

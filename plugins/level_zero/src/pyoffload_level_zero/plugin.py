@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 from collections.abc import Sequence
 
 from pyoffload.errors import UnavailableError
@@ -113,9 +114,8 @@ def pyoffload_devices(loader: LibraryLoader) -> Sequence[DeviceInfo]:
 
 @hookimpl
 def pyoffload_conformance_kernels() -> str:
-    from pyoffload_level_zero.conformance import kernels
-
-    return kernels()
+    # Prebuilt. Its source, beside it, says how to rebuild it.
+    return os.path.join(os.path.dirname(__file__), "conformance_kernels", "kernels.spv")
 
 
 def _read_archive(data: memoryview, reader: Reader) -> tuple[int, Sequence[Image]]:

@@ -193,7 +193,7 @@ class Arena:
         return len(self._changes)
 
     def take_changes(self) -> bytes:
-        """Return the changes of protection that the executor has yet to make."""
+        """Return the changes of protection that the device's process has yet to make."""
         with self._lock:
             changes, self._changes = self._changes, []
         return b"".join(changes)

@@ -27,8 +27,8 @@ from pyoffload_host._image_file import descriptor_folder
 from pyoffload_host._module import HostModule
 from pyoffload_host._native import ffi, native
 from pyoffload_host._strict.arena import Arena, Slot, protection_error
-from pyoffload_host._strict.executor import Executor, ExecutorEnded, Reply, Request
-from pyoffload_host._strict.linker import ExecutorLinker
+from pyoffload_host._strict.linker import ProcessLinker
+from pyoffload_host._strict.process import Process, ProcessEnded, Reply, Request
 
 if TYPE_CHECKING:
     from pyoffload_host._strict.diagnosis import Diagnosis
@@ -43,11 +43,11 @@ _SUBJECTS = {
 }
 
 
-class ExecutorBackend(CpuBackend, StrictBackend):
+class StrictHostBackend(CpuBackend, StrictBackend):
     def __init__(self, time_limit: float | None) -> None:
         self._time_limit = time_limit
         self._native = native()
-        self._linker = ExecutorLinker(self._ask)
+        self._linker = ProcessLinker(self._ask)
         self._protecting = threading.Lock()
         self._last_kernel = ""
         self._loss = ""
@@ -57,7 +57,7 @@ class ExecutorBackend(CpuBackend, StrictBackend):
         except OSError as error:
             raise BackendError(f"cannot make a strict device's memory: {error}") from None
         try:
-            self._executor = Executor()
+            self._process = Process()
         except BaseException:
             arena.close()
             raise
@@ -72,11 +72,11 @@ class ExecutorBackend(CpuBackend, StrictBackend):
             self.close()
             raise
         if DEVICE.on:
-            DEVICE.log(f"started strict process {self._executor.pid}", memory=hex(arena.base))
+            DEVICE.log(f"started strict process {self._process.pid}", memory=hex(arena.base))
 
     def close(self) -> None:
         self._native.flush_output()
-        self._executor.close()
+        self._process.close()
         self._arena.close()
 
     def allocate(self, size: int, kind: MemoryKind) -> int:
@@ -93,7 +93,7 @@ class ExecutorBackend(CpuBackend, StrictBackend):
     def free(self, address: int, kind: MemoryKind) -> None:
         slot = self._slot(address)
         try:
-            if not self._executor.ending:
+            if not self._process.ending:
                 self._check_canaries(slot)
         finally:
             self._arena.free(slot)
@@ -173,7 +173,7 @@ class ExecutorBackend(CpuBackend, StrictBackend):
             )
 
     def _check_alive(self) -> None:
-        if self._executor.ending:
+        if self._process.ending:
             raise BackendError(
                 f"the device's process has ended{self._loss}", remedy="call device.reset()"
             )
@@ -181,18 +181,18 @@ class ExecutorBackend(CpuBackend, StrictBackend):
     def _ask(
         self, request: Request, first: int, second: int, data: bytes, kernel: Kernel | None = None
     ) -> Reply:
-        if request == Request.CLOSE and self._executor.ending:
+        if request == Request.CLOSE and self._process.ending:
             return Reply(0, 0, b"")  # The image went with the process.
         self._check_alive()
         self._native.flush_output()
         try:
             time_limit = self._time_limit if kernel else None
-            return self._executor.ask(request, first, second, data, time_limit=time_limit)
-        except ExecutorEnded as ended:
+            return self._process.ask(request, first, second, data, time_limit=time_limit)
+        except ProcessEnded as ended:
             subject = _SUBJECTS.get(request, "the runtime")
             error = self._diagnosis(subject, kernel).of_ending(ended)
         except BaseException as interruption:
-            if self._executor.ending and not self._loss:
+            if self._process.ending and not self._loss:
                 is_ctrl_c = isinstance(interruption, KeyboardInterrupt)
                 why = "Ctrl-C" if is_ctrl_c else type(interruption).__name__
                 self._loss = f", because {why} interrupted the wait for it"

@@ -12,8 +12,8 @@ from pyoffload.rtl import Elf, MemoryFault, StrictBackend
 from pyoffload_host._frames import Kernel
 from pyoffload_host._strict import debug_info
 from pyoffload_host._strict.arena import Arena
-from pyoffload_host._strict.executor import Ending, ExecutorEnded
 from pyoffload_host._strict.linker import LoadedImage
+from pyoffload_host._strict.process import Ending, ProcessEnded
 
 _POISON = StrictBackend.POISON
 _REPORT = struct.Struct("=2q5Q31Q")
@@ -68,7 +68,7 @@ class Diagnosis:
         self._subject = subject
         self._kernel = kernel
 
-    def of_ending(self, ended: ExecutorEnded) -> KernelError:
+    def of_ending(self, ended: ProcessEnded) -> KernelError:
         report = ended.ending.report
         crash = _Crash(report) if len(report) >= _REPORT.size else None
         frames = self._frames(crash.instructions if crash else [])

@@ -11,7 +11,7 @@ from typing import NamedTuple
 from pyoffload.rtl import Elf
 from pyoffload_host._module import LIBOMPTARGET, LinkError
 from pyoffload_host._native import build, ffi, native, source_path
-from pyoffload_host._strict.executor import Reply, Request
+from pyoffload_host._strict.process import Reply, Request
 
 _ALREADY_THERE = ("libc.so", "ld-linux", LIBOMPTARGET)
 
@@ -22,7 +22,7 @@ class LoadedImage(NamedTuple):
     elf: Elf
 
 
-class ExecutorLinker:
+class ProcessLinker:
     def __init__(self, ask: Callable[[Request, int, int, bytes], Reply]) -> None:
         self._ask = ask
         self._removing = threading.Lock()
@@ -35,7 +35,7 @@ class ExecutorLinker:
 
     def open(self, path: str, elf: Elf | None = None) -> int:
         for soname in elf.needed if elf else ():
-            # The application may have found it by a run path, which the executor does not share.
+            # The application may have found it by a run path, which the other process lacks.
             if not soname.startswith(_ALREADY_THERE) and (found := _loaded_path(soname)):
                 self._ask(Request.OPEN, os.RTLD_LAZY, 0, found)
         handle, address, _ = self._open(path, os.RTLD_NOW)

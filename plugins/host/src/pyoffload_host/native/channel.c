@@ -11,7 +11,7 @@
 #include <sys/socket.h>
 #include <unistd.h>
 
-#include "executor.h"
+#include "process.h"
 #include "launch.h"
 
 enum { THREAD, MAP, PROTECT, OPEN, FIND, CLOSE, READ, WRITE, LAUNCH };

@@ -1,4 +1,4 @@
-/* Tells the parent where the executor died. _strict/diagnosis.py reads the report. */
+/* Tells the parent where the device's process died. _strict/diagnosis.py reads the report. */
 #define _GNU_SOURCE
 #include <dlfcn.h>
 #include <errno.h>
@@ -13,7 +13,7 @@
 #include <ucontext.h>
 #include <unistd.h>
 
-#include "executor.h"
+#include "process.h"
 
 enum { UNKNOWN, READ, WRITE };
 enum { SIGNAL_STACK = 256 << 10, MOST_FRAMES = 64, SECONDS_TO_DIE = 2 };

@@ -7,7 +7,7 @@ import os
 
 from pyoffload.errors import UnavailableError
 from pyoffload.rtl import DeviceInfo, setting
-from pyoffload_amdgpu_stub.target_ids import (
+from pyoffload_amdgpu_stub._target_ids import (
     PROCESSORS,
     TargetId,
     features_of,

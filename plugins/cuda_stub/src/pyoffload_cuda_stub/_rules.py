@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 from pyoffload.rtl import Image, Verdict
-from pyoffload_cuda_stub import cubin, releases
-from pyoffload_cuda_stub.code import VENDOR, Code, Version, dotted
-from pyoffload_cuda_stub.devices import CudaDevice, gencode
+from pyoffload_cuda_stub import _cubin, _releases
+from pyoffload_cuda_stub._code import VENDOR, Code, Version, dotted
+from pyoffload_cuda_stub._devices import CudaDevice, gencode
 
 _TEGRA = frozenset({32, 53, 62, 72, 87, 88, 110})
 _RENAMED = {101: 110}
@@ -36,12 +36,12 @@ def check_device(image: Image, device: CudaDevice) -> Verdict:
     if device.cuda and device.cuda < needed:
         return Verdict.refuse(
             f"{cause} needs a driver for CUDA {dotted(needed)}, not {dotted(device.cuda)}",
-            remedy=f"update to {releases.described(needed)}{other_remedy}",
+            remedy=f"update to {_releases.described(needed)}{other_remedy}",
         )
     return Verdict.accept(
         _how_it_runs(image, code, device),
         rank=(_PREFERENCE[image.kind], code.sm, _SUFFIXES.index(code.suffix)),
-        oldest_driver=releases.described(needed),
+        oldest_driver=_releases.described(needed),
     )
 
 
@@ -67,19 +67,19 @@ def _obstacle(code: Code, device: int, is_cubin: bool) -> str:
 
 def _driver_needed(image: Image, code: Code, device: CudaDevice) -> tuple[Version, str, str]:
     """Return the oldest release that loads it, what asks for that, and another way out."""
-    needs = [(releases.first_to_know(device.sm), device.arch, "")]
+    needs = [(_releases.first_to_know(device.sm), device.arch, "")]
     if image.kind == "ptx":
         remedy = f", or build with {_flag(image, device)} on a toolkit no newer than the driver"
         needs.append(
-            (releases.first_to_compile(code.version), f"PTX {dotted(code.version)}", remedy)
+            (_releases.first_to_compile(code.version), f"PTX {dotted(code.version)}", remedy)
         )
     elif image.kind == "cubin":
-        major = code.toolkit or cubin.toolkit_in_notes(image.data)
+        major = code.toolkit or _cubin.toolkit_in_notes(image.data)
         remedy = ", or build with a toolkit of the driver's major version"
         needs.append(((major, 0), f"a cubin from CUDA {major}", remedy))
     if code.zstd:
         needs.append(
-            (releases.FIRST_WITH_ZSTD, "zstd compression", ", or build with --no-compress")
+            (_releases.FIRST_WITH_ZSTD, "zstd compression", ", or build with --no-compress")
         )
     return max(needs, key=lambda need: need[0])
 

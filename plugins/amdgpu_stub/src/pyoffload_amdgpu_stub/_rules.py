@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 from pyoffload.rtl import Image, Verdict
-from pyoffload_amdgpu_stub.devices import OVERRIDE, AmdDevice
-from pyoffload_amdgpu_stub.images import VENDOR
-from pyoffload_amdgpu_stub.target_ids import TargetId, covers, is_generic
+from pyoffload_amdgpu_stub._devices import OVERRIDE, AmdDevice
+from pyoffload_amdgpu_stub._images import VENDOR
+from pyoffload_amdgpu_stub._target_ids import TargetId, covers, is_generic
 
 _BITCODE, _SPIRV, _GENERIC, _EXACT = range(4)
 

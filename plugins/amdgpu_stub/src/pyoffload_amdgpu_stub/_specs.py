@@ -5,8 +5,8 @@ from __future__ import annotations
 import re
 
 from pyoffload.errors import DeviceSpecError
-from pyoffload_amdgpu_stub.devices import AmdDevice, overriding_processor
-from pyoffload_amdgpu_stub.target_ids import PROCESSORS, TargetId, covers, features_of, is_generic
+from pyoffload_amdgpu_stub._devices import AmdDevice, overriding_processor
+from pyoffload_amdgpu_stub._target_ids import PROCESSORS, TargetId, covers, features_of, is_generic
 
 _PRODUCTS = {
     "gfx803": "RX 470, RX 480, RX 570, RX 580",
@@ -34,7 +34,9 @@ _PRODUCTS = {
 }
 _NAMES = {name: gfx for gfx, names in _PRODUCTS.items() for name in names.split(", ")}
 _HARDWARE = [name for name in PROCESSORS.values() if not is_generic(name)]
-_DECORATION = r"\b(?:amd|instinct|radeon|pro|ai|oam|vf|graphics)\b|/ ?mi250$|\brx|(?:xtx?|gre)$|[\s_-]"
+_DECORATION = (
+    r"\b(?:amd|instinct|radeon|pro|ai|oam|vf|graphics)\b|/ ?mi250$|\brx|(?:xtx?|gre)$|[\s_-]"
+)
 
 
 def known() -> list[str]:

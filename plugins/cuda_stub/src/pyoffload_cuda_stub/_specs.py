@@ -6,9 +6,9 @@ import functools
 import re
 
 from pyoffload.errors import DeviceSpecError
-from pyoffload_cuda_stub.code import Version
-from pyoffload_cuda_stub.devices import CudaDevice
-from pyoffload_cuda_stub.releases import CAPABILITIES, OLDEST, provided_by
+from pyoffload_cuda_stub._code import Version
+from pyoffload_cuda_stub._devices import CudaDevice
+from pyoffload_cuda_stub._releases import CAPABILITIES, OLDEST, provided_by
 
 _PRODUCTS = {
     35: "K20, K40",

@@ -8,7 +8,7 @@ from typing import Any
 
 from pyoffload.errors import SymbolError, UnavailableError
 from pyoffload.rtl import DeviceInfo, LibraryLoader, NativeLibrary, setting
-from pyoffload_cuda_stub.code import Version, dotted
+from pyoffload_cuda_stub._code import Version, dotted
 
 _CAPABILITY_MAJOR, _CAPABILITY_MINOR = 75, 76
 _NO_DEVICE = 100

@@ -6,7 +6,7 @@ import re
 from collections.abc import Iterator
 
 from pyoffload.errors import FormatError
-from pyoffload_cuda_stub.code import Code
+from pyoffload_cuda_stub._code import Code
 
 _HEAD = 1 << 20
 _COMMENT = rb"//[^\n]*|/\*.*?(?:\*/|\Z)"

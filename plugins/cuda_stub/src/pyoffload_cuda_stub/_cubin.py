@@ -6,7 +6,7 @@ import re
 from collections.abc import Iterator
 
 from pyoffload.rtl import Elf, struct_at
-from pyoffload_cuda_stub.code import Code
+from pyoffload_cuda_stub._code import Code
 
 MACHINE = 190
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from pyoffload_cuda_stub.code import Version, dotted
+from pyoffload_cuda_stub._code import Version, dotted
 
 # CUDA release: the first driver branch that provides it, and the newest PTX ISA it compiles.
 RELEASES: dict[Version, tuple[int, Version]] = {

@@ -1,6 +1,6 @@
-/* The process in which a strict device's kernels run. _strict/executor.py is the other end. */
-#ifndef PYOFFLOAD_EXECUTOR_H
-#define PYOFFLOAD_EXECUTOR_H
+/* The process in which a strict device's kernels run. _strict/process.py is the other end. */
+#ifndef PYOFFLOAD_PROCESS_H
+#define PYOFFLOAD_PROCESS_H
 
 #include <stddef.h>
 #include <stdint.h>

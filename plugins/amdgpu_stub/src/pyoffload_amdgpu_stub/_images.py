@@ -7,7 +7,7 @@ from collections.abc import Iterator
 
 from pyoffload.errors import FormatError
 from pyoffload.rtl import Elf, HostFile, Image, Reader, Unit, bytes_at, struct_at
-from pyoffload_amdgpu_stub.target_ids import FEATURES, PROCESSORS, TargetId, features_of
+from pyoffload_amdgpu_stub._target_ids import FEATURES, PROCESSORS, TargetId, features_of
 
 VENDOR = "amd"
 UNKNOWN = "unknown"

@@ -55,7 +55,7 @@ class Ending(NamedTuple):
     """How many were in progress."""
 
 
-class ExecutorEnded(Exception):
+class ProcessEnded(Exception):
     """The process ended during a request that its `thread` was serving.
 
     `time_limit` is the limit that this request passed, if it did.
@@ -99,7 +99,7 @@ class _Channel:
         return data
 
 
-class Executor:
+class Process:
     """One process. Any number of threads can each have a request in progress."""
 
     def __init__(self) -> None:
@@ -138,7 +138,7 @@ class Executor:
         *,
         time_limit: float | None = None,
     ) -> Reply:
-        """Return the reply, or raise ExecutorEnded."""
+        """Return the reply, or raise ProcessEnded."""
         channel = None
         passed = None
         try:
@@ -162,7 +162,7 @@ class Executor:
         ending = self._end(_SECONDS_TO_END)
         if channel:
             channel.connection.close()
-        raise ExecutorEnded(ending, channel.thread if channel else 0, passed)
+        raise ProcessEnded(ending, channel.thread if channel else 0, passed)
 
     def close(self) -> None:
         if os.getpid() == self._parent:
@@ -220,7 +220,7 @@ class Executor:
 
 @functools.cache
 def _program() -> str:
-    sources = (*LAUNCH_SOURCES, "executor.c", "channel.c", "crash.c", "executor.h")
+    sources = (*LAUNCH_SOURCES, "process.c", "channel.c", "crash.c", "process.h")
     return build("pyoffload-device", sources, "-fPIE", "-pie", "-rdynamic")
 
 

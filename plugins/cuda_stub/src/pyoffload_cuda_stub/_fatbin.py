@@ -9,16 +9,16 @@ from collections.abc import Callable, Iterable
 
 from pyoffload.errors import FormatError
 from pyoffload.rtl import Container, Elf, Image, Reader, bytes_at, struct_at
-from pyoffload_cuda_stub import compression, cubin, ptx
-from pyoffload_cuda_stub.code import TRIPLE, VENDOR, Code
+from pyoffload_cuda_stub import _compression, _cubin, _ptx
+from pyoffload_cuda_stub._code import TRIPLE, VENDOR, Code
 
 # Kind, header size, padded size, compressed size, minor, major, SM, flags, unpacked size.
 _ENTRY = "<H2xIQI4xHHI8xQ8xQ"
 _ENTRY_SIZE = struct.calcsize(_ENTRY)
 _KINDS = {1: "ptx", 2: "cubin", 8: "lto-ir"}
 _KERNELS: dict[str, Callable[[memoryview], Iterable[str]]] = {
-    "ptx": ptx.kernels,
-    "cubin": cubin.kernels,
+    "ptx": _ptx.kernels,
+    "cubin": _cubin.kernels,
 }
 _START_SIZES = {"ptx": 384, "cubin": 64}  # As far as `.target`; the ELF header.
 _TARGET_LINE = re.compile(rb"\n\.target .*\n")
@@ -72,19 +72,19 @@ def _confirmed(kind: str, label: Code, data: memoryview, size: int | None, reade
     """Describe an entry by its payload. `size` is the unpacked size of a compressed one."""
     start, unpack, elf = data, None, None
     if size is not None:
-        start = compression.unpack_start(data, size=_START_SIZES[kind], zstd=label.zstd)
-        unpack = functools.partial(compression.unpack, size=size, zstd=label.zstd)
+        start = _compression.unpack_start(data, size=_START_SIZES[kind], zstd=label.zstd)
+        unpack = functools.partial(_compression.unpack, size=size, zstd=label.zstd)
     if kind == "ptx":
         if unpack and not _TARGET_LINE.search(start):
             start = unpack(data)
-        code = ptx.code_of(start) or label
-    elif (elf := Elf.of(start, machine=cubin.MACHINE)) is None:
+        code = _ptx.code_of(start) or label
+    elif (elf := Elf.of(start, machine=_cubin.MACHINE)) is None:
         raise FormatError("it is corrupt, and no ELF file for NVIDIA GPUs")
-    elif cubin.sm_number(elf) == label.sm:
+    elif _cubin.sm_number(elf) == label.sm:
         # The suffix is not in the ELF header of every toolkit, so the label's stands.
-        code = Code(label.sm, label.suffix, toolkit=cubin.toolkit_in_header(elf))
+        code = Code(label.sm, label.suffix, toolkit=_cubin.toolkit_in_header(elf))
     else:
-        code = cubin.code_of(Elf(unpack(data)) if unpack else elf)
+        code = _cubin.code_of(Elf(unpack(data)) if unpack else elf)
     if code.arch != label.arch:
         reader.warn(
             f"a fatbin entry labelled {label.arch} holds {code.arch} {kind}; going by the payload"

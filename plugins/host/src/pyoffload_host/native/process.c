@@ -1,6 +1,6 @@
 /* Starts and ends a strict device's process. Its main thread only hands out channels. */
 #define _GNU_SOURCE
-#include "executor.h"
+#include "process.h"
 
 #include <dirent.h>
 #include <fcntl.h>

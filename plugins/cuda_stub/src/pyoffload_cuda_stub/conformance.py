@@ -1,8 +1,0 @@
-"""What `pyoffload conform cuda_stub` runs."""
-
-import os
-
-
-def kernels() -> str:
-    """Return the prebuilt image. Its source, beside it, says how to rebuild it."""
-    return os.path.join(os.path.dirname(__file__), "conformance_kernels", "kernels.ptx")
