@@ -40,6 +40,11 @@ def test_specs():
     assert found == [(HERE, False)] * 3 + [(ELSEWHERE, True)]
 
 
+def test_letter_case_does_not_matter():
+    with pyoffload.Runtime(simulate="CPU,X86_64,AArch64") as runtime:
+        assert [device.arch for device in runtime.devices] == [HERE, "x86_64", "aarch64"]
+
+
 def test_debians_names_are_specs_too():
     with pyoffload.Runtime(simulate="amd64,arm64") as runtime:
         assert [device.arch for device in runtime.devices] == ["x86_64", "aarch64"]

@@ -77,7 +77,7 @@ def pyoffload_devices() -> list[DeviceInfo]:
 
 @hookimpl
 def pyoffload_parse_spec(spec: str) -> DeviceInfo | None:
-    arch = _ALIASES.get(spec, spec)
+    arch = _ALIASES.get(spec.lower(), spec.lower())
     return _device(arch) if arch in (*_MACHINES, _MACHINE) else None
 
 
