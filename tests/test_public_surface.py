@@ -105,6 +105,7 @@ def json_keys():
         ["devices"],
         ["inspect", sample],
         ["check", sample, "--device", "sm_86,sm_90"],
+        ["conform", "host", "--only", "launch.saxpy"],
     ):
         output = cli.pyoffload(command, *arguments, "--json").stdout
         yield from keys(f"json {command}", json.loads(output))

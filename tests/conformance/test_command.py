@@ -1,9 +1,6 @@
 """`pyoffload conform`, and the suite inside an author's pytest run."""
 
 import json
-import os
-import subprocess
-import sys
 
 import pytest
 
@@ -11,6 +8,7 @@ from pyoffload.errors import ArgumentError
 from pyoffload.testing.conformance import CHECKS, Suite
 from tests.conformance.running import FAKE_KERNELS
 from tests.support.cli import pyoffload
+from tests.support.processes import pytest_session
 
 KERNELS = ("--kernels", FAKE_KERNELS)
 
@@ -99,10 +97,7 @@ def author_runs_pytest(folder, environment, *arguments, options=""):
         "from pyoffload.testing import conformance\n"
         f"test_it = conformance.pytest_test('faulty', kernels={str(FAKE_KERNELS)!r}, {options})\n"
     )
-    command = [sys.executable, "-m", "pytest", "-q", "-rfs", *arguments]
-    return subprocess.run(
-        command, cwd=folder, env=os.environ | environment, capture_output=True, text=True
-    )
+    return pytest_session("-q", "-rfs", *arguments, cwd=folder, env=environment)
 
 
 def test_pytest_gets_a_test_for_each_check(tmp_path, faulty):

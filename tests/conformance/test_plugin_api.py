@@ -10,11 +10,12 @@ import pytest
 from pyoffload import errors, rtl
 from pyoffload.rtl import _hooks
 from pyoffload.testing.conformance import CHECKS
+from tests.support.manual import text_of
 from tests.support.tools import ROOT
 
 PUBLIC = {"pyoffload.rtl": rtl.__all__, "pyoffload.errors": errors.__all__}
 PACKAGES = sorted([*ROOT.glob("plugins/*/src/pyoffload_*"), *ROOT.glob("examples/*/src/*")])
-REFERENCE = (ROOT / "docs" / "plugin-api.md").read_text()
+REFERENCE = text_of("docs/plugin-api.md")
 
 
 def nodes_of(folder):

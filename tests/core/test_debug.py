@@ -1,9 +1,8 @@
 import json
-import os
-import subprocess
-import sys
 
 import pytest
+
+from tests.support.processes import python
 
 PROGRAM = """
 import sys, pyoffload
@@ -21,8 +20,7 @@ print("unused" if structlog is None else structlog.is_configured())
 
 
 def run(**variables):
-    env = {**os.environ, "PYOFFLOAD_PLUGINS": "host", **variables}
-    done = subprocess.run([sys.executable, "-c", PROGRAM], env=env, capture_output=True, text=True)
+    done = python(PROGRAM, warnings="default", env={"PYOFFLOAD_PLUGINS": "host", **variables})
     assert done.returncode == 0, done.stderr
     return done
 

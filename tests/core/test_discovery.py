@@ -1,7 +1,6 @@
 """Plugins are real packages on PYTHONPATH here, and each command runs in a new process."""
 
 import json
-import subprocess
 import textwrap
 import zipfile
 import zlib
@@ -14,7 +13,8 @@ from pyoffload.rtl._entry_points import Advertised
 from pyoffload.rtl._plugins import Plugin
 from tests.support.cli import pyoffload
 from tests.support.packages import advertise
-from tests.support.tools import SAMPLES, require
+from tests.support.sources import EMPTY_LIBRARY, compile_c
+from tests.support.tools import SAMPLES
 
 HEADER = """
 from pyoffload.errors import UnavailableError
@@ -151,7 +151,7 @@ def test_a_missing_driver_shows_each_attempt(site):
 def test_the_loader_falls_back_and_takes_an_override(site):
     site.add("toy", NO_DRIVER)
     library = site.folder / "libtoy.so.1"
-    subprocess.run([require("cc"), "-shared", "-xc", "/dev/null", "-o", library], check=True)
+    compile_c(library, *EMPTY_LIBRARY)
 
     def attempts(**env):
         toy = site.plugins(**env)["toy"]

@@ -1,21 +1,20 @@
 """Finding this machine's NVIDIA GPUs, through a fake driver."""
 
 import json
-import subprocess
 from pathlib import Path
 
 import pytest
 
 from tests.support.cli import pyoffload
-from tests.support.tools import SAMPLES, require
+from tests.support.sources import SHARED, compile_c
+from tests.support.tools import SAMPLES
 
 
 @pytest.fixture(scope="module")
 def machine(tmp_path_factory):
     folder = tmp_path_factory.mktemp("driver")
     source = Path(__file__).with_name("fake_driver.c")
-    flags = ["-shared", "-fPIC", "-Wall", "-Wextra", "-Werror"]
-    subprocess.run([require("cc"), *flags, source, "-o", folder / "libcuda.so.1"], check=True)
+    compile_c(folder / "libcuda.so.1", *SHARED, source)
     return {"LD_LIBRARY_PATH": str(folder), "PYOFFLOAD_PLUGINS": "cuda_stub"}
 
 

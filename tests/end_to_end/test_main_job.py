@@ -1,4 +1,3 @@
-import subprocess
 import sys
 
 import numpy as np
@@ -6,8 +5,8 @@ import pytest
 
 import pyoffload
 from pyoffload.errors import SymbolError
-from tests.openmp import compilers
-from tests.support import tools
+from tests.support import compilers, tools
+from tests.support.processes import execute
 
 REGIONS = """
 void scale(float *x, int n, float a) {
@@ -25,7 +24,7 @@ void twice(int *x) {
 
 def test_the_demo():
     demo = tools.ROOT / "examples" / "saxpy" / "demo.py"
-    done = subprocess.run([sys.executable, demo], capture_output=True, text=True)
+    done = execute(sys.executable, demo)
     assert (done.returncode, done.stderr) == (0, "")
     assert done.stdout.count("results are right") == 6
     assert "(simulated sm_86) took the sm_80 cubin image" in done.stdout
@@ -34,8 +33,6 @@ def test_the_demo():
 
 @pytest.mark.parametrize("suffix", [".c", ".cpp"])
 def test_a_library_built_by_clang_runs_from_python(tmp_path, suffix):
-    if absent := compilers.missing_tools(22):
-        tools.missing(", ".join(absent))
     source = (tmp_path / "regions").with_suffix(suffix)
     source.write_text(REGIONS)
     built = compilers.compile_source(source, tmp_path / "regions.so", 22, ["-shared", "-fPIC"])

@@ -1,11 +1,10 @@
 import re
 import runpy
-import subprocess
-import sys
 
 import pytest
 
-from tests.support.manual import blocks
+from tests.support.manual import blocks, every_block, prose, text_of
+from tests.support.processes import pytest_session
 from tests.support.tools import ROOT
 
 PAGES = [ROOT / "README.md", ROOT / "CONTRIBUTING.md", *sorted(ROOT.glob("docs/*.md"))]
@@ -19,22 +18,26 @@ def test_the_python_examples_run(tmp_path, page, tests):
     source = "\n".join(blocks(page, "python"))
     assert "assert" in source
     (tmp_path / "test_page.py").write_text(f"{source}\ndef test_it_was_run(): pass\n")
-    command = [sys.executable, "-m", "pytest", "-Werror", "-p", "no:cacheprovider"]
-    done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)
+    done = pytest_session("-Werror", cwd=tmp_path)
     assert f" {tests + 1} passed" in done.stdout, done.stdout
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_links_lead_somewhere(page):
-    prose = re.sub(r"```.*?```|`.*?`", "", page.read_text(), flags=re.S)
-    targets = re.findall(r"\]\((?!https?:)([^)#]+)", prose)
+    text = re.sub(r"`.*?`", "", prose(page), flags=re.S)
+    targets = re.findall(r"\]\((?!https?:)([^)#]+)", text)
     assert [target for target in targets if not (page.parent / target).exists()] == []
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_every_block_is_seen_by_the_tests(page):
+    assert 2 * len(every_block(page)) == text_of(page).count("```")
 
 
 def test_every_environment_variable_is_listed():
     sources = [*ROOT.glob("core/src/**/*.py"), *ROOT.glob("plugins/*/src/**/*.py")]
     pattern = r'"((?:PYOFFLOAD|LIBOMPTARGET|LIBOFFLOAD|OMP|HSA|HIP|CUDA)_[A-Z_]+)"'
     used = {name for source in sources for name in re.findall(pattern, source.read_text())}
-    page = (ROOT / "docs" / "environment.md").read_text()
+    page = text_of("docs/environment.md")
     assert "PYOFFLOAD_PLUGINS" in used
     assert {n for n in used if f"`{n}`" not in page and not n.startswith("PYOFFLOAD_RUN_")} == set()

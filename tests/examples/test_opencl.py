@@ -2,9 +2,7 @@
 
 import importlib.util
 import json
-import os
 import subprocess
-import sys
 
 import pytest
 
@@ -13,6 +11,7 @@ from tests.examples.environments import install_into
 from tests.level_zero import software_driver
 from tests.support import tools
 from tests.support.cli import pyoffload
+from tests.support.processes import python
 
 EXAMPLE = tools.ROOT / "examples" / "opencl"
 SAXPY = tools.ROOT / "examples" / "saxpy" / "prebuilt" / "saxpy.spv"
@@ -77,13 +76,7 @@ def test_it_conforms_without_level_zero(environment):
 
 @pytest.mark.parametrize("order", ["level_zero,opencl", "opencl,level_zero"])
 def test_one_image_runs_on_both_plugins_whichever_is_asked_first(environment, order):
-    done = subprocess.run(
-        [sys.executable, "-c", RUN_EVERYWHERE, SAXPY],
-        env=os.environ | environment | {"PYOFFLOAD_PLUGINS": order},
-        capture_output=True,
-        text=True,
-        timeout=120,
-    )
+    done = python(RUN_EVERYWHERE, SAXPY, env=environment | {"PYOFFLOAD_PLUGINS": order})
     assert (done.stdout, done.stderr) == ("['level_zero', 'opencl'] [4.0, 8.0, 12.0, 16.0]\n", "")
 
 

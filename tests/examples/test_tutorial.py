@@ -5,9 +5,10 @@ import subprocess
 
 from tests.examples.environments import overlay
 from tests.support import tools
+from tests.support.manual import every_block, text_of
 
-PAGE = (tools.ROOT / "docs" / "writing-a-plugin.md").read_text()
-BLOCKS = re.findall(r"([^\n]*)\n\n```(\w+)\n(.*?)```", PAGE, re.DOTALL)
+PAGE = "docs/writing-a-plugin.md"
+BLOCKS = every_block(PAGE)
 
 
 def write(folder, introduction, text):
@@ -41,8 +42,8 @@ def type_in(folder, environment, session):
 
 
 def test_every_block_of_the_page_is_followed():
-    assert 2 * len(BLOCKS) == PAGE.count("```")
-    assert "pyoffload run" in BLOCKS[-1][2]
+    assert 2 * len(BLOCKS) == text_of(PAGE).count("```")
+    assert "pyoffload run" in BLOCKS[-1].text
 
 
 def test_the_tutorial_ends_with_an_openmp_program_on_the_new_backend(tmp_path):

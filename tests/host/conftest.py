@@ -1,13 +1,12 @@
 import functools
-import subprocess
 from pathlib import Path
 
 import pytest
 
 import pyoffload
 import pyoffload_host
-from tests.openmp import compilers
-from tests.support import tools
+from tests.support import compilers
+from tests.support.sources import SHARED, compile_c
 
 HERE = Path(__file__).parent
 
@@ -19,11 +18,9 @@ def build(tmp_path_factory):
     @functools.cache
     def build(name, *flags, compiler="cc"):
         output = tmp_path_factory.mktemp("host") / f"lib{Path(name).stem}.so"
-        command = [tools.require(compiler), "-O2", "-g", "-Wall", "-Wextra", "-Werror", "-shared"]
-        command += ["-xc++"] if "++" in compiler else []
-        command += ["-fPIC", f"-I{pyoffload_host.include_dir()}"]
-        subprocess.run([*command, HERE / "kernels" / name, "-o", output, *flags], check=True)
-        return output
+        options = ["-O2", "-g", *SHARED, f"-I{pyoffload_host.include_dir()}"]
+        options += ["-xc++"] if "++" in compiler else []
+        return compile_c(output, *options, HERE / "kernels" / name, *flags, compiler=compiler)
 
     return build
 
@@ -34,8 +31,6 @@ def build_openmp(tmp_path_factory):
 
     @functools.cache
     def build(name, *flags):
-        if absent := compilers.missing_tools(22):
-            tools.missing(", ".join(absent))
         output = tmp_path_factory.mktemp("openmp") / Path(name).stem
         return compilers.compile_source(HERE / name, output, 22, flags)
 

@@ -1,7 +1,4 @@
 import os
-import subprocess
-import sys
-import textwrap
 
 import numpy as np
 import pytest
@@ -19,16 +16,3 @@ def output_of(library, name, *arguments, device=None, dtype=np.int64, count=1, *
     with kernel.device.map(tofrom=results):
         kernel.launch(results, *arguments, **geometry)
     return results.tolist()
-
-
-def python(script, *arguments, **options):
-    """Run a script in an interpreter of its own."""
-    command = [sys.executable, "-c", textwrap.dedent(script), *map(str, arguments)]
-    return subprocess.run(command, capture_output=True, text=True, timeout=100, **options)
-
-
-def line_of(source, mark):
-    """Return the number of the line that ends in the comment `mark`."""
-    lines = source.read_text().splitlines()
-    (number,) = (n for n, line in enumerate(lines, 1) if line.endswith(f"// {mark}"))
-    return number

@@ -10,7 +10,8 @@ import pytest
 
 import pyoffload
 from pyoffload.errors import BackendError, SymbolError
-from tests.host.support import output_of, python
+from tests.host.support import output_of
+from tests.support.processes import python
 
 
 def test_each_device_has_its_own_globals_and_constructors(build, runtime):

@@ -3,7 +3,6 @@
 import ctypes
 import os
 import platform
-import re
 import subprocess
 import sys
 import threading
@@ -15,8 +14,10 @@ import pytest
 
 import pyoffload_host
 from pyoffload.errors import ArgumentError
-from tests.host.support import output_of, python
+from tests.host.support import output_of
 from tests.support import tools
+from tests.support.manual import blocks
+from tests.support.processes import python
 
 KERNELS = Path(__file__).parent / "kernels"
 CORES = len(os.sched_getaffinity(0))
@@ -136,12 +137,10 @@ def test_a_struct_by_value_does_not_compile(compiler):
 
 
 def test_the_manuals_example(tmp_path):
-    page = (tools.ROOT / "docs" / "host-kernels.md").read_text()
-    blocks = dict(re.findall(r"```(\w+)\n(.*?)```", page, re.DOTALL))
-    (tmp_path / "saxpy.c").write_text(blocks["c"])
-    command = blocks["sh"].replace("python", sys.executable)
-    subprocess.run(command, shell=True, cwd=tmp_path, check=True)
-    assert python(blocks["python"] + "print(*set(y))", cwd=tmp_path).stdout == "3.0\n"
+    c, sh, script = (blocks("docs/host-kernels.md", kind)[0] for kind in ("c", "sh", "python"))
+    (tmp_path / "saxpy.c").write_text(c)
+    subprocess.run(sh.replace("python", sys.executable), shell=True, cwd=tmp_path, check=True)
+    assert python(script + "print(*set(y))", cwd=tmp_path).stdout == "3.0\n"
 
 
 def test_the_item_loop_vectorises(tmp_path):

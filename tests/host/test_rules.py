@@ -1,7 +1,4 @@
-import os
 import platform
-import subprocess
-import sys
 from pathlib import Path
 
 import pytest
@@ -9,8 +6,8 @@ import pytest
 import pyoffload
 import pyoffload_host
 from pyoffload.errors import NoImageError, OffloadWarning
-from tests.host.support import python
 from tests.support import cli, tools
+from tests.support.processes import python, python_module, quiet_output
 
 HERE = platform.machine()
 ELSEWHERE = "aarch64" if HERE == "x86_64" else "x86_64"
@@ -78,8 +75,7 @@ def test_without_a_compiler_the_rules_stay_and_the_reason_is_given(tmp_path):
 
 
 def test_the_header_can_be_found():
-    command = [sys.executable, "-m", "pyoffload_host", "--include"]
-    folder = subprocess.check_output(command, text=True).strip()
+    folder = quiet_output(python_module("pyoffload_host", "--include")).strip()
     assert folder == pyoffload_host.include_dir()
     assert (Path(folder) / "pyoffload_kernel.h").is_file()
 
@@ -92,7 +88,7 @@ def test_heavy_modules_are_imported_only_when_needed(build, strict):
             runtime.load(sys.argv[1]).kernel("say").launch(ctypes.c_int(1))
         print(*sys.modules)
     """
-    done = python(script, build("plain.c"), strict, env={**os.environ, "PYOFFLOAD_PLUGINS": "host"})
+    done = python(script, build("plain.c"), strict, env={"PYOFFLOAD_PLUGINS": "host"})
     modules = set(done.stdout.split())
     assert "pyoffload_host._module" in modules, done.stderr
     assert not modules & {"elftools", "pycparser", "pyoffload._runtime.blame"}

@@ -14,8 +14,10 @@ import pytest
 import pyoffload
 from pyoffload.errors import OffloadWarning
 from pyoffload.rtl import MemoryFault
-from tests.host.support import line_of, output_of, python, skip_under_asan
+from tests.host.support import output_of, skip_under_asan
 from tests.support import tools
+from tests.support.processes import python
+from tests.support.sources import line_of
 
 SOURCE = Path(__file__).parent / "kernels" / "faults.c"
 long, pointer = np.int64, ctypes.c_void_p
@@ -43,7 +45,7 @@ def fault_of(library, name, *arguments, **geometry):
 
 
 def at(mark):
-    return f"faults.c:{line_of(SOURCE, mark)}"
+    return f"faults.c:{line_of(SOURCE, f'// {mark}')}"
 
 
 def test_simulated_gpus_are_strict_unless_told_otherwise():
@@ -295,11 +297,13 @@ def test_100000_live_mappings(build, old_kernel):
             except pyoffload.rtl.MemoryFault as fault:
                 print(fault.kind, "guard" if "begins at" not in str(fault) else "canary")
     """
-    environment = dict(os.environ)
+    environment = {}
     if old_kernel:
         environment["LD_PRELOAD"] = f"{os.environ.get('LD_PRELOAD', '')} {build('old_kernel.c')}"
     guards_all = not old_kernel and kernel_installs_guards()
-    done = python(script, build("faults.c"), -1 if guards_all else 0, env=environment)
+    done = python(
+        script, build("faults.c"), -1 if guards_all else 0, env=environment, warnings="default"
+    )
     assert done.stdout.splitlines() == ["100", "out_of_bounds canary", "out_of_bounds guard"]
     assert ("only canaries" in done.stderr) != guards_all
     assert done.returncode == 0

@@ -14,7 +14,9 @@ import pytest
 
 import pyoffload
 from pyoffload.errors import BackendError, KernelError, QueueError
-from tests.host.support import line_of, output_of, python
+from tests.host.support import output_of
+from tests.support.processes import python
+from tests.support.sources import line_of
 
 SOURCE = Path(__file__).parent / "kernels" / "faults.c"
 
@@ -46,7 +48,7 @@ def eventually(condition):
 def test_a_crash_spares_the_other_devices_and_a_reset_recovers(library, capfd):
     first, second = library.devices
     (bystander,) = output_of(library, "process_id", device=second)
-    with pytest.raises(KernelError, match=f"aborted at .*faults.c:{line_of(SOURCE, 'assert')}$"):
+    with pytest.raises(KernelError, match=f"aborted at .*faults.c:{line_of(SOURCE, '// assert')}$"):
         output_of(library, "divide", np.int64(0), device=first)
     assert capfd.readouterr().out == "about to fail\n"
     with pytest.raises(BackendError, match=r"because kernel divide failed.*device\.reset\(\)"):

@@ -6,9 +6,9 @@ from pathlib import Path
 
 import pytest
 
-from tests.host.support import line_of, skip_under_asan
-from tests.openmp import compilers
-from tests.support import cli
+from tests.host.support import skip_under_asan
+from tests.support import cli, compilers
+from tests.support.sources import line_of
 
 BUGS = Path(__file__).parent / "bugs"
 FATAL = {
@@ -63,7 +63,7 @@ def test_strict_mode_reports_it(program, name):
         skip_under_asan("the heap has the same addresses in every process")
     done = cli.pyoffload("run", "--strict", "--", program(name))
     assert done.returncode != 0
-    line = line_of(BUGS / name, "bug")
+    line = line_of(BUGS / name, "// bug")
     event = rf"kernel __omp_offloading_\S+main\S*_l\d+ failed .* 0x[0-9a-f]+ .*at \S*{name}:{line},"
     assert re.search(event, done.stderr), done.stderr
     for text in FATAL[name]:

@@ -5,9 +5,6 @@ them to a file and runs nothing. So these tests check calls and verdicts, never 
 """
 
 import json
-import os
-import subprocess
-import sys
 
 import pytest
 
@@ -17,6 +14,7 @@ from pyoffload_level_zero._formats.native import local_parameters
 from pyoffload_level_zero._gpus import dotted, parse_spec
 from tests.level_zero import images, software_driver
 from tests.support import tools
+from tests.support.processes import execute, python
 
 INTEL = tools.TOOLS / "intel-gpu" / "usr"
 LIBRARIES = INTEL / "lib" / "x86_64-linux-gnu"
@@ -33,9 +31,7 @@ def installed(tmp_path, monkeypatch):
 
 
 def ocloc(*arguments):
-    variables = {**os.environ, "LD_LIBRARY_PATH": str(LIBRARIES)}
-    command = [INTEL / "bin" / "ocloc", *arguments]
-    return subprocess.run(command, env=variables, capture_output=True, text=True)
+    return execute(INTEL / "bin" / "ocloc", *arguments, env={"LD_LIBRARY_PATH": str(LIBRARIES)})
 
 
 def compiled(source, device, *options):
@@ -59,8 +55,7 @@ def on_intel_driver(family, script, *arguments, loader="current"):
         "PYOFFLOAD_PLUGINS": "level_zero",
         "PYOFFLOAD_CACHE_DIR": "cache",
     }
-    command = [sys.executable, "-W", "error", "-c", script, *map(str, arguments)]
-    done = subprocess.run(command, env={**os.environ, **variables}, capture_output=True, text=True)
+    done = python(script, *arguments, env=variables)
     assert done.returncode == 0, done.stderr
     return done.stdout
 

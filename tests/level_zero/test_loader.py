@@ -1,14 +1,12 @@
 """Finding the loader, and the reasons why there may be no device."""
 
 import json
-import os
-import subprocess
-import sys
 
 import pytest
 
 from tests.level_zero import software_driver
 from tests.support.cli import pyoffload
+from tests.support.processes import python, quiet_output
 
 both_loaders = pytest.mark.parametrize("loader", software_driver.LOADERS)
 ONLY_THIS_PLUGIN = {"PYOFFLOAD_PLUGINS": "level_zero"}
@@ -57,8 +55,6 @@ def test_the_versioned_name_serves_without_the_development_package(tmp_path):
 def test_a_machine_without_a_driver_never_parses_the_declarations():
     script = "import pyoffload, sys; pyoffload.Runtime().close(); print(*sys.modules)"
     variables = software_driver.environment(machine="none") | ONLY_THIS_PLUGIN
-    imported = subprocess.check_output(
-        [sys.executable, "-c", script], env={**os.environ, **variables}, text=True
-    ).split()
+    imported = quiet_output(python(script, env=variables)).split()
     assert "pyoffload_level_zero.plugin" in imported
     assert not {"cffi", "pycparser", "pyoffload_level_zero._driver"} & set(imported)

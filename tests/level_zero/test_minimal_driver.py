@@ -1,13 +1,10 @@
 """A driver that fills only the slots that a launch needs, as a first port or an emulator might."""
 
-import os
-import subprocess
-import sys
-
 import pytest
 
 from tests.level_zero import images, software_driver
 from tests.support.cli import pyoffload
+from tests.support.processes import python
 
 pytestmark = pytest.mark.parametrize("loader", software_driver.LOADERS)
 
@@ -34,12 +31,8 @@ with pyoffload.Runtime() as runtime:
 @pytest.mark.parametrize("validation", ["0", "1"])
 def test_kernels_queues_and_fill_work_and_a_lookup_says_why_not(loader, validation):
     variables = software_driver.environment(loader, only=software_driver.ESSENTIAL_CALLS)
-    done = subprocess.run(
-        [sys.executable, "-W", "error", "-c", SCRIPT, images.built("basics.cl")],
-        env={**os.environ, **variables, "ZE_ENABLE_VALIDATION_LAYER": validation},
-        capture_output=True,
-        text=True,
-    )
+    variables["ZE_ENABLE_VALIDATION_LAYER"] = validation
+    done = python(SCRIPT, images.built("basics.cl"), env=variables)
     assert done.stderr == ""
     assert done.stdout == "True b'okokok'\nSymbolError False\nBackendError True\n"
 

@@ -1,9 +1,6 @@
 """Runs the checks in on_driver/ and whole programs, each in a process with a real loader."""
 
-import os
 import re
-import subprocess
-import sys
 from pathlib import Path
 
 import pytest
@@ -11,6 +8,7 @@ import pytest
 from tests.level_zero import images, software_driver
 from tests.support import tools
 from tests.support.cli import pyoffload
+from tests.support.processes import pytest_session, python
 
 CHECKS = Path(__file__).with_name("on_driver")
 # The loader wraps handles like this whenever several drivers are installed.
@@ -21,14 +19,8 @@ both_loaders = pytest.mark.parametrize("loader", software_driver.LOADERS)
 def run_checks(variables, *selection):
     for compiler in ("clang-22", "llc-22", "llvm-offload-binary-22"):
         tools.require(compiler)
-    command = [sys.executable, "-m", "pytest", "-q", "--tb=short", "-p", "no:cacheprovider"]
-    done = subprocess.run(
-        [*command, "-o", "python_files=check_*.py", CHECKS, *selection],
-        cwd=tools.ROOT,
-        env={**os.environ, **variables},
-        capture_output=True,
-        text=True,
-    )
+    options = "-q", "--tb=short", "-o", "python_files=check_*.py"
+    done = pytest_session(*options, CHECKS, *selection, cwd=tools.ROOT, env=variables, timeout=None)
     assert done.returncode == 0, done.stdout + done.stderr
     assert "skipped" not in done.stdout.splitlines()[-1], done.stdout
 
@@ -49,12 +41,8 @@ def test_logs_links_and_extension_functions_with_wrapped_handles(loader):
 
 def test_a_loader_that_would_crash_in_linking_is_refused():
     script = "import pyoffload, sys; pyoffload.Runtime().load(sys.argv[1]).kernel('use_triple')"
-    done = subprocess.run(
-        [sys.executable, "-c", script, images.built("importer.cl")],
-        env={**os.environ, **software_driver.environment("debian"), **WRAPPED_HANDLES},
-        capture_output=True,
-        text=True,
-    )
+    variables = software_driver.environment("debian") | WRAPPED_HANDLES
+    done = python(script, images.built("importer.cl"), env=variables)
     assert "UnavailableError: this Level Zero loader cannot link modules" in done.stderr
 
 

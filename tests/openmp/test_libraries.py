@@ -2,7 +2,8 @@
 
 import pytest
 
-from tests.openmp.running import ALL_IN_MALLOC, assert_flat, quiet_output, run
+from tests.openmp.running import ALL_IN_MALLOC, assert_flat, run
+from tests.support.processes import quiet_output
 
 
 def play(host, script, **libraries):

@@ -2,13 +2,15 @@
 
 import os
 import re
-import subprocess
 import textwrap
 
 import pytest
 
-from tests.openmp.running import CPU, SCENES, fatal_message, quiet_output, run
-from tests.support import tools
+from tests.openmp.running import CPU, SCENES, fatal_message, run
+from tests.support import compilers, tools
+from tests.support.packages import advertise
+from tests.support.processes import quiet_output
+from tests.support.sources import EMPTY_LIBRARY, compile_c, line_of
 
 NO_IMAGE = {"options": ["--simulate", "sm_86"]}
 NO_BACKEND = {"env": {"PYOFFLOAD_PLUGINS": "cuda_stub"}}
@@ -26,9 +28,7 @@ def mistakes(build):
 
 
 def marked_line(scene):
-    lines = (SCENES / "mistakes.c").read_text().splitlines()
-    (number,) = (n for n, line in enumerate(lines, 1) if line.endswith(f"// <- {scene}"))
-    return number
+    return line_of(SCENES / "mistakes.c", f"// <- {scene}")
 
 
 def with_policy(machine, policy):
@@ -138,8 +138,8 @@ def test_a_library_with_no_image_for_the_device_does_not_fall_back(plain_host, l
     assert "0 is device 0 (simulated sm_86)" in message
 
 
-def test_a_simulated_gpu_without_a_cpu_image_does_not_pretend(plain_host, require_clang):
-    require_clang(22)
+def test_a_simulated_gpu_without_a_cpu_image_does_not_pretend(plain_host):
+    compilers.require(22)
     tools.require_machine("x86_64", "the host code of omp_jit.so")
     script = ["open", 0, tools.SAMPLES / "omp_jit.so", "call", 0, "answer"]
     done = run(plain_host, *script, **with_policy(NO_IMAGE, "mandatory"))
@@ -149,7 +149,7 @@ def test_a_simulated_gpu_without_a_cpu_image_does_not_pretend(plain_host, requir
 
 def test_another_version_of_llvms_library_is_refused_by_name(process, tmp_path):
     other = tmp_path / "libomptarget.so.18.1"
-    subprocess.run([tools.require("gcc"), "-shared", "-xc", "/dev/null", "-o", other], check=True)
+    compile_c(other, *EMPTY_LIBRARY)
     message = fatal_message(run(process, "offload", env={"LD_PRELOAD": str(other)}))
     assert "libomptarget.so.18.1 is a version of the offload ABI that is not supported" in message
 
@@ -157,8 +157,7 @@ def test_another_version_of_llvms_library_is_refused_by_name(process, tmp_path):
 def install(folder, group, source):
     """Make `folder` hold a package whose entry point in `group` is `entry` of `source`."""
     (folder / "visitor.py").write_text(textwrap.dedent(source))
-    (record := folder / "visitor-1.dist-info").mkdir()
-    (record / "entry_points.txt").write_text(f"[{group}]\nvisitor = visitor:entry\n")
+    advertise(folder, "visitor", {"visitor": "visitor:entry"}, group=group)
     return {"PYTHONPATH": os.pathsep.join(filter(None, [str(folder), os.getenv("PYTHONPATH")]))}
 
 

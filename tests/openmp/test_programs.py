@@ -4,12 +4,13 @@ import subprocess
 
 import pytest
 
-from tests.openmp import compilers
+from tests.openmp.catalogue import programs
 from tests.openmp.running import run
+from tests.support import compilers
 
 BUILDS = [
     pytest.param(program, version, id=f"{program.name}-clang{version}")
-    for program in compilers.programs()
+    for program in programs()
     for version in compilers.CLANG_VERSIONS
     if program.builds_with(version)
 ]
@@ -25,8 +26,7 @@ OURS = "runtime: libpyoffload-openmp.so\n"
 
 
 @pytest.fixture
-def executable(program, version, require_clang):
-    require_clang(version)
+def executable(program, version):
     return compilers.cached_build(program.source, version, program.flags)
 
 

@@ -1,22 +1,15 @@
 """`pyoffload.openmp` loads libraries that offload into the running interpreter."""
 
-import subprocess
 import sys
 import textwrap
 
 import pytest
 
-from tests.openmp import compilers
-from tests.openmp.running import (
-    ALL_IN_MALLOC,
-    CPU,
-    assert_flat,
-    fatal_message,
-    python,
-    quiet_output,
-    run,
-)
-from tests.support import tools
+from tests.openmp.running import ALL_IN_MALLOC, CPU, assert_flat, fatal_message, run
+from tests.support import compilers, tools
+from tests.support.manual import blocks
+from tests.support.processes import python, quiet_output
+from tests.support.sources import EMPTY_LIBRARY, SHARED, compile_c
 
 PRELUDE = """
 import ctypes, gc, os, sys, threading
@@ -238,8 +231,7 @@ def test_unified_memory_comes_too_late_for_a_strict_device_in_use(build, library
 
 def test_a_missing_dependency_is_named(build, tmp_path):
     dependency = tmp_path / "libvanished.so"
-    command = [tools.require("gcc"), "-shared", "-xc", "/dev/null", "-o", dependency]
-    subprocess.run([*command, "-Wl,-soname,libvanished.so"], check=True)
+    compile_c(dependency, *EMPTY_LIBRARY, "-Wl,-soname,libvanished.so")
     path = build("library.c", "-shared", "-fPIC", "-DSTEP=1", "-Wl,--no-as-needed", str(dependency))
     script = """
         print(error_of(errors.UnavailableError, openmp.load, path))
@@ -300,3 +292,10 @@ def test_a_thousand_rounds_leave_the_interpreter_flat(library):
     *footprint, in_use, reserved = zip(*rows, strict=True)
     assert_flat(*footprint)
     assert (set(in_use), len(set(reserved))) == ({0}, 1)
+
+
+def test_the_manuals_example(tmp_path):
+    (tmp_path / "scale.c").write_text(blocks("docs/openmp.md", "c")[0])
+    compilers.compile_source(tmp_path / "scale.c", tmp_path / "libscale.so", 22, SHARED)
+    script = blocks("docs/openmp.md", "python")[0] + "print(round(values[1], 4))"
+    assert quiet_output(python(script, cwd=tmp_path)) == "2.7048\n"

@@ -4,8 +4,10 @@ import textwrap
 
 import pytest
 
-from tests.openmp import compilers
-from tests.openmp.running import SCENES, python, quiet_output, run
+from tests.openmp.catalogue import cases_of
+from tests.openmp.running import SCENES, run
+from tests.support import compilers
+from tests.support.processes import python, quiet_output
 
 PRELUDE = """
 import ctypes, sys
@@ -31,7 +33,7 @@ values[:] = 1
 @pytest.mark.parametrize("env", [{}, {"PYOFFLOAD_REPLAY": "0"}], ids=["on", "off"])
 def test_each_guard(build, clang, env):
     output = quiet_output(run(build("replay.c", clang=clang), env=env))
-    assert output.count("ok ") == (SCENES / "replay.c").read_text().count("    CASE(")
+    assert output.count("ok ") == len(cases_of(SCENES / "replay.c"))
 
 
 @pytest.mark.parametrize(("clang", "seed"), [(22, 1), (19, 2)])

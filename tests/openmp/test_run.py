@@ -10,9 +10,11 @@ from pathlib import Path
 
 import pytest
 
-from tests.openmp.running import ABORTED, CPU, SCENES, fatal_message, quiet_output, run
-from tests.support import tools
+from tests.openmp.running import ABORTED, CPU, SCENES, fatal_message, run
+from tests.support import compilers, tools
 from tests.support.cli import PYOFFLOAD, pyoffload
+from tests.support.processes import quiet_output
+from tests.support.sources import compile_c
 
 OFFLOADED = "device device of 4\n"
 UNUSED = "registered no device image"
@@ -137,7 +139,7 @@ def test_exit_does_not_wait_for_work_in_flight(process, scene, status):
 def test_a_program_without_device_code_gets_a_warning(tmp_path, flags):
     source = tmp_path / "plain.c"
     source.write_text("int main(void) {\n#pragma omp target\n;\nreturn 5;\n}")
-    subprocess.run([tools.require("gcc"), *flags, source, "-o", tmp_path / "plain"], check=True)
+    compile_c(tmp_path / "plain", *flags, "-Wno-unknown-pragmas", source, compiler="gcc")
     done = run(tmp_path / "plain")
     assert done.returncode == 5
     assert done.stderr.startswith("pyoffload: warning: ")
@@ -228,8 +230,8 @@ def test_open_mpi_ranks_get_their_own_devices(build, inside):
 
 
 @pytest.mark.parametrize("strictness", [[], ["--no-strict"]])
-def test_a_multi_vendor_binary_runs_on_a_simulated_machine(tmp_path, require_clang, strictness):
-    require_clang(22)
+def test_a_multi_vendor_binary_runs_on_a_simulated_machine(tmp_path, strictness):
+    compilers.require(22)
     tools.require_machine("x86_64", "the CPU image of omp_multi.exe")
     program = shutil.copy(tools.SAMPLES / "omp_multi.exe", tmp_path)
     os.chmod(program, 0o755)

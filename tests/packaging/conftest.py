@@ -12,9 +12,8 @@ import venv
 
 import pytest
 
-from tests.openmp import compilers
 from tests.packaging.distributions import PROJECTS, metadata_of, run
-from tests.support import tools
+from tests.support import compilers, tools
 
 OPENMP_PROGRAM = """
 #include <omp.h>
@@ -31,7 +30,6 @@ int main(void) {
 
 @pytest.fixture(scope="session")
 def program(tmp_path_factory):
-    tools.require("clang-22")
     source = tmp_path_factory.mktemp("program") / "where.c"
     source.write_text(OPENMP_PROGRAM)
     return compilers.compile_source(source, source.with_suffix(""), 22)

@@ -1,19 +1,11 @@
 """Runs the `pyoffload` command as a user would."""
 
-import os
-import subprocess
 import sys
+
+from tests.support.processes import execute
 
 PYOFFLOAD = [sys.executable, "-m", "pyoffload"]
 
 
-def pyoffload(*arguments, env=None, timeout=120, **options):
-    """Run the command with `env` added to the environment, and return the finished process."""
-    return subprocess.run(
-        [*PYOFFLOAD, *map(str, arguments)],
-        env={**os.environ, **(env or {})},
-        capture_output=True,
-        text=True,
-        timeout=timeout,
-        **options,
-    )
+def pyoffload(*arguments, **options):
+    return execute(*PYOFFLOAD, *arguments, **options)

@@ -1,12 +1,10 @@
 import functools
-import resource
-import subprocess
 
 import pytest
 
 from tests.core.runtime.conftest import add, bare, device, driver, library, native, runtime
-from tests.openmp import compilers
-from tests.support import tools
+from tests.support import compilers
+from tests.support.sources import SHARED, compile_c
 from tests.tools.watching import PROGRAMS, Recorder
 
 __all__ = ["add", "bare", "device", "driver", "library", "native", "runtime"]
@@ -16,14 +14,6 @@ __all__ = ["add", "bare", "device", "driver", "library", "native", "runtime"]
 def outside_mpi(monkeypatch):
     for name in ("OMPI_COMM_WORLD_RANK", "PMIX_RANK", "PMI_RANK", "SLURM_PROCID"):
         monkeypatch.delenv(name, raising=False)
-
-
-@pytest.fixture
-def no_core_dumps():
-    before = resource.getrlimit(resource.RLIMIT_CORE)
-    resource.setrlimit(resource.RLIMIT_CORE, (0, before[1]))
-    yield
-    resource.setrlimit(resource.RLIMIT_CORE, before)
 
 
 @pytest.fixture
@@ -37,8 +27,6 @@ def build(tmp_path_factory):
 
     @functools.cache
     def build(name, *flags):
-        if absent := compilers.missing_tools(22):
-            tools.missing(", ".join(absent))
         output = tmp_path_factory.mktemp("tools") / (PROGRAMS / name).stem
         return compilers.compile_source(PROGRAMS / name, output, 22, flags)
 
@@ -54,9 +42,7 @@ def scenes(build):
 def ompt_tool(tmp_path_factory):
     """The environment that loads the C tool."""
     output = tmp_path_factory.mktemp("ompt") / "printer.so"
-    command = [tools.require("clang-22"), "-Wall", "-Wextra", "-Werror", "-shared", "-fPIC"]
-    command.append("-Wno-unused-parameter")
-    subprocess.run([*command, PROGRAMS / "printer.c", "-o", output], check=True)
+    compile_c(output, *SHARED, "-Wno-unused-parameter", PROGRAMS / "printer.c", compiler="clang-22")
     return {"OMP_TOOL_LIBRARIES": str(output)}
 
 

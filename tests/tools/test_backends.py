@@ -7,9 +7,10 @@ import subprocess
 import pytest
 
 from tests.level_zero import software_driver
-from tests.openmp.running import quiet_output, run
+from tests.openmp.running import run
 from tests.support import tools
 from tests.support.packages import advertise
+from tests.support.processes import quiet_output
 from tests.tools.watching import PROGRAMS, slices
 
 TOOL = """

@@ -2,14 +2,15 @@
 
 import re
 
-from tests.openmp.running import python, quiet_output, run
-from tests.support import tools
+from tests.openmp.running import run
+from tests.support.manual import blocks, text_of
+from tests.support.processes import python, quiet_output
 
-PAGE = (tools.ROOT / "docs" / "tools.md").read_text()
+PAGE = "docs/tools.md"
 
 
 def block(language):
-    return re.search(rf"```{language}\n(.*?)```", PAGE, re.DOTALL)[1]
+    return blocks(PAGE, language)[0]
 
 
 def timeless(report):
@@ -23,7 +24,7 @@ def test_the_report_is_what_the_program_gets_until_it_has_a_data_region(build, t
     done = run(build(tmp_path / "heat.c"), options=["--report"])
     assert timeless(done.stderr) == timeless(block("console").partition("\n")[2])
 
-    region = re.search(r"`(#pragma omp target data .*?)`", PAGE)[1]
+    region = re.search(r"`(#pragma omp target data .*?)`", text_of(PAGE))[1]
     (tmp_path / "cured.c").write_text(block("c").replace("  for", f"{region}\n  for", 1))
     done = run(build(tmp_path / "cured.c"), options=["--report"])
     assert done.stderr.endswith("Waste, by time lost: none\n")

@@ -18,7 +18,8 @@ from pyoffload.errors import (
 from pyoffload.tools import Tool
 from tests.core.runtime.kernels import IMAGE, ints
 from tests.support.packages import advertise
-from tests.tools.watching import Recorder, line_of
+from tests.support.sources import line_of
+from tests.tools.watching import Recorder
 
 
 def pair(text):

@@ -2,8 +2,9 @@ import subprocess
 
 import pytest
 
-from tests.openmp import compilers
-from tests.openmp.running import python, quiet_output, run
+from tests.openmp.running import run
+from tests.support import compilers
+from tests.support.processes import python, quiet_output
 
 FORMS = ["classic", "emi"]
 ALLOC, TO_DEVICE, DELETE, DISASSOCIATE = 1, 2, 4, 6

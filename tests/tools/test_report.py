@@ -8,7 +8,7 @@ import pytest
 from pyoffload.errors import KernelError, QueueError
 from pyoffload.tools import Report
 from tests.core.runtime.kernels import IMAGE
-from tests.tools.watching import line_of
+from tests.support.sources import line_of
 
 COUNT = 64
 SIZE = COUNT * 4

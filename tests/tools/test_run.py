@@ -9,13 +9,14 @@ from pathlib import Path
 import pytest
 
 from pyoffload.tools import Report, Trace
-from tests.openmp.running import ABORTED, quiet_output, run
+from tests.openmp.running import ABORTED, run
 from tests.support import tools
 from tests.support.cli import PYOFFLOAD
-from tests.tools.watching import PROGRAMS, line_of, slices
+from tests.support.processes import quiet_output
+from tests.support.sources import line_of
+from tests.tools.watching import PROGRAMS, slices
 
 SOURCE = PROGRAMS / "scenes.c"
-pytestmark = pytest.mark.usefixtures("no_core_dumps")
 
 
 @pytest.fixture(autouse=True)

@@ -8,7 +8,8 @@ import pytest
 from pyoffload.errors import ArgumentError, KernelError, OffloadWarning
 from pyoffload.tools import Trace
 from tests.core.runtime.kernels import IMAGE, ints
-from tests.tools.watching import line_of, slices
+from tests.support.sources import line_of
+from tests.tools.watching import slices
 
 
 @pytest.fixture

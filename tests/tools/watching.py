@@ -75,10 +75,3 @@ def slices(path):
             begun["end"] = event["ts"]
             begun["args"].update(event.get("args", {}))
     return found
-
-
-def line_of(path, marker):
-    """Return the number of the one line that ends in `marker`."""
-    lines = enumerate(Path(path).read_text().splitlines(), 1)
-    (number,) = (number for number, line in lines if line.endswith(marker))
-    return number

@@ -1,28 +1,21 @@
 """The examples in docs/checking-binaries.md do what the page says."""
 
-import re
-import subprocess
-import sys
-
 from tests.support.cli import pyoffload
-from tests.support.tools import ROOT, SAMPLES
+from tests.support.manual import blocks
+from tests.support.processes import pytest_session
+from tests.support.tools import SAMPLES
 
-PAGE = (ROOT / "docs" / "checking-binaries.md").read_text()
-
-
-def blocks(language):
-    return re.findall(rf"^```{language}\n(.*?)^```", PAGE, re.MULTILINE | re.DOTALL)
+PAGE = "docs/checking-binaries.md"
 
 
 def test_the_commands_print_what_is_shown():
-    (session,) = blocks("console")
+    (session,) = blocks(PAGE, "console")
     for example in session.split("$ pyoffload ")[1:]:
         command, _, shown = example.partition("\n")
         assert pyoffload(*command.split(), cwd=SAMPLES).stdout == shown
 
 
 def test_the_python_examples_pass_in_another_projects_pytest(tmp_path):
-    (tmp_path / "test_page.py").write_text("\n".join(blocks("python")))
-    command = [sys.executable, "-m", "pytest", "-p", "no:cacheprovider", tmp_path]
-    done = subprocess.run(command, cwd=SAMPLES, capture_output=True, text=True)
+    (tmp_path / "test_page.py").write_text("\n".join(blocks(PAGE, "python")))
+    done = pytest_session(tmp_path, cwd=SAMPLES)
     assert "2 passed" in done.stdout, done.stdout

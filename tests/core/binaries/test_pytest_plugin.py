@@ -1,12 +1,10 @@
 """The pytest plugin, as a project that installs pyoffload meets it."""
 
-import subprocess
-import sys
-
 import pytest
 
 from pyoffload.errors import ClosedError
 from pyoffload.testing import assert_covers
+from tests.support.processes import python, quiet_output
 from tests.support.tools import SAMPLES
 
 
@@ -43,5 +41,5 @@ def test_a_gate_left_shut_opens_before_its_machine_closes(queue_gate, simulated_
 
 def test_the_plugin_costs_other_projects_no_imports():
     script = "import sys, pyoffload.testing._pytest_plugin; print(*sys.modules)"
-    loaded = subprocess.check_output([sys.executable, "-c", script], text=True).split()
+    loaded = quiet_output(python(script)).split()
     assert not {"pyoffload.rtl", "pyoffload._images", "_cffi_backend"} & set(loaded)

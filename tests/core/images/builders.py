@@ -8,7 +8,6 @@ import zlib
 import zstandard
 
 import pyoffload
-from pyoffload.rtl import Elf
 from tests.support.tools import SAMPLES
 
 
@@ -24,10 +23,6 @@ def patched(data, offset, layout, *values):
     edited = bytearray(data)
     struct.pack_into(layout, edited, offset, *values)
     return bytes(edited)
-
-
-def section_offset(data, name):
-    return Elf(memoryview(data)).section(name).offset
 
 
 def offload_pack(payload, **strings):

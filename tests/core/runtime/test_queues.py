@@ -4,7 +4,6 @@ import gc
 import inspect
 import os
 import signal
-import subprocess
 import sys
 import textwrap
 import threading
@@ -16,6 +15,7 @@ from pyoffload._runtime.gate import Gate
 from pyoffload.errors import ArgumentError, KernelError, OffloadWarning, QueueError
 from pyoffload.rtl import PoolLimits
 from tests.core.runtime.kernels import ints, on_device
+from tests.support.processes import python, quiet_output
 from tests.support.tools import ROOT
 
 
@@ -321,15 +321,8 @@ runtime = pyoffload.Runtime()
 device = runtime.devices[{index}]
 queue, buffer = device.queue(), device.allocate(4)
 {textwrap.dedent(body)}"""
-    done = subprocess.run(
-        [sys.executable, "-W", "ignore::DeprecationWarning", "-c", script],
-        env={**os.environ, "PYTHONPATH": f"{tmp_path / 'site'}:{ROOT}"},
-        capture_output=True,
-        text=True,
-        timeout=60,
-    )
-    assert (done.returncode, done.stderr) == (0, "")
-    return done.stdout
+    variables = {"PYTHONPATH": f"{tmp_path / 'site'}:{ROOT}"}
+    return quiet_output(python(script, warnings="ignore::DeprecationWarning", env=variables))
 
 
 def test_exit_finishes_the_queued_work(tmp_path, device):

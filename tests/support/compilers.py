@@ -1,13 +1,4 @@
-"""List the OpenMP test programs, build them with clang, and run them on LLVM's own runtime.
-
-A program may open with marks, one comment line each:
-
-    // needs-clang: 22                 the oldest clang that compiles it correctly
-    // flags: -fopenmp-version=45      extra compiler flags
-    // needs: several-devices          what the machine must offer, from NEEDS
-    // llvm-fails: 22 19: reason       the LLVM runtimes that get this correct program wrong
-    // llvm-runs-away: reason          LLVM's runtime may never end it, so it is not tried there
-"""
+"""Builds OpenMP offload programs with clang, and runs them on LLVM's own runtime."""
 
 import contextlib
 import fcntl
@@ -18,63 +9,16 @@ import platform
 import re
 import shutil
 import subprocess
-from dataclasses import dataclass
 from pathlib import Path
 
-PROGRAMS_DIR = Path(__file__).parent / "programs"
-CLANG_VERSIONS = (22, 19)
-NEEDS = frozenset({"several-devices", "shared-allocations", "unified-shared-memory"})
+from tests.support import tools
 
-_CACHE = Path(__file__).resolve().parents[2] / "build" / "openmp-tests"
+CLANG_VERSIONS = (22, 19)
+
+_CACHE = tools.ROOT / "build" / "openmp-tests"
 _INCLUDE = re.compile(rb'^\s*#\s*include\s*"(.+)"', re.MULTILINE)
-_MARK = re.compile(r"^// ([a-z-]+): (.+)$", re.MULTILINE)
 # Debian installs one libomp-N-dev at a time, so every clang uses the newest omp.h.
 _OMP_HEADER = Path("/usr/lib/llvm-22/lib/clang/22/include/omp.h")
-
-
-@dataclass(frozen=True)
-class Program:
-    source: Path
-    oldest_clang: int
-    flags: tuple[str, ...]
-    needs: frozenset[str]
-    llvm_fails: frozenset[int]
-    llvm_fails_reason: str
-    llvm_runs_away: bool
-
-    @property
-    def name(self):
-        return self.source.stem
-
-    @property
-    def cases(self):
-        """The named cases in running order; each prints `ok NAME` when it passes."""
-        return re.findall(r"^\s+CASE\((\w+)\),$", self.source.read_text(), re.MULTILINE)
-
-    def builds_with(self, version):
-        return version >= self.oldest_clang
-
-
-def programs():
-    sources = [*PROGRAMS_DIR.glob("*.c"), *PROGRAMS_DIR.glob("*.cpp")]
-    return [_read_program(source) for source in sorted(sources)]
-
-
-def _read_program(source):
-    marks = dict(_MARK.findall(source.read_text().partition("#include")[0]))
-    versions, _, reason = marks.pop("llvm-fails", "").partition(": ")
-    program = Program(
-        source=source,
-        oldest_clang=int(marks.pop("needs-clang", min(CLANG_VERSIONS))),
-        flags=tuple(marks.pop("flags", "").split()),
-        needs=frozenset(marks.pop("needs", "").split()),
-        llvm_fails=frozenset(map(int, versions.split())),
-        llvm_fails_reason=reason,
-        llvm_runs_away=bool(marks.pop("llvm-runs-away", "")),
-    )
-    if unknown := {*marks, *(program.needs - NEEDS)}:
-        raise ValueError(f"{source.name} has unknown marks: {', '.join(sorted(unknown))}")
-    return program
 
 
 def llvm_runtime(version):
@@ -90,14 +34,13 @@ def llvm_environment(version):
     }
 
 
-def missing_tools(version):
-    """The commands and files that building with this clang needs and this machine lacks."""
+def require(version):
+    """Skip unless this machine has all that building with this clang needs."""
     commands = [f"clang-{version}", f"clang-linker-wrapper-{version}"]
-    files = [_OMP_HEADER, llvm_runtime(version)]
-    return [
-        *(command for command in commands if not shutil.which(command)),
-        *(str(file) for file in files if not file.exists()),
-    ]
+    absent = [command for command in commands if not shutil.which(command)]
+    absent += (str(file) for file in (_OMP_HEADER, llvm_runtime(version)) if not file.exists())
+    if absent:
+        tools.missing(", ".join(absent))
 
 
 def _compile_command(source, version, flags):
@@ -148,6 +91,7 @@ def _inputs(command):
 
 def cached_build(source, version, flags=()):
     """Return the build of a source, which test processes share and so must leave as it is."""
+    require(version)
     command = _compile_command(Path(source), version, flags)
     recipe = [_identity(command[0]), command, [file.read_bytes() for file in _inputs(command)]]
     folder = _CACHE / hashlib.sha256(repr(recipe).encode()).hexdigest()[:16]

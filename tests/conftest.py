@@ -1,0 +1,12 @@
+import resource
+
+import pytest
+
+
+@pytest.fixture(scope="session", autouse=True)
+def no_core_dumps():
+    """Many programs here are meant to abort."""
+    before = resource.getrlimit(resource.RLIMIT_CORE)
+    resource.setrlimit(resource.RLIMIT_CORE, (0, before[1]))
+    yield
+    resource.setrlimit(resource.RLIMIT_CORE, before)
