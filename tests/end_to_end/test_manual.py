@@ -34,6 +34,12 @@ def test_every_block_is_seen_by_the_tests(page):
     assert 2 * len(every_block(page)) == text_of(page).count("```")
 
 
+@pytest.mark.parametrize("page", PAGES[1:], ids=lambda page: page.name)
+def test_prose_keeps_to_one_width(page):
+    lines = (line for line in prose(page).splitlines() if not line.startswith(("|", "#", "![")))
+    assert [line for line in lines if len(line) > 100] == []
+
+
 def test_every_environment_variable_is_listed():
     sources = [*ROOT.glob("core/src/**/*.py"), *ROOT.glob("plugins/*/src/**/*.py")]
     pattern = r'"((?:PYOFFLOAD|LIBOMPTARGET|LIBOFFLOAD|OMP|HSA|HIP|CUDA)_[A-Z_]+)"'
