@@ -4,7 +4,10 @@
 
 enum { INVALID_VALUE = 1, NOT_INITIALIZED = 3, FIRST_HANDLE = 40 };
 
-static const struct { const char *name; int major, minor; } gpus[] = {
+static const struct {
+  const char *name;
+  int major, minor;
+} gpus[] = {
     {"NVIDIA A10", 8, 6},
     {"NVIDIA H100", 9, 0},
 };

@@ -10,7 +10,7 @@ void load(long *out, const char *bytes, long index) {
 }
 
 void store(char *bytes, long index) { // store begins
-  bytes[index] = 1; // store
+  bytes[index] = 1;                   // store
 }
 
 void scale(float *values, long index) { values[index] *= 2; }
@@ -36,13 +36,15 @@ void divide(long *out, long divisor) {
 void leave(int status) { exit(status); }
 
 void spin(void) {
-  for (;;) continue; // spin
+  for (;;)
+    continue; // spin
 }
 
 void announce_and_spin(void) {
   printf("%d\n", getpid());
   fflush(stdout);
-  for (;;) pause();
+  for (;;)
+    pause();
 }
 
 void process_id(long *out) { *out = getpid(); }

@@ -7,15 +7,17 @@
 PYOFFLOAD_KERNEL(indices, long *out) {
   const long width = item.groups.x * item.group_size.x, height = item.groups.y * item.group_size.y;
   long *own = out + 7 * ((item.global.z * height + item.global.y) * width + item.global.x);
-  const long all[] = {item.group.z, item.group.y, item.group.x, item.local.z,
-                      item.local.y, item.local.x, 1};
-  for (int i = 0; i < 7; i++) own[i] += all[i];
+  const long all[] = {
+      item.group.z, item.group.y, item.group.x, item.local.z, item.local.y, item.local.x, 1};
+  for (int i = 0; i < 7; i++)
+    own[i] += all[i];
 }
 
 PYOFFLOAD_KERNEL(mixed, double *__restrict out, signed char a, const float b, unsigned short c,
                  double d, bool e, size_t f, const int g[], void (*h)(int, int)) {
   const double all[] = {(double)a, b, (double)c, d, (double)e, (double)f, (double)g[0], (double)!h};
-  for (int i = 0; i < 8; i++) out[i] = all[i];
+  for (int i = 0; i < 8; i++)
+    out[i] = all[i];
 }
 
 #define EIGHT(p) int p##0, int p##1, int p##2, int p##3, int p##4, int p##5, int p##6, int p##7

@@ -24,6 +24,7 @@ int main(int count, char **arguments) {
   }
   memcpy(frame->slots + slots, types, slots);
   pyoffload_launch(frame);
-  for (int i = 0; i < slots - 1; i++) printf("%.17g\n", out[i]);
+  for (int i = 0; i < slots - 1; i++)
+    printf("%.17g\n", out[i]);
   free(frame);
 }

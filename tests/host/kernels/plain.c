@@ -7,7 +7,8 @@ void mixed(double *out, signed char a, float b, unsigned char c, double d, short
            unsigned short g, double h, int i, float j, unsigned k, double l, long m, float n,
            unsigned long o, double p, signed char q, float r, int s, double t, float u) {
   const double all[] = {a, b, c, d, e, f, g, h, i, j, k, l, m, n, o, p, q, r, s, t, u};
-  for (unsigned at = 0; at < sizeof all / sizeof *all; at++) out[at] = all[at];
+  for (unsigned at = 0; at < sizeof all / sizeof *all; at++)
+    out[at] = all[at];
 }
 
 /* Takes `pairs` times a long and a double. */
@@ -42,7 +43,8 @@ void count(long *out) {
 /* Says that it has begun, and then waits up to 20 s for an answer. */
 void handshake(volatile long *flags) {
   flags[0] = 1;
-  for (int i = 0; i < 20000 && !flags[1]; i++) nanosleep(&(struct timespec){0, 1000000}, NULL);
+  for (int i = 0; i < 20000 && !flags[1]; i++)
+    nanosleep(&(struct timespec){0, 1000000}, NULL);
   flags[2] = flags[1];
 }
 

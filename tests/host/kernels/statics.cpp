@@ -1,7 +1,8 @@
 #include <string>
 
 // g++ would keep one of each for the whole process, and never unload the library.
-template <class T> struct Tally {
+template <class T>
+struct Tally {
   static inline T value = 0;
 };
 

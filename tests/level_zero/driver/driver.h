@@ -14,41 +14,41 @@
 #define LENGTH(array) (sizeof(array) / sizeof *(array))
 
 enum {
-    MAX_DRIVERS = 8,
-    MAX_DEVICES = 8,
-    MAX_GROUP_SIZE = 1024,
-    SUBGROUP_SIZE = 32,
-    MAX_GROUP_COUNT_YZ = 65535,
-    MAX_FILL_PATTERN = 128,
-    NANOSECONDS_PER_TICK = 10,
-    /* The copy engine comes first, to catch a client that assumes ordinal 0 can compute. */
-    COPY_GROUP = 0,
-    COMPUTE_GROUP = 1,
+  MAX_DRIVERS = 8,
+  MAX_DEVICES = 8,
+  MAX_GROUP_SIZE = 1024,
+  SUBGROUP_SIZE = 32,
+  MAX_GROUP_COUNT_YZ = 65535,
+  MAX_FILL_PATTERN = 128,
+  NANOSECONDS_PER_TICK = 10,
+  /* The copy engine comes first, to catch a client that assumes ordinal 0 can compute. */
+  COPY_GROUP = 0,
+  COMPUTE_GROUP = 1,
 };
 
 /* objects.c: handles, the lock and the clock */
 
 enum kind {
-    KIND_driver,
-    KIND_device,
-    KIND_context,
-    KIND_allocation,
-    KIND_host_import,
-    KIND_module,
-    KIND_build_log,
-    KIND_kernel,
-    KIND_command_list,
-    KIND_event_pool,
-    KIND_event,
-    KIND_COUNT,
+  KIND_driver,
+  KIND_device,
+  KIND_context,
+  KIND_allocation,
+  KIND_host_import,
+  KIND_module,
+  KIND_build_log,
+  KIND_kernel,
+  KIND_command_list,
+  KIND_event_pool,
+  KIND_event,
+  KIND_COUNT,
 };
 
 /* The first member of everything that has a handle. */
 struct object {
-    enum kind kind;
-    struct object *next; /* of the same kind */
-    struct object *parent;
-    unsigned users; /* live children, and queued commands that need it */
+  enum kind kind;
+  struct object *next; /* of the same kind */
+  struct object *parent;
+  unsigned users; /* live children, and queued commands that need it */
 };
 
 extern const char *const kind_names[KIND_COUNT];
@@ -133,26 +133,25 @@ static inline void unlock_at_exit(pthread_mutex_t **lock) { pthread_mutex_unlock
 
 /* The count-then-array protocol: updates *count, and returns how many items to write. */
 static inline uint32_t items_to_write(uint32_t *count, const void *items, uint32_t available) {
-    bool only_counting = *count == 0 || !items;
-    if (only_counting || *count > available)
-        *count = available;
-    return only_counting ? 0 : *count;
+  bool only_counting = *count == 0 || !items;
+  if (only_counting || *count > available) *count = available;
+  return only_counting ? 0 : *count;
 }
 
 /* machine.c: which drivers and devices exist */
 
 struct device {
-    struct object object; /* parent: its driver */
-    uint32_t index, id, ip_version;
-    bool is_gpu, integrated, has_fp64, broken;
-    uint64_t capacity, max_allocation, allocated;
+  struct object object; /* parent: its driver */
+  uint32_t index, id, ip_version;
+  bool is_gpu, integrated, has_fp64, broken;
+  uint64_t capacity, max_allocation, allocated;
 };
 
 struct driver {
-    struct object object;
-    uint32_t index, version, device_count;
-    bool broken;
-    struct device *devices[MAX_DEVICES];
+  struct object object;
+  uint32_t index, version, device_count;
+  bool broken;
+  struct device *devices[MAX_DEVICES];
 };
 
 bool configure_machine(const char *description);
@@ -160,25 +159,25 @@ bool configure_machine(const char *description);
 /* memory.c: contexts and allocations */
 
 struct context {
-    struct object object; /* parent: its driver */
+  struct object object; /* parent: its driver */
 };
 
 struct allocation {
-    struct object object; /* parent: its context */
-    ze_memory_type_t type;
-    struct device *device; /* or NULL */
-    char *start, *pages;
-    size_t size, pages_size;
+  struct object object; /* parent: its context */
+  ze_memory_type_t type;
+  struct device *device; /* or NULL */
+  char *start, *pages;
+  size_t size, pages_size;
 };
 
 struct host_import {
-    struct object object; /* parent: its driver */
-    char *start;
-    size_t size;
+  struct object object; /* parent: its driver */
+  char *start;
+  size_t size;
 };
 
 static inline bool contains(const void *start, size_t size, const void *pointer) {
-    return (uintptr_t)pointer - (uintptr_t)start < size;
+  return (uintptr_t)pointer - (uintptr_t)start < size;
 }
 
 ze_result_t check_device(const struct context *context, const struct device *device);
@@ -190,44 +189,44 @@ ze_result_t check_range(const struct object *context, const void *pointer, size_
 /* modules.c and kernels.c */
 
 struct module_set {
-    struct module **modules;
-    size_t count;
+  struct module **modules;
+  size_t count;
 };
 
 struct module {
-    struct object object; /* parent: its context */
-    struct device *device;
-    struct spirv *spirv;      /* its variables have addresses once there is a program */
-    struct program *program;  /* NULL until its imports are linked */
-    struct module_set linked; /* those whose code or variables its program uses */
-    bool linking;
+  struct object object; /* parent: its context */
+  struct device *device;
+  struct spirv *spirv;      /* its variables have addresses once there is a program */
+  struct program *program;  /* NULL until its imports are linked */
+  struct module_set linked; /* those whose code or variables its program uses */
+  bool linking;
 };
 
 struct build_log {
-    struct object object;
-    char *text;
+  struct object object;
+  char *text;
 };
 
 struct argument {
-    size_t size; /* 0 until set */
-    void *value; /* NULL for local memory */
+  size_t size; /* 0 until set */
+  void *value; /* NULL for local memory */
 };
 
 struct kernel {
-    struct object object; /* parent: its module */
-    const struct symbol *symbol;
-    struct argument *arguments;
-    uint32_t group_size[3];
-    ze_kernel_indirect_access_flags_t indirect_access;
+  struct object object; /* parent: its module */
+  const struct symbol *symbol;
+  struct argument *arguments;
+  uint32_t group_size[3];
+  ze_kernel_indirect_access_flags_t indirect_access;
 };
 
 /* A kernel's state at the moment of an append. */
 struct launch {
-    struct program *program;
-    const struct symbol *symbol;
-    struct argument *arguments;
-    uint32_t group_count[3], group_size[3];
-    ze_kernel_indirect_access_flags_t indirect_access;
+  struct program *program;
+  const struct symbol *symbol;
+  struct argument *arguments;
+  uint32_t group_count[3], group_size[3];
+  ze_kernel_indirect_access_flags_t indirect_access;
 };
 
 /* The size-then-bytes protocol. */
@@ -239,19 +238,19 @@ void free_arguments(struct argument *arguments, const struct symbol *kernel);
 /* events.c */
 
 struct event_pool {
-    struct object object; /* parent: its context */
-    ze_event_pool_flags_t flags;
-    uint32_t capacity;
+  struct object object; /* parent: its context */
+  ze_event_pool_flags_t flags;
+  uint32_t capacity;
 };
 
 struct event {
-    struct object object; /* parent: its pool */
-    uint32_t index;
-    bool signalled;
-    ze_result_t failure;
-    struct command_list *signaller;   /* while a queued command is to signal it */
-    struct command_list *failed_list; /* whose unreported failure it carries */
-    ze_kernel_timestamp_data_t ticks;
+  struct object object; /* parent: its pool */
+  uint32_t index;
+  bool signalled;
+  ze_result_t failure;
+  struct command_list *signaller;   /* while a queued command is to signal it */
+  struct command_list *failed_list; /* whose unreported failure it carries */
+  ze_kernel_timestamp_data_t ticks;
 };
 
 /* execution.c: the thread behind each command list */
@@ -259,33 +258,33 @@ struct event {
 enum operation { COPY, FILL, LAUNCH, BARRIER, SIGNAL, WAIT, TIMESTAMP };
 
 struct command {
-    enum operation operation;
-    struct command *next;
-    void *destination;
-    const void *source;
-    size_t size, pattern_size;
-    char pattern[MAX_FILL_PATTERN];
-    struct launch launch;
-    struct event *signal;
-    struct object **needs; /* the events it waits for come first */
-    size_t need_count, wait_count;
-    ze_result_t injected; /* it fails when its turn comes */
-    ze_result_t doomed;   /* it was queued behind a failure that has since been reported */
+  enum operation operation;
+  struct command *next;
+  void *destination;
+  const void *source;
+  size_t size, pattern_size;
+  char pattern[MAX_FILL_PATTERN];
+  struct launch launch;
+  struct event *signal;
+  struct object **needs; /* the events it waits for come first */
+  size_t need_count, wait_count;
+  ze_result_t injected; /* it fails when its turn comes */
+  ze_result_t doomed;   /* it was queued behind a failure that has since been reported */
 };
 
 struct command_list {
-    struct object object; /* parent: its context */
-    struct device *device;
-    bool computes, in_order, synchronous, closing;
-    struct command *queued, *running;
-    ze_result_t failure; /* until the host has seen it, commands are skipped */
-    pthread_t thread;
+  struct object object; /* parent: its context */
+  struct device *device;
+  bool computes, in_order, synchronous, closing;
+  struct command *queued, *running;
+  ze_result_t failure; /* until the host has seen it, commands are skipped */
+  pthread_t thread;
 };
 
 struct events {
-    ze_event_handle_t signal;
-    uint32_t wait_count;
-    ze_event_handle_t *waits;
+  ze_event_handle_t signal;
+  uint32_t wait_count;
+  ze_event_handle_t *waits;
 };
 
 void *run_command_list(void *list);
@@ -299,7 +298,7 @@ void abandon_work(struct command_list *list, ze_result_t failure);
 /* Calls that are newer than the 1.8 headers, under names that no later header can clash with. */
 
 struct group_size {
-    uint32_t x, y, z;
+  uint32_t x, y, z;
 };
 
 #define ENTER_NEWER(function, injected)                                                            \

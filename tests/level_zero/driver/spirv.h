@@ -16,32 +16,32 @@ enum { SPIRV_HEADER_WORDS = 5, SPIRV_BOUND_WORD = 3 };
     for (struct symbol *name = (spirv)->symbols; name; name = name->next)
 
 struct parameter {
-    enum { VALUE, POINTER, LOCAL_MEMORY } passing;
-    size_t size;
+  enum { VALUE, POINTER, LOCAL_MEMORY } passing;
+  size_t size;
 };
 
 enum symbol_type { KERNEL, FUNCTION, VARIABLE };
 
 struct symbol {
-    struct symbol *next;
-    enum symbol_type type;
-    enum { INTERNAL, EXPORTED, IMPORTED } linkage;
-    const char *name; /* empty if internal */
-    uint32_t id;
-    bool wanted; /* by an import of the link under way */
-    /* A variable's. An imported one takes the address of its definition. */
-    size_t size;
-    void *address;
-    /* A kernel's. */
-    struct parameter *parameters;
-    uint32_t parameter_count, required_group_size[3];
+  struct symbol *next;
+  enum symbol_type type;
+  enum { INTERNAL, EXPORTED, IMPORTED } linkage;
+  const char *name; /* empty if internal */
+  uint32_t id;
+  bool wanted; /* by an import of the link under way */
+  /* A variable's. An imported one takes the address of its definition. */
+  size_t size;
+  void *address;
+  /* A kernel's. */
+  struct parameter *parameters;
+  uint32_t parameter_count, required_group_size[3];
 };
 
 struct spirv {
-    uint32_t *words;
-    size_t word_count;
-    struct symbol *symbols;
-    bool uses_fp64;
+  uint32_t *words;
+  size_t word_count;
+  struct symbol *symbols;
+  bool uses_fp64;
 };
 
 /* Returns NULL, with the reason in the log, unless the bytes are a whole 64-bit kernel module. */
@@ -54,7 +54,7 @@ bool has_imports(const struct spirv *spirv);
 
 /* Whether building the module gives the variable its storage. */
 static inline bool needs_storage(const struct symbol *symbol) {
-    return symbol->type == VARIABLE && symbol->linkage != IMPORTED && !symbol->address;
+  return symbol->type == VARIABLE && symbol->linkage != IMPORTED && !symbol->address;
 }
 
 /* Writes the module for OpenCL. Variables that have an address become that constant. With a `probe`
@@ -67,7 +67,7 @@ void write_for_opencl(const struct spirv *spirv, const char *probe, FILE *out);
 void emulate_function_pointers(const struct spirv *spirv, FILE *out);
 
 static inline uint64_t emulated_address(uint32_t function) {
-    return 0xf00000000000 + 16ull * function;
+  return 0xf00000000000 + 16ull * function;
 }
 
 void emit_words(FILE *out, uint32_t opcode, const uint32_t *words, size_t count);

@@ -14,26 +14,25 @@ int offset = 0;
 enum { COUNT = 64 };
 
 void saxpy(float a, float *x, float *y, int n) {
-#pragma omp target teams ompx_bare num_teams(COUNT / 16) thread_limit(16) \
-    map(to : x[0 : n]) map(tofrom : y[0 : n])
-    {
-        int i = ITEM;
-        if (i < n)
-            y[i] += a * x[i] + offset;
-    }
+#pragma omp target teams ompx_bare num_teams(COUNT / 16) thread_limit(16) map(to : x[0 : n]) \
+    map(tofrom : y[0 : n])
+  {
+    int i = ITEM;
+    if (i < n) y[i] += a * x[i] + offset;
+  }
 }
 
 int main(void) {
-    float x[COUNT], y[COUNT], total = 0;
-    for (int i = 0; i < COUNT; i++) {
-        x[i] = i;
-        y[i] = 1;
-    }
-    offset = 100;
+  float x[COUNT], y[COUNT], total = 0;
+  for (int i = 0; i < COUNT; i++) {
+    x[i] = i;
+    y[i] = 1;
+  }
+  offset = 100;
 #pragma omp target update to(offset)
-    saxpy(2, x, y, COUNT);
-    for (int i = 0; i < COUNT; i++)
-        total += y[i];
-    printf("%g %g %g\n", y[0], y[COUNT - 1], total);
-    return 0;
+  saxpy(2, x, y, COUNT);
+  for (int i = 0; i < COUNT; i++)
+    total += y[i];
+  printf("%g %g %g\n", y[0], y[COUNT - 1], total);
+  return 0;
 }

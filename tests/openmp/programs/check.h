@@ -33,93 +33,91 @@
     }
 
 struct test_case {
-    const char *name;
-    void (*run)(void);
+  const char *name;
+  void (*run)(void);
 };
 
 static int failed_checks;
 
 static inline void check_equal(long long got, long long want, const char *what, int index,
                                int line) {
-    enum { MOST_REPORTS = 20 };
-    if (got == want || __atomic_add_fetch(&failed_checks, 1, __ATOMIC_RELAXED) > MOST_REPORTS)
-        return;
-    if (index < 0)
-        fprintf(stderr, "line %d: %s is %lld, not %lld\n", line, what, got, want);
-    else
-        fprintf(stderr, "line %d: %s[%d] is %lld, not %lld\n", line, what, index, got, want);
+  enum { MOST_REPORTS = 20 };
+  if (got == want || __atomic_add_fetch(&failed_checks, 1, __ATOMIC_RELAXED) > MOST_REPORTS) return;
+  if (index < 0)
+    fprintf(stderr, "line %d: %s is %lld, not %lld\n", line, what, got, want);
+  else
+    fprintf(stderr, "line %d: %s[%d] is %lld, not %lld\n", line, what, index, got, want);
 }
 
 // Stores first, first + 1, and so on.
 static inline void count_from(int first, int *values, int length) {
-    for (int i = 0; i < length; i++)
-        values[i] = first + i;
+  for (int i = 0; i < length; i++)
+    values[i] = first + i;
 }
 
 static inline int is_mapped(const void *host) {
-    return omp_target_is_present(host, omp_get_default_device());
+  return omp_target_is_present(host, omp_get_default_device());
 }
 
 // The device's copy of a mapped int, as a kernel sees it.
 static inline int on_device(const int *host) {
-    int value = -1;
-    #pragma omp target map(present, alloc: host[0:1]) map(from: value)
-    value = host[0];
-    return value;
+  int value = -1;
+#pragma omp target map(present, alloc : host[0 : 1]) map(from : value)
+  value = host[0];
+  return value;
 }
 
 // `close` asks for a copy even under unified shared memory.
 static inline int device_memory_is_separate(void) {
-    int original = 1;
-    #pragma omp target map(close, to: original)
-    original = 2;
-    return original == 1;
+  int original = 1;
+#pragma omp target map(close, to : original)
+  original = 2;
+  return original == 1;
 }
 
 // How many constructs have taken the fast path.
 static inline long replays(void) {
-    long (*count)(void) = (long (*)(void))dlsym(RTLD_DEFAULT, "pyoffload_replay_count");
-    return count ? count() : 0;
+  long (*count)(void) = (long (*)(void))dlsym(RTLD_DEFAULT, "pyoffload_replay_count");
+  return count ? count() : 0;
 }
 
 // Names the library that the program's regions are launched through.
 static inline void report_runtime(void) {
-    Dl_info owner;
-    if (getenv("REPORT_RUNTIME") && dladdr(dlsym(RTLD_DEFAULT, "__tgt_target_kernel"), &owner))
-        fprintf(stderr, "runtime: %s\n", strrchr(owner.dli_fname, '/') + 1);
+  Dl_info owner;
+  if (getenv("REPORT_RUNTIME") && dladdr(dlsym(RTLD_DEFAULT, "__tgt_target_kernel"), &owner))
+    fprintf(stderr, "runtime: %s\n", strrchr(owner.dli_fname, '/') + 1);
 }
 
 static inline int run_case(const struct test_case *test) {
-    failed_checks = 0;
-    test->run();
-    printf("%s %s\n", failed_checks ? "FAILED" : "ok", test->name);
-    fflush(stdout);
-    return failed_checks != 0;
+  failed_checks = 0;
+  test->run();
+  printf("%s %s\n", failed_checks ? "FAILED" : "ok", test->name);
+  fflush(stdout);
+  return failed_checks != 0;
 }
 
 static inline int run_cases(const struct test_case *cases, int count, int argc, char **argv) {
-    int status = 0;
-    for (int i = 0; argc == 1 && i < count; i++)
-        status |= run_case(&cases[i]);
-    for (int argument = 1; argument < argc; argument++) {
-        int i = 0;
-        while (i < count && strcmp(cases[i].name, argv[argument]) != 0)
-            i++;
-        if (i == count) {
-            fprintf(stderr, "no case is named %s\n", argv[argument]);
-            return 2;
-        }
-        status |= run_case(&cases[i]);
+  int status = 0;
+  for (int i = 0; argc == 1 && i < count; i++)
+    status |= run_case(&cases[i]);
+  for (int argument = 1; argument < argc; argument++) {
+    int i = 0;
+    while (i < count && strcmp(cases[i].name, argv[argument]) != 0)
+      i++;
+    if (i == count) {
+      fprintf(stderr, "no case is named %s\n", argv[argument]);
+      return 2;
     }
-    if (getenv("REPORT_REPLAYS") && replays())
-        fputs("some were replayed\n", stderr);
-    report_runtime();
-    // Last, so that each program's own first construct is the one that starts the runtime.
-    if (!device_memory_is_separate()) {
-        puts("FAILED: target regions ran in the host's memory");
-        return 1;
-    }
-    return status;
+    status |= run_case(&cases[i]);
+  }
+  if (getenv("REPORT_REPLAYS") && replays()) fputs("some were replayed\n", stderr);
+  report_runtime();
+  // Last, so that each program's own first construct is the one that starts the runtime.
+  if (!device_memory_is_separate()) {
+    puts("FAILED: target regions ran in the host's memory");
+    return 1;
+  }
+  return status;
 }
 
 #endif

@@ -3,36 +3,36 @@
 #include "check.h"
 
 struct Counter {
-    int count = 0;
+  int count = 0;
 
-    void add_on_device(int amount) {
-        auto add = [this](int value) { count += value; };
-        #pragma omp target
-        add(amount);
-    }
+  void add_on_device(int amount) {
+    auto add = [this](int value) { count += value; };
+#pragma omp target
+    add(amount);
+  }
 };
 
 static void this_leads_to_the_device_copy() {
-    Counter counter;
-    #pragma omp target data map(tofrom: counter)
-    {
-        counter.add_on_device(4);
-        CHECK_EQ(counter.count, 0);
-    }
-    CHECK_EQ(counter.count, 4);
+  Counter counter;
+#pragma omp target data map(tofrom : counter)
+  {
+    counter.add_on_device(4);
+    CHECK_EQ(counter.count, 0);
+  }
+  CHECK_EQ(counter.count, 4);
 }
 
 static void a_mapped_lambda_comes_back_with_its_host_captures() {
-    int total = 0;
-    auto add = [&total](int value) { total += value; };
-    #pragma omp target data map(tofrom: total)
-    {
-        #pragma omp target map(tofrom: add)
-        add(5);
-        CHECK_EQ(total, 0);
-    }
-    add(1);
-    CHECK_EQ(total, 6);
+  int total = 0;
+  auto add = [&total](int value) { total += value; };
+#pragma omp target data map(tofrom : total)
+  {
+#pragma omp target map(tofrom : add)
+    add(5);
+    CHECK_EQ(total, 0);
+  }
+  add(1);
+  CHECK_EQ(total, 6);
 }
 
 MAIN(

@@ -4,17 +4,17 @@
 #define MAPPERS_H
 
 typedef struct {
-    int length;
-    int *data;
+  int length;
+  int *data;
 } vector;
 
 typedef struct {
-    int calls;
-    vector input, output;
+  int calls;
+  vector input, output;
 } job;
 
-#pragma omp declare mapper(vector v) map(v, v.data[0:v.length])
-#pragma omp declare mapper(read_only: vector v) map(to: v, v.data[0:v.length])
+#pragma omp declare mapper(vector v) map(v, v.data[0 : v.length])
+#pragma omp declare mapper(read_only : vector v) map(to : v, v.data[0 : v.length])
 #pragma omp declare mapper(job j) map(j.calls, j.input, j.output)
 
 #endif

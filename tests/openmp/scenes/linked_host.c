@@ -4,7 +4,7 @@
 int advance(void);
 
 int main(void) {
-    printf("%d", advance());
-    printf(" %s", where());
-    printf(" %d\n", advance());
+  printf("%d", advance());
+  printf(" %s", where());
+  printf(" %d\n", advance());
 }

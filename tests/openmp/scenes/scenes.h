@@ -21,8 +21,8 @@
 
 // Only a device with memory of its own leaves the host's copy alone.
 static inline const char *where(void) {
-    int original = 1;
-    #pragma omp target map(to: original)
-    original = 2;
-    return original == 1 ? "device" : "host";
+  int original = 1;
+#pragma omp target map(to : original)
+  original = 2;
+  return original == 1 ? "device" : "host";
 }

@@ -42,8 +42,7 @@ static void target(ompt_target_t kind, ompt_scope_endpoint_t endpoint, int devic
 static void target_emi(ompt_target_t kind, ompt_scope_endpoint_t endpoint, int device,
                        ompt_data_t *task, ompt_data_t *target_task, ompt_data_t *data,
                        const void *code) {
-  if (endpoint == ompt_scope_begin)
-    target_task->value = data->value = next_id++;
+  if (endpoint == ompt_scope_begin) target_task->value = data->value = next_id++;
   print_target("_emi", kind, endpoint, device, task, data->value, code);
 }
 
@@ -65,8 +64,7 @@ static void data_op(ompt_id_t id, ompt_id_t op, ompt_target_data_op_t kind, void
 static void data_op_emi(ompt_scope_endpoint_t endpoint, ompt_data_t *target_task, ompt_data_t *data,
                         ompt_id_t *op, ompt_target_data_op_t kind, void *source, int from,
                         void *destination, int to, size_t bytes, const void *code) {
-  if (endpoint == ompt_scope_begin)
-    *op = next_id++;
+  if (endpoint == ompt_scope_begin) *op = next_id++;
   print_data_op("_emi", endpoint, data->value, *op, kind, source, from, destination, to, bytes,
                 code);
 }
@@ -77,8 +75,7 @@ static void submit(ompt_id_t id, ompt_id_t op, unsigned teams) {
 
 static void submit_emi(ompt_scope_endpoint_t endpoint, ompt_data_t *data, ompt_id_t *op,
                        unsigned teams) {
-  if (endpoint == ompt_scope_begin)
-    *op = next_id++;
+  if (endpoint == ompt_scope_begin) *op = next_id++;
   SAY("submit_emi endpoint=%d teams=%u target=%" PRIu64 " op=%" PRIu64, endpoint, teams,
       data->value, *op);
 }

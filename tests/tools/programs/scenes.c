@@ -148,9 +148,10 @@ int main(int count, char **arguments) {
   const struct {
     const char *name;
     void (*play)(void);
-  } scenes[] = {SCENE(wasteful), SCENE(frugal),  SCENE(resetting), SCENE(careless), SCENE(constructs),
-                SCENE(filling),  SCENE(threads), SCENE(absent),    SCENE(killed),   SCENE(endless),
-                SCENE(renamed),  SCENE(aliased), SCENE(unchanged), SCENE(pointing)};
+  } scenes[] = {SCENE(wasteful),   SCENE(frugal),  SCENE(resetting), SCENE(careless),
+                SCENE(constructs), SCENE(filling), SCENE(threads),   SCENE(absent),
+                SCENE(killed),     SCENE(endless), SCENE(renamed),   SCENE(aliased),
+                SCENE(unchanged),  SCENE(pointing)};
   for (size_t i = 0; count == 2 && i < sizeof scenes / sizeof *scenes; i++)
     if (!strcmp(arguments[1], scenes[i].name)) {
       scenes[i].play();

@@ -12,7 +12,8 @@ PYOFFLOAD_KERNEL(conform_echo, int8_t a, int64_t b, int16_t c, float d, int32_t 
 
 PYOFFLOAD_KERNEL(conform_churn, uint32_t *state, uint32_t step, uint32_t rounds) {
   uint32_t value = *state;
-  while (rounds--) value = value * 1664525u + step;
+  while (rounds--)
+    value = value * 1664525u + step;
   *state = value;
 }
 

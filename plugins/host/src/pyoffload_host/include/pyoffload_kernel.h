@@ -111,7 +111,8 @@ static inline int pyoffload_next_row_(pyoffload_item *item) {
 #define PYOFFLOAD_LOAD_(declaration, n) \
   pyoffload_load_(static_cast<void (*)(declaration)>(0), slots_ + n),
 
-template <class T> constexpr char pyoffload_code_(void (*)(T)) {
+template <class T>
+constexpr char pyoffload_code_(void (*)(T)) {
   static_assert(std::is_scalar<T>::value && sizeof(T) <= 8, "pass this parameter by pointer");
   return std::is_pointer<T>::value          ? 'P'
          : std::is_floating_point<T>::value ? "....f...d"[sizeof(T)]
@@ -119,7 +120,8 @@ template <class T> constexpr char pyoffload_code_(void (*)(T)) {
                                             : ".bh.i...q"[sizeof(T)];
 }
 
-template <class T> inline T pyoffload_load_(void (*)(T), const pyoffload_slot_ *slot) {
+template <class T>
+inline T pyoffload_load_(void (*)(T), const pyoffload_slot_ *slot) {
   T value;
   __builtin_memcpy(&value, slot, sizeof value);
   return value;

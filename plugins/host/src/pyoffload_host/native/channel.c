@@ -94,27 +94,16 @@ static struct reply open_library(const char *path, int mode) {
 static struct reply answer(const struct message *request, char *bytes) {
   void *address = (void *)(uintptr_t)request->first;
   switch (request->operation) {
-  case THREAD:
-    return (struct reply){.first = (uintptr_t)pthread_self()};
-  case MAP:
-    return (struct reply){.first = map_memory(address, request->second, bytes)};
-  case PROTECT:
-    return protect(bytes, request->size);
-  case OPEN:
-    return open_library(bytes, request->first);
-  case FIND:
-    return (struct reply){.first = (uintptr_t)dlsym(address, bytes)};
-  case CLOSE:
-    dlclose(address);
-    break;
+  case THREAD: return (struct reply){.first = (uintptr_t)pthread_self()};
+  case MAP: return (struct reply){.first = map_memory(address, request->second, bytes)};
+  case PROTECT: return protect(bytes, request->size);
+  case OPEN: return open_library(bytes, request->first);
+  case FIND: return (struct reply){.first = (uintptr_t)dlsym(address, bytes)};
+  case CLOSE: dlclose(address); break;
   case READ: /* The request brings room for the answer, so that a bad address faults here. */
     return (struct reply){.bytes = memcpy(bytes, address, request->size), .size = request->size};
-  case WRITE:
-    memcpy(address, bytes, request->size);
-    break;
-  case LAUNCH:
-    pyoffload_launch((const struct frame *)bytes);
-    break;
+  case WRITE: memcpy(address, bytes, request->size); break;
+  case LAUNCH: pyoffload_launch((const struct frame *)bytes); break;
   }
   return (struct reply){0};
 }

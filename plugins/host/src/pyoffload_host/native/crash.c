@@ -43,7 +43,8 @@ static void read_context(struct report *report, const mcontext_t *context) {
 static void report_and_exit(int signal, siginfo_t *info, void *context) {
   static atomic_flag reporting = ATOMIC_FLAG_INIT;
   if (atomic_flag_test_and_set(&reporting))
-    for (;;) pause();
+    for (;;)
+      pause();
   alarm(SECONDS_TO_DIE);
   struct report report = {.signal = signal,
                           .code = info->si_code,
@@ -63,7 +64,8 @@ void report_crashes(void) {
   const struct sigaction action = {.sa_sigaction = report_and_exit,
                                    .sa_flags = SA_SIGINFO | SA_ONSTACK};
   const int fatal[] = {SIGSEGV, SIGBUS, SIGFPE, SIGILL, SIGTRAP, SIGABRT, SIGXCPU};
-  for (unsigned i = 0; i < sizeof fatal / sizeof *fatal; i++) sigaction(fatal[i], &action, NULL);
+  for (unsigned i = 0; i < sizeof fatal / sizeof *fatal; i++)
+    sigaction(fatal[i], &action, NULL);
 }
 
 struct thread {

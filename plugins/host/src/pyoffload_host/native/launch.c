@@ -87,8 +87,10 @@ static void call_once(const struct frame *frame) {
       stack[spilled++] = bits;
   }
   /* A kernel that was given too few arguments sees zeros, not an earlier launch's. */
-  while (integers < INTEGER_REGISTERS) registers.integers[integers++] = 0;
-  while (floats < FLOAT_REGISTERS) registers.floats[floats++] = 0;
+  while (integers < INTEGER_REGISTERS)
+    registers.integers[integers++] = 0;
+  while (floats < FLOAT_REGISTERS)
+    registers.floats[floats++] = 0;
   if (spilled % 2) stack[spilled++] = 0;
   pyoffload_call(frame->function, &registers, stack, spilled);
 }

@@ -18,7 +18,7 @@ int pyoffload_launch(const struct frame *frame);
 void pyoffload_flush_output(void);
 
 /* Calls `run` on disjoint ranges that cover 0 to `count`, on all cores, and waits for them. */
-void pyoffload_parallel(void (*run)(const void *context, long first, long end),
-                        const void *context, long count);
+void pyoffload_parallel(void (*run)(const void *context, long first, long end), const void *context,
+                        long count);
 
 #endif

@@ -54,7 +54,8 @@ static void work_on(struct job *job) {
 
 static struct job *unfinished_job(void) {
   struct job *job = pool.newest;
-  while (job && job->next >= job->count) job = job->older;
+  while (job && job->next >= job->count)
+    job = job->older;
   return job;
 }
 
@@ -62,9 +63,11 @@ static struct job *unfinished_job(void) {
 static void await_post(void) {
   const long seen = pool.posts, deadline = now() + POLL_NANOSECONDS;
   pthread_mutex_unlock(&pool.lock);
-  while (pool.posts == seen && now() < deadline) sched_yield();
+  while (pool.posts == seen && now() < deadline)
+    sched_yield();
   if (pool.posts != seen)
-    for (const long start = now() + HEAD_START_NANOSECONDS; now() < start;) continue;
+    for (const long start = now() + HEAD_START_NANOSECONDS; now() < start;)
+      continue;
   pthread_mutex_lock(&pool.lock);
   if (pool.posts == seen) pthread_cond_wait(&pool.posted, &pool.lock);
 }
@@ -96,7 +99,8 @@ static void start_workers(void) {
   sigset_t blocked, before;
   sigfillset(&blocked);
   const int faults[] = {SIGSEGV, SIGBUS, SIGFPE, SIGILL, SIGTRAP, SIGPROF};
-  for (unsigned i = 0; i < sizeof faults / sizeof *faults; i++) sigdelset(&blocked, faults[i]);
+  for (unsigned i = 0; i < sizeof faults / sizeof *faults; i++)
+    sigdelset(&blocked, faults[i]);
   pthread_sigmask(SIG_SETMASK, &blocked, &before);
   pthread_t thread;
   for (pool.threads = 1; pool.threads < cores; pool.threads++) {
@@ -129,12 +133,15 @@ static void post(struct job *job) {
 
 static void retire(struct job *job) {
   if (job->helpers)
-    for (const long deadline = now() + POLL_NANOSECONDS; job->helpers && now() < deadline;) continue;
+    for (const long deadline = now() + POLL_NANOSECONDS; job->helpers && now() < deadline;)
+      continue;
   pthread_mutex_lock(&pool.lock);
   struct job **link = &pool.newest;
-  while (*link != job) link = &(*link)->older;
+  while (*link != job)
+    link = &(*link)->older;
   *link = job->older;
-  while (job->helpers) pthread_cond_wait(&pool.helper_left, &pool.lock);
+  while (job->helpers)
+    pthread_cond_wait(&pool.helper_left, &pool.lock);
   pthread_mutex_unlock(&pool.lock);
 }
 
