@@ -8,7 +8,7 @@ import threading
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
-from pyoffload._images.common import REGION_PREFIX
+from pyoffload._images.payloads import REGION_PREFIX
 from pyoffload._runtime.buffer import Buffer
 from pyoffload._runtime.caller import Location
 from pyoffload._runtime.kernel import Kernel
