@@ -1,11 +1,11 @@
-"""The fast path gives way whenever something that it rests on changes."""
+"""Replay gives way whenever something that it rests on changes."""
 
 import textwrap
 
 import pytest
 
 from tests.openmp.catalogue import cases_of
-from tests.openmp.running import SCENES, run
+from tests.openmp.running import SCENES, fatal_message, run
 from tests.support import compilers
 from tests.support.processes import python, quiet_output
 
@@ -46,6 +46,23 @@ def test_random_constructs_give_the_same_results_without_it(build, clang, seed):
         assert replayed == decided
 
 
+def test_random_constructs_give_the_same_results_when_relayed(build, tmp_path):
+    program = build("random_constructs.c", "-fopenmp-extensions", clang=22)
+    on = run(program, 3, 3000, options=["--trace", tmp_path / "trace.json"])
+    off = run(program, 3, 3000, env={"PYOFFLOAD_REPLAY": "0"})
+    assert int(on.stderr) > 50
+    assert (on.returncode, on.stdout) == (0, off.stdout)
+
+
+def test_a_fault_in_a_relayed_region_is_explained(build):
+    done = run(build("late_fault.c"), options=["--strict", "--report"])
+    message = fatal_message(done)
+    assert done.stdout == "replayed\n"
+    assert "late_fault.c:14: in the target region" in message
+    assert "values[0:4]" in message
+    assert "Left mapped\n" in message  # So the runtime was closed in good order.
+
+
 SCRIPTS = {
     "python maps and unmaps": """
         with device.map(tofrom=values):
@@ -66,6 +83,25 @@ SCRIPTS = {
         assert tool.events == 6
         library.runtime.detach(tool)
         assert any([doubled_by_replay() for _ in range(3)])
+    """,
+    "a tool sees a relayed region as it saw the first": """
+        class Log(tools.Tool):
+            def target(self, event):
+                seen[-1].append((event.endpoint, event.kind, event.location[:3], event.kernel))
+            def target_map(self, event):
+                seen[-1].append(event.items)
+            def target_submit(self, event):
+                seen[-1].append((event.endpoint, event.groups, event.target.kernel))
+
+        with device.map(tofrom=values):
+            seen, tool, replayed = [], library.runtime.attach(Log()), []
+            for _ in range(4):
+                seen.append([])
+                replayed.append(doubled_by_replay())
+            library.runtime.detach(tool)
+        assert replayed == [False, False, True, True]
+        assert len(seen[0]) == 5 and seen == [seen[0]] * 4
+        assert values[0] == 16
     """,
     "the device is reset": """
         assert [library.advance() for _ in range(3)] == [1, 2, 3]

@@ -87,8 +87,7 @@ class MappingTable:
 
     def enter(self, items: Sequence[MapItem], queue: Worker | None = None) -> list[Mapping | None]:
         """Map `items`, and return the mapping of each, if any. A failure maps nothing."""
-        context = self._context
-        context.check()
+        self._context.check()
         created: set[Mapping] = set()
         counted: set[tuple[Mapping, int]] = set()
         with self.lock, self._claim(items):
@@ -104,10 +103,15 @@ class MappingTable:
                     _count(mapping, hold, -1)
                 self._remove(created, None)
                 raise
-            if sentry := context.sentry:
+            self.announce(items, found)
+        return found
+
+    def announce(self, items: Sequence[MapItem], found: Sequence[Mapping | None]) -> None:
+        """Tell a strict device's sentry, the tools and the log what an entry found."""
+        with self.lock:
+            if sentry := self._context.sentry:
                 sentry.entered(items, found)
             self._report(items, found)
-        return found
 
     def exit(
         self, items: Sequence[MapItem], queue: Worker | None = None, *, lenient: bool = False

@@ -24,7 +24,7 @@ from pyoffload._runtime.map_items import (
 )
 from pyoffload._runtime.resource import Resource, call_all
 from pyoffload.errors import OffloadError, SymbolError, UnavailableError
-from pyoffload.openmp import _calls
+from pyoffload.openmp import _calls, _replay
 from pyoffload.openmp._items import (
     LITERAL,
     PRIVATE,
@@ -45,6 +45,7 @@ if TYPE_CHECKING:
     from pyoffload.openmp._session import Session
 
 _RUN_ON_HOST = -1
+_ARGUMENTS = ffi.typeof("uint64_t *")
 _NO_GEOMETRY = (0,) * 6
 _WORD = (1 << 64) - 1
 _LAMBDA_CAPTURE = LITERAL | PTR_AND_OBJ
@@ -85,6 +86,27 @@ def target(
     except OffloadError as error:
         _place(error, "target region", locate())
         raise
+    return 0
+
+
+def relayed_launch(_session: Session, caller: int, serial: int, source: int, frame: int) -> int:
+    """Run a target region on resident data, whose guards C has checked."""
+    recording = _replay.recording_of(serial)
+    assert recording.launch
+    kernel, recorded = recording.launch
+    context, items = kernel.module.context, recording.clauses.mapped
+    values = ffi.unpack(ffi.cast(_ARGUMENTS, frame), len(recorded.types))
+    locate = functools.partial(_location, source, caller, kernel.name)
+    try:
+        with context.construct("target", locate, kernel.name):
+            if context.hub or context.sentry:
+                context.table.announce(items, recording.matches)
+            launch = Launch(recorded.types, values, recorded.groups, recorded.group_size)
+            context.launch(kernel, launch)
+    except BaseException as error:
+        if isinstance(error, OffloadError):
+            _place(error, "target region", locate())
+        return _replay.postpone(error)
     return 0
 
 
@@ -173,7 +195,7 @@ def _recorded(
     work: Callable[[Recording | None], None],
 ) -> None:
     """Do the work of a construct, with a recording for replay if one is due."""
-    replayer = session.replayers.get(context)
+    replayer = None if session.info else session.replayers.get(context)
     if not (replayer and (recording := replayer.recording(clauses, region, geometry))):
         work(None)
         return

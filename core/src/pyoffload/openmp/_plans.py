@@ -10,6 +10,7 @@ from pyoffload._native.ffi import address_of, ffi
 from pyoffload._runtime.map_items import ATTACH, POINTER_SIZE, PTR_AND_OBJ
 from pyoffload._runtime.resource import Resource, Use, call_all, this_thread
 from pyoffload.openmp._items import TARGET_PARAM, is_literal
+from pyoffload.rtl import NativeCall
 
 if TYPE_CHECKING:
     from pyoffload._runtime.context import Context, Copy
@@ -17,9 +18,11 @@ if TYPE_CHECKING:
     from pyoffload._runtime.memory import Allocation
     from pyoffload._runtime.modules import LoadedKernel
     from pyoffload.openmp._items import Clauses
-    from pyoffload.rtl import Launch, NativeCall
+    from pyoffload.rtl import Backend, Launch
 
 Range = tuple[int, int]
+Steps = Sequence[Sequence[NativeCall]]
+"""The calls before the launch, the launch, and those after it."""
 
 # Beyond these the copies dwarf Python's share, and a plan would only tie memory up.
 _MOST_SCRATCH = 16 << 20
@@ -33,7 +36,11 @@ _serials = itertools.count(1)
 class Recording:
     """One run of a construct through Python, watched so that C can repeat it."""
 
-    def __init__(self, clauses: Clauses, region: int, geometry: Sequence[int], key: int) -> None:
+    def __init__(
+        self, clauses: Clauses, region: int, geometry: Sequence[int], key: int, *, watched: bool
+    ) -> None:
+        self.watched = watched
+        """Whether a tool or a strict device must see each step, which C would not show it."""
         self.clauses = clauses
         self.region = region
         self.geometry = geometry
@@ -48,6 +55,8 @@ class Recording:
         self.foreign: list[Range] = []
         """Where other threads changed the table meanwhile."""
         self.found: list[Mapping] = []
+        self.matches: Sequence[Mapping | None] = ()
+        """What each of `clauses.mapped` found."""
         self.held: Sequence[MapItem] = ()
         self.launch: tuple[LoadedKernel, Launch] | None = None
         self.private: Sequence[Allocation] = ()
@@ -57,12 +66,14 @@ class Recording:
         self,
         kernel: LoadedKernel,
         launch: Launch,
-        found: Iterable[Mapping | None],
+        found: Sequence[Mapping | None],
         held: Sequence[MapItem],
         private: Sequence[Allocation],
     ) -> None:
         self.launch, self.held, self.private = (kernel, launch), held, private
-        self.keep(found, kernel.module)
+        self.matches = found
+        if not self.watched or self._only_launches():  # A pin would put off a free that it sees.
+            self.keep(found, kernel.module)
         # What the kernel itself asks of the runtime, it will ask again.
         this_thread.recording = this_thread.copies = None
 
@@ -80,7 +91,7 @@ class Recording:
         call_all(pin.close for pin in pins)
 
     def plan(self, context: Context) -> Plan | None:
-        """Return the plan, if the run left the table as it was and the backend can be called."""
+        """Return the plan, if the run left the table as it was and its steps can be repeated."""
         scratch = sum(mapping.item.size for mapping in self.created)
         scratch += sum(copy.end - copy.begin for copy in self.private)
         # A change to any part of a mapping may end the whole of it.
@@ -92,7 +103,10 @@ class Recording:
             or len(self.before) + len(self.after) > _MOST_STEPS
         ):
             return None
-        backend = context.backend
+        steps = (not self.watched and self._native_steps(context.backend)) or self._relayed_steps()
+        return Plan(self, ranges, steps, scratch) if steps else None
+
+    def _native_steps(self, backend: Backend) -> Steps | None:
         before, after = (
             [backend.prepare_copy(*copy[:4]) for copy in copies]
             for copies in (self.before, self.after)
@@ -101,7 +115,17 @@ class Recording:
             [backend.prepare_launch(self.launch[0].entry, self.launch[1])] if self.launch else []
         )
         steps = [[call for call in calls if call] for calls in (before, launch, after)]
-        return Plan(self, ranges, steps, scratch) if steps == [before, launch, after] else None
+        return steps if steps == [before, launch, after] else None
+
+    def _relayed_steps(self) -> Steps | None:
+        """Have C check the guards and hand the launch back, with a word for each argument."""
+        if not (self.launch and self._only_launches()):
+            return None
+        frame = bytes(ffi.buffer(c_words(map(int, self.launch[1].values))))
+        return [[], [NativeCall(0, frame, range(0, len(frame), 8))], []]
+
+    def _only_launches(self) -> bool:
+        return not (self.created or self.private or self.before or self.after)
 
 
 class Plan:
@@ -109,7 +133,7 @@ class Plan:
         self,
         recording: Recording,
         ranges: Iterable[Range],
-        steps: Sequence[Sequence[NativeCall]],
+        steps: Steps,
         scratch: int,
     ) -> None:
         self.recording = recording

@@ -9,12 +9,16 @@ its copies and its launch, without a word to the table, so the table reports to 
   the table as if Python had run it, and it ends through Python. So nobody waits for a kernel,
   and nothing is unmapped under one.
 
-Everything here runs under the table's lock.
+Where C may not or cannot do the steps (a tool, a strict device, a backend with no C calls), a
+region on resident data is still spared the table: C checks its guards and relays the launch.
+
+The table's reports come under its lock.
 """
 
 from __future__ import annotations
 
 import contextlib
+import threading
 from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING
 
@@ -37,6 +41,7 @@ _MOST_SIGHTINGS = 8192
 _MOST_RANGES = 64
 
 _UNCLAIMED = contextlib.nullcontext()
+_postponed = threading.local()
 
 _live: dict[int, tuple[Replayer, Plan]] = {}
 """The plans that C may still refer to, by serial."""
@@ -60,7 +65,7 @@ class Replayer:
 
     def recording(self, clauses: Clauses, region: int, geometry: Sequence[int]) -> Recording | None:
         """Start recording this construct, if it is due. `finish` must follow."""
-        if not clauses.is_plain or self._context.hub:
+        if not clauses.is_plain:
             return None
         key = hash((region, *geometry, *[i[:4] for i in clauses.listed if not is_literal(i)]))
         sightings = self._sightings
@@ -70,7 +75,7 @@ class Replayer:
         # The 2nd, 4th, 8th... time, so that recordings that prove no use become rare.
         if seen == 1 or seen & (seen - 1):
             return None
-        recording = Recording(clauses, region, geometry, key)
+        recording = Recording(clauses, region, geometry, key, watched=self._watched())
         with self._table.lock:
             self._recordings.add(recording)
         this_thread.recording, this_thread.copies = recording, recording.before
@@ -82,7 +87,8 @@ class Replayer:
         with self._table.lock:
             self._recordings.discard(recording)
             try:
-                if succeeded and not (context.closed or context.hub or _calls.any_has_failed()):
+                usable = succeeded and recording.watched == self._watched()
+                if usable and not (context.closed or _calls.any_has_failed()):
                     plan = recording.plan(context)
             finally:
                 if not (plan and self._install(plan)):
@@ -130,6 +136,9 @@ class Replayer:
                 call_all(mapping.memory.close for mapping in plan.recording.created)
             self._release_if_unused(plan)
         self._table.exit(items, lenient=True)
+
+    def _watched(self) -> bool:
+        return bool(self._context.hub or self._context.sentry)
 
     @contextlib.contextmanager
     def _claimed(self, items: Sequence[MapItem]) -> Iterator[None]:
@@ -211,13 +220,24 @@ class Replayer:
             plan.recording.release()
 
 
+def recording_of(serial: int) -> Recording:
+    """Return the recording behind a plan that is in flight."""
+    return _live[serial][1].recording
+
+
+def postpone(error: BaseException) -> int:
+    """Keep a relayed launch's error until its flight has landed. Return the status for C."""
+    _postponed.error = error
+    return 1
+
+
 def end_of_replay(serial: int, adopted: int, status: int) -> None:
     """Serve a replay that C could not finish by itself."""
     if adopted:
         replayer, plan = _live[serial]
         replayer.end(plan, failed=bool(status))
     if status:
-        raise BackendError(
+        raise vars(_postponed).pop("error", None) or BackendError(
             f"the backend failed with status {status} while it repeated a construct",
             remedy="set PYOFFLOAD_REPLAY=0 to see its own message",
         )

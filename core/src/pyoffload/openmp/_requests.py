@@ -10,6 +10,7 @@ from pyoffload.openmp import _constructs, _routines
 Handler = Callable[..., int | None]
 
 CONSTRUCTS: dict[str, Handler] = {
+    "relayed launch": _constructs.relayed_launch,
     "target": _constructs.target,
     "target enter data": _constructs.enter_data,
     "target exit data": _constructs.exit_data,

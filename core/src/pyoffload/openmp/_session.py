@@ -93,7 +93,7 @@ class Session:
             context = self.devices[number]._context()
             self._load(context)
             self._ready[number] = context
-            if self._replays and not context.sentry and context not in self.replayers:
+            if self._replays and context not in self.replayers:
                 self.replayers = {c: r for c, r in self.replayers.items() if not c.closed}
                 context.table.watcher = self.replayers[context] = Replayer(context, number)
         return context

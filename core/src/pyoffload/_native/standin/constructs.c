@@ -22,9 +22,13 @@ int __tgt_target_kernel(const struct ident *ident, int64_t device, int32_t teams
   struct items items = {kernel->count, kernel->bases, kernel->begins, kernel->sizes,
                         kernel->types, kernel->names, kernel->mappers};
   const struct construct construct = {
-      &items,
-      WORD(region),
-      {teams, kernel->teams[1], kernel->teams[2], threads, kernel->threads[1], kernel->threads[2]}};
+      .items = &items,
+      .region = WORD(region),
+      .geometry = {teams, kernel->teams[1], kernel->teams[2], threads, kernel->threads[1],
+                   kernel->threads[2]},
+      .source = SOURCE(ident),
+      .caller = __builtin_return_address(0),
+  };
   const word *extent = construct.geometry;
   device = resolve_device(device);
   if (replay(device, &construct))

@@ -44,7 +44,7 @@ struct plan {
   ARRAY(struct range, own);        /* What it maps for the length of its kernel. */
   ARRAY(struct range, reach);      /* Where a pointer leads to one of those mappings. */
   ARRAY(struct step, before);
-  ARRAY(struct step, launch); /* None for an update. */
+  ARRAY(struct step, launch); /* None for an update. With no function, Python launches. */
   ARRAY(struct step, after);
   ARRAY(struct literal, literals);
 
@@ -150,7 +150,9 @@ static int run(const struct step *steps, word count) {
 }
 
 /* Runs the kernel without the lock, and says through `adopted` whether Python took it over. */
-static int fly(struct device *device, struct plan *plan, const struct items *items, bool *adopted) {
+static int fly(struct device *device, struct plan *plan, const struct construct *construct,
+               bool *adopted) {
+  const struct items *items = construct->items;
   word frame[plan->frame_size / sizeof(word) + 1];
   memcpy(frame, plan->launch->frame, plan->frame_size);
   for (word i = 0; i < plan->literals_count; i++)
@@ -163,7 +165,10 @@ static int fly(struct device *device, struct plan *plan, const struct items *ite
     device->flying_with_own = plan;
   }
   pthread_mutex_unlock(&device->lock);
-  int status = plan->launch->function(frame);
+  const word relayed[] = {plan->serial, construct->source, WORD(frame)};
+  int status = plan->launch->function
+                   ? plan->launch->function(frame)
+                   : forward("relayed launch", construct->caller, relayed, LENGTH(relayed));
   pthread_mutex_lock(&device->lock);
   device->kernels_running--;
   /* Flights of one plan are alike, so whichever lands first may stand for the adopted one. */
@@ -194,7 +199,7 @@ bool replay(int64_t number, const struct construct *construct) {
   device->hits++;
   int status = run(plan->before, plan->before_count);
   if (status == 0 && plan->launch_count)
-    status = fly(device, plan, construct->items, &adopted);
+    status = fly(device, plan, construct, &adopted);
   if (status == 0 && !adopted)
     status = run(plan->after, plan->after_count);
   pthread_mutex_unlock(&device->lock);

@@ -29,7 +29,8 @@ struct items {
 /* replay.c: says whether it served the construct. An update has no region and no geometry. */
 struct construct {
   const struct items *items;
-  word region, geometry[6];
+  word region, geometry[6], source;
+  void *caller;
 };
 bool replay(int64_t device, const struct construct *construct);
 int replays_in_flight(void);
