@@ -25,8 +25,15 @@ class OffloadError(Exception):
 
     def __init__(self, cause: str, *, remedy: str = "") -> None:
         super().__init__(cause)
-        self.cause = cause
         self.remedy = remedy
+
+    @property
+    def cause(self) -> str:
+        return str(self.args[0])
+
+    @cause.setter
+    def cause(self, cause: str) -> None:
+        self.args = (cause,)
 
     def __str__(self) -> str:
         if not self.remedy:

@@ -3,8 +3,8 @@ import threading
 import pytest
 
 from pyoffload import acc
-from pyoffload._runtime.gate import Gate
 from pyoffload.errors import ArgumentError, QueueError
+from pyoffload.testing import Gate
 
 
 def test_queues_are_made_on_first_use_and_belong_to_a_device(bare, native):

@@ -10,9 +10,9 @@ import threading
 import numpy as np
 import pytest
 
-from pyoffload._runtime.gate import Gate
 from pyoffload.errors import ClosedError, OffloadWarning, QueueError
 from pyoffload.rtl import PoolLimits
+from pyoffload.testing import Gate
 from pyoffload.tools import Tool
 from tests.core.runtime.kernels import ints
 

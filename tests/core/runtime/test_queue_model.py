@@ -16,9 +16,9 @@ from hypothesis.stateful import (
 )
 
 import pyoffload
-from pyoffload._runtime.gate import Gate
 from pyoffload.errors import BackendError, QueueError
 from pyoffload.rtl import PoolLimits
+from pyoffload.testing import Gate
 from tests.core.runtime.kernels import IMAGE, ints, on_device
 from tests.support.fake_driver import driver
 

@@ -11,9 +11,9 @@ import weakref
 
 import pytest
 
-from pyoffload._runtime.gate import Gate
 from pyoffload.errors import ArgumentError, KernelError, OffloadWarning, QueueError
 from pyoffload.rtl import PoolLimits
+from pyoffload.testing import Gate
 from tests.core.runtime.kernels import ints, on_device
 from tests.support.processes import python, quiet_output
 from tests.support.tools import ROOT

@@ -10,7 +10,7 @@ import warnings
 from collections.abc import Callable, Iterable, Sequence
 from typing import TYPE_CHECKING, TypeVar
 
-from pyoffload._binaries.reading import read_units
+from pyoffload._binaries.reading import name_of, read_units
 from pyoffload._binaries.selection import missing_plugin_hint
 from pyoffload._debug import INTERFACE
 from pyoffload._runtime import machine
@@ -81,8 +81,7 @@ class Runtime:
     def load(self, source: str | os.PathLike[str] | BufferLike) -> Library:
         """Register a binary, given as a path or as bytes, on the devices that accept an image."""
         self._lifetime.check()
-        name = os.fspath(source) if isinstance(source, str | os.PathLike) else "<bytes>"
-        return self._register(read_units(source, self._plugins), name)
+        return self._register(read_units(source, self._plugins), name_of(source))
 
     def attach(self, tool: AnyTool) -> AnyTool:
         """Send events to `tool` until it is detached or the runtime closes. Return the tool."""

@@ -99,7 +99,6 @@ class Sentry:
     def explain(self, error: KernelError, kernel: str, launch: Launch) -> KernelError:
         """Return the error to raise for a launch that failed."""
         error.cause = f"kernel {kernel} failed on {self._context.device}: {error.cause}"
-        error.args = (error.cause,)
         if not isinstance(error, MemoryFault):
             return error
         with self._context.table.lock:
@@ -137,7 +136,6 @@ def _explained(
     finding, fault.remedy = blame(fault, mapped, unmapped, arguments)
     if finding:
         fault.cause += f"\n{finding}"
-        fault.args = (fault.cause,)
     return fault
 
 

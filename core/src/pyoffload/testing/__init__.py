@@ -3,11 +3,11 @@
 from importlib import import_module
 from typing import TYPE_CHECKING
 
-_HOMES = {"Gate": "pyoffload._runtime.gate", "assert_covers": "pyoffload.testing._coverage"}
+_HOMES = {"Gate": "pyoffload.testing._gate", "assert_covers": "pyoffload.testing._coverage"}
 
 if TYPE_CHECKING:
-    from pyoffload._runtime.gate import Gate as Gate
     from pyoffload.testing._coverage import assert_covers as assert_covers
+    from pyoffload.testing._gate import Gate as Gate
 else:
     __all__ = list(_HOMES)
 
