@@ -48,10 +48,10 @@ def main(argv: Sequence[str] | None = None) -> int:
         complain("error", error)
         return BAD_INPUT
     except BrokenPipeError:
-        # The reader has left. Keep the interpreter's last flush from failing as well.
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        _finish_output()
         return 128 + signal.SIGPIPE
     except OSError as error:
+        _finish_output()
         subject = f"{error.filename}: " if error.filename else ""
         complain("error", f"{subject}{error.strerror or error}")
         return BAD_INPUT
@@ -63,6 +63,15 @@ def main(argv: Sequence[str] | None = None) -> int:
 def complain(severity: str, message: object) -> None:
     """Write an error, warning or note to standard error."""
     print(printable(f"pyoffload: {severity}: {message}", keep="\n"), file=sys.stderr)
+
+
+def _finish_output() -> None:
+    """Drop what cannot be written, so that the interpreter's last flush does not fail as well."""
+    try:
+        if sys.stdout:
+            sys.stdout.flush()
+    except OSError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
 
 
 def _show_warning(message: object, *_where: object, **_more: object) -> None:
