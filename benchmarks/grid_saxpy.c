@@ -2,7 +2,8 @@
 #ifdef _OPENMP
 void saxpy(float a, const float *x, float *y, int n) {
 #pragma omp parallel for
-  for (int i = 0; i < n; i++) y[i] = a * x[i] + y[i];
+  for (int i = 0; i < n; i++)
+    y[i] = a * x[i] + y[i];
 }
 #else
 #include <pyoffload_kernel.h>

@@ -7,12 +7,14 @@ PYOFFLOAD_KERNEL(triad, float *a, const float *b, const float *c) {
 
 PYOFFLOAD_KERNEL(iterate, float *a) {
   float value = a[item.global.x];
-  for (int step = 0; step < 8; step++) value = 3.5f * value * (1 - value);
+  for (int step = 0; step < 8; step++)
+    value = 3.5f * value * (1 - value);
   a[item.global.x] = value;
 }
 
 void serial(float *a, long steps) {
   float value = *a;
-  while (steps--) value = 3.5f * value * (1 - value);
+  while (steps--)
+    value = 3.5f * value * (1 - value);
   *a = value;
 }

@@ -14,7 +14,8 @@ int main(int count, char **arguments) {
     if (round == WARM_UP) start = omp_get_wtime();
 #pragma omp target teams distribute parallel for
     for (long i = 0; i < n; i++)
-      for (int step = 0; step < 8; step++) a[i] = 3.5f * a[i] * (1 - a[i]);
+      for (int step = 0; step < 8; step++)
+        a[i] = 3.5f * a[i] * (1 - a[i]);
     if (round == WARM_UP + REPEAT - 1) printf("%g\n", (omp_get_wtime() - start) / REPEAT);
   }
 }

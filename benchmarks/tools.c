@@ -28,8 +28,7 @@ static int ascending(const void *a, const void *b) {
    whether a data region holds its two arrays. */
 int main(int count, char **arguments) {
   static double x[N], y[N], times[REGIONS];
-  if (count != 3)
-    return 2;
+  if (count != 3) return 2;
   int length = atoi(arguments[1]), held = atoi(arguments[2]);
 #pragma omp target data map(to : x) map(tofrom : y) if (held)
   for (int i = 0; i < REGIONS; i++) {

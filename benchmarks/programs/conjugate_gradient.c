@@ -15,19 +15,22 @@ static void laplace(const double *x, double *y) {
 static double dot(const double *x, const double *y) {
   double sum = 0;
 #pragma omp target teams distribute parallel for reduction(+ : sum) map(to : x[0 : N], y[0 : N])
-  for (int i = 0; i < N; i++) sum += x[i] * y[i];
+  for (int i = 0; i < N; i++)
+    sum += x[i] * y[i];
   return sum;
 }
 
 /* y = a x + b y */
 static void combine(double a, const double *x, double b, double *y) {
 #pragma omp target teams distribute parallel for map(to : x[0 : N]) map(tofrom : y[0 : N])
-  for (int i = 0; i < N; i++) y[i] = a * x[i] + b * y[i];
+  for (int i = 0; i < N; i++)
+    y[i] = a * x[i] + b * y[i];
 }
 
 int main(void) {
   double *x = calloc(4 * N, sizeof *x), *r = x + N, *p = r + N, *q = p + N;
-  for (int i = 0; i < N; i++) r[i] = p[i] = 1;
+  for (int i = 0; i < N; i++)
+    r[i] = p[i] = 1;
   double residual = dot(r, r); /* Also starts the runtime and the threads. */
 
   int step = 0;

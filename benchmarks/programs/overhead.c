@@ -16,7 +16,8 @@ static vector *vectors;
 
 static void empty(void) {
 #pragma omp target
-  {}
+  {
+  }
 }
 
 static void three_arrays(void) {
@@ -35,7 +36,8 @@ static void triad(void) {
   double *x = a, *y = b, *z = c;
   const long count = n;
 #pragma omp target teams distribute parallel for map(to : x[0 : n], y[0 : n]) map(from : z[0 : n])
-  for (long i = 0; i < count; i++) z[i] = 2 * x[i] + 0.5 * y[i];
+  for (long i = 0; i < count; i++)
+    z[i] = 2 * x[i] + 0.5 * y[i];
 }
 
 /* The table changes on every round, so nothing can be replayed. */
@@ -63,16 +65,19 @@ static const struct {
 
 static double *filled(double value) {
   double *array = malloc(n * sizeof *array);
-  for (long i = 0; i < n; i++) array[i] = value;
+  for (long i = 0; i < n; i++)
+    array[i] = value;
   return array;
 }
 
 static double seconds_each(void (*run)(void)) {
   const double cold = omp_get_wtime();
-  for (int i = 0; i < 3 && omp_get_wtime() - cold < 1; i++) run();
+  for (int i = 0; i < 3 && omp_get_wtime() - cold < 1; i++)
+    run();
   for (long calls = 1;; calls *= 4) {
     const double start = omp_get_wtime();
-    for (long i = 0; i < calls; i++) run();
+    for (long i = 0; i < calls; i++)
+      run();
     const double elapsed = omp_get_wtime() - start;
     if (elapsed > 0.05) return elapsed / calls;
   }
@@ -86,7 +91,8 @@ int main(int argc, char **argv) {
     return z[0] != 3;
   }
   vectors = malloc(n * sizeof *vectors);
-  for (long i = 0; i < n && strcmp(argv[1], "mapper") == 0; i++) vectors[i] = (vector){1, z + i};
+  for (long i = 0; i < n && strcmp(argv[1], "mapper") == 0; i++)
+    vectors[i] = (vector){1, z + i};
   for (size_t i = 0; i < sizeof CASES / sizeof *CASES; i++) {
     if (strcmp(argv[1], CASES[i].name) != 0) continue;
 #pragma omp target data if (CASES[i].resident) map(to : x[0 : n], y[0 : n]) map(from : z[0 : n])

@@ -15,15 +15,17 @@ static void relax(const double *from, double *to) {
 
 static double change(const double *from, const double *to) {
   double sum = 0;
-#pragma omp target teams distribute parallel for reduction(+ : sum)                                \
+#pragma omp target teams distribute parallel for reduction(+ : sum) \
     map(to : from[0 : N * N], to[0 : N * N])
-  for (int at = 0; at < N * N; at++) sum += fabs(to[at] - from[at]);
+  for (int at = 0; at < N * N; at++)
+    sum += fabs(to[at] - from[at]);
   return sum;
 }
 
 int main(void) {
   double *from = calloc(N * N, sizeof *from), *to = calloc(N * N, sizeof *to);
-  for (int at = 0; at < N; at++) from[at] = to[at] = 100;
+  for (int at = 0; at < N; at++)
+    from[at] = to[at] = 100;
   change(from, to); /* Starts the runtime and the threads. */
 
   double first = 0, last = 0;

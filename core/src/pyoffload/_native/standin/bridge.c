@@ -38,8 +38,7 @@ int pyoffload_unbind(void) {
 /* The last unregistration comes after the program's destructors, which may offload, and before
    libomp's, which finalises the tools. */
 void close_if_exiting(void) {
-  if (exiting && !forked && !closed && registry_is_empty())
-    serve("close", NULL, NULL, 0);
+  if (exiting && !forked && !closed && registry_is_empty()) serve("close", NULL, NULL, 0);
 }
 
 bool process_is_exiting(void) { return exiting; }
@@ -61,16 +60,13 @@ static void refuse(const char *request) {
 word forward(const char *request, void *caller, const word *words, size_t count) {
   static pthread_once_t started = PTHREAD_ONCE_INIT;
   requests_in_flight++;
-  if (runtime_has_closed())
-    refuse(request ? request : "omp_get_num_devices");
+  if (runtime_has_closed()) refuse(request ? request : "omp_get_num_devices");
   if (!serve) {
     start_libomp();
     pthread_once(&started, start_python);
   }
-  if (registry_has_changes())
-    serve("synchronize", caller, NULL, 0);
-  if (request)
-    involve_tool(serve, caller);
+  if (registry_has_changes()) serve("synchronize", caller, NULL, 0);
+  if (request) involve_tool(serve, caller);
   word result = request ? serve(request, caller, words, count) : 0;
   requests_in_flight--;
   return result;
@@ -83,7 +79,6 @@ int pyoffload_known_device_count(void) { return known_devices; }
 
 /* Kernels ask this often, and a program with no device code must not start Python for it. */
 int device_count(void) {
-  if (registry_has_changes() && !runtime_has_closed())
-    forward(NULL, NULL, NULL, 0);
+  if (registry_has_changes() && !runtime_has_closed()) forward(NULL, NULL, NULL, 0);
   return known_devices;
 }

@@ -31,19 +31,16 @@ int __tgt_target_kernel(const struct ident *ident, int64_t device, int32_t teams
   };
   const word *extent = construct.geometry;
   device = resolve_device(device);
-  if (replay(device, &construct))
-    return 0;
+  if (replay(device, &construct)) return 0;
   return FORWARD_AS("target", SOURCE(ident), device, WORD(&items), WORD(region), extent[0],
                     extent[1], extent[2], extent[3], extent[4], extent[5]);
 }
 
 /* Static destructors unmap their data after a Python host has gone, and the devices with it. */
 static bool is_late_release(const struct items *items) {
-  if (!runtime_has_closed())
-    return false;
+  if (!runtime_has_closed()) return false;
   for (word i = 0; i < items->count; i++)
-    if (items->types[i] & MAP_FROM)
-      return false;
+    if (items->types[i] & MAP_FROM) return false;
   return true;
 }
 

@@ -15,12 +15,10 @@ static long local_rank;
 static atomic_bool program_chose_zero;
 
 static void read_local_rank(void) {
-  if (!getenv("PYOFFLOAD_RUN_BIND"))
-    return;
+  if (!getenv("PYOFFLOAD_RUN_BIND")) return;
   for (size_t i = 0; i < LENGTH(RANK_VARIABLES); i++) {
     char *text = getenv(RANK_VARIABLES[i]), *end;
-    if (!text)
-      continue;
+    if (!text) continue;
     local_rank = strtol(text, &end, 10);
     if (end == text || *end || local_rank < 0)
       die("--bind local-rank found %s=%s, which is not a rank; correct or unset it",
@@ -35,11 +33,9 @@ static void read_local_rank(void) {
 int pyoffload_default_device(void) {
   static int (*_Atomic ask_libomp)(void);
   static pthread_once_t rank_read = PTHREAD_ONCE_INIT;
-  if (!ask_libomp)
-    ask_libomp = libomp_function("omp_get_default_device");
+  if (!ask_libomp) ask_libomp = libomp_function("omp_get_default_device");
   int device = ask_libomp ? ask_libomp() : 0;
-  if (device != 0 || program_chose_zero || !registry_was_used())
-    return device;
+  if (device != 0 || program_chose_zero || !registry_was_used()) return device;
   pthread_once(&rank_read, read_local_rank);
   int count = local_rank ? device_count() : 0;
   return count ? local_rank % count : 0;
@@ -53,8 +49,6 @@ int omp_get_default_device(void) { return pyoffload_default_device(); }
 
 void omp_set_default_device(int device) {
   void (*tell_libomp)(int) = libomp_function("omp_set_default_device");
-  if (device == 0)
-    program_chose_zero = true;
-  if (tell_libomp)
-    tell_libomp(device);
+  if (device == 0) program_chose_zero = true;
+  if (tell_libomp) tell_libomp(device);
 }

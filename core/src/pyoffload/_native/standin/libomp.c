@@ -26,8 +26,7 @@ static void *_Atomic libomp;
 
 /* Its threads outlive the library that brought it in, so it must never be unloaded. */
 void hold_libomp(void) {
-  if (!libomp)
-    libomp = find_libomp();
+  if (!libomp) libomp = find_libomp();
 }
 
 /* Returns null while the process has no libomp. */
@@ -38,8 +37,7 @@ void *libomp_function(const char *name) {
 
 void wait_for_dependences(int count, void *records) {
   static struct ident here = {{0, 2, 0, 22}, ";unknown;unknown;0;0;;"};
-  if (count <= 0)
-    return;
+  if (count <= 0) return;
   int (*thread_number)(struct ident *) = libomp_function("__kmpc_global_thread_num");
   void (*wait)(struct ident *, int, int, void *, int, void *) =
       libomp_function("__kmpc_omp_wait_deps");

@@ -22,8 +22,7 @@ void __tgt_push_mapper_component(struct components *list, void *base, void *begi
   if (list->count == list->capacity) {
     list->capacity = list->capacity ? 2 * list->capacity : 16;
     list->rows = reallocarray(list->rows, list->capacity, sizeof *list->rows);
-    if (!list->rows)
-      die("out of memory while running a user-defined mapper");
+    if (!list->rows) die("out of memory while running a user-defined mapper");
   }
   list->rows[list->count++] = (struct component){base, begin, size, type, name};
 }

@@ -22,8 +22,7 @@ void warn(const char *format, ...) {
 
 /* Ends the process as LLVM's runtime does, but keeps what the program has printed. */
 _Noreturn void pyoffload_abort(void) {
-  if (ftrylockfile(stdout) == 0)
-    fflush(stdout);
+  if (ftrylockfile(stdout) == 0) fflush(stdout);
   abort();
 }
 

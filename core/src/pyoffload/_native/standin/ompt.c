@@ -29,23 +29,20 @@ static void finalize(void *data) { (void)data; }
    which comes back to the stand-in, so Python must not be the one that sets it off. */
 void start_libomp(void) {
   int (*thread_number)(struct ident *) = libomp_function("__kmpc_global_thread_num");
-  if (thread_number)
-    thread_number(NULL);
+  if (thread_number) thread_number(NULL);
 }
 
 static void connect_tool(server *serve) {
   static struct client client = {initialize, finalize, 0};
   static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
   static atomic_bool tried;
-  if (tried || !libomp_function("__kmpc_global_thread_num"))
-    return;
+  if (tried || !libomp_function("__kmpc_global_thread_num")) return;
   start_libomp();
   void (*connect)(struct client *) = libomp_function("ompt_libomp_connect");
   pthread_mutex_lock(&lock);
   if (!tried && connect) {
     connect(&client);
-    if (libomp_lookup)
-      serve("attach_ompt_tool", NULL, (const word[]){WORD(libomp_lookup)}, 1);
+    if (libomp_lookup) serve("attach_ompt_tool", NULL, (const word[]){WORD(libomp_lookup)}, 1);
   }
   tried = true;
   pthread_mutex_unlock(&lock);

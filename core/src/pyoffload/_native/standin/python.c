@@ -28,8 +28,7 @@ bool python_is_embedded(void) { return embedded; }
 
 static void *python_function(const char *name) {
   void *function = dlsym(RTLD_DEFAULT, name);
-  if (!function)
-    die("this Python lacks %s; pyoffload needs CPython 3.10 or later", name);
+  if (!function) die("this Python lacks %s; pyoffload needs CPython 3.10 or later", name);
   return function;
 }
 #define PYTHON(result, name, ...) ((result(*)(__VA_ARGS__))python_function(#name))
@@ -46,8 +45,7 @@ static const char *run_setting(const char *name) {
 static void load_libpython(void) {
   const char *path = run_setting("PYOFFLOAD_RUN_LIBPYTHON");
   /* Global, because extension modules do not link to it. */
-  if (dlopen(path, RTLD_LAZY | RTLD_GLOBAL))
-    return;
+  if (dlopen(path, RTLD_LAZY | RTLD_GLOBAL)) return;
   const char *name = basename(path), *suffix = strstr(name, ".so");
   int stem = suffix ? (int)(suffix - name) : (int)strlen(name);
   die("%s has no shared libpython to embed in the program (%s); install it (Debian and Ubuntu: "

@@ -78,8 +78,7 @@ bool registry_was_used(void) { return used; }
 
 static void *allocated(size_t count, size_t size) {
   void *memory = calloc(count + 1, size);
-  if (!memory)
-    die("out of memory while registering device images");
+  if (!memory) die("out of memory while registering device images");
   return memory;
 }
 
@@ -181,8 +180,7 @@ void __tgt_unregister_lib(const struct descriptor *descriptor) {
 const struct change *pyoffload_first_change(void) {
   take_lock();
   struct change *first = changes;
-  if (first)
-    first->seen = true;
+  if (first) first->seen = true;
   drop_lock();
   return first;
 }

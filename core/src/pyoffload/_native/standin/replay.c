@@ -93,8 +93,7 @@ static uint64_t mixed(uint64_t hash, word value) {
 static bool overlap(const struct range *a, word a_count, const struct range *b, word b_count) {
   for (word i = 0; i < a_count; i++)
     for (word j = 0; j < b_count; j++)
-      if (a[i].begin < b[j].end && b[j].begin < a[i].end)
-        return true;
+      if (a[i].begin < b[j].end && b[j].begin < a[i].end) return true;
   return false;
 }
 
@@ -120,8 +119,7 @@ static bool fits(const struct plan *plan, const struct construct *construct) {
 
 /* A construct must find what a running region has mapped, which only the table arranges. */
 static bool is_free(const struct device *device, const struct plan *plan) {
-  if (plan->blocked || (plan->has_scratch && plan->flying))
-    return false;
+  if (plan->blocked || (plan->has_scratch && plan->flying)) return false;
   for (const struct plan *other = device->flying_with_own; other; other = other->next_flying)
     if (plan->follows_pointers
             ? overlap(plan->ranges, plan->ranges_count, other->reach, other->reach_count)
@@ -134,8 +132,7 @@ static struct plan *find(const struct device *device, const struct construct *co
   const struct items *items = construct->items;
   uint64_t hash = mixed(0, construct->region);
   for (word i = 0; i < items->count; i++)
-    if (!is_literal(items->types[i]))
-      hash = mixed(hash, WORD(items->begins[i]));
+    if (!is_literal(items->types[i])) hash = mixed(hash, WORD(items->begins[i]));
   struct plan *plan = device->buckets[hash >> (64 - BUCKET_BITS)];
   while (plan && !(fits(plan, construct) && is_free(device, plan)))
     plan = plan->next_in_bucket;
@@ -183,8 +180,7 @@ static int fly(struct device *device, struct plan *plan, const struct construct 
 }
 
 bool replay(int64_t number, const struct construct *construct) {
-  if (number < 0 || number >= DEVICES || !has_plans[number] || registry_has_changes())
-    return false;
+  if (number < 0 || number >= DEVICES || !has_plans[number] || registry_has_changes()) return false;
   struct device *device = &devices[number];
   pthread_mutex_lock(&device->lock);
   /* Under the lock, so that whoever closes the runtime counts every kernel that got past here. */
@@ -198,25 +194,20 @@ bool replay(int64_t number, const struct construct *construct) {
   plan->hits++;
   device->hits++;
   int status = run(plan->before, plan->before_count);
-  if (status == 0 && plan->launch_count)
-    status = fly(device, plan, construct, &adopted);
-  if (status == 0 && !adopted)
-    status = run(plan->after, plan->after_count);
+  if (status == 0 && plan->launch_count) status = fly(device, plan, construct, &adopted);
+  if (status == 0 && !adopted) status = run(plan->after, plan->after_count);
   pthread_mutex_unlock(&device->lock);
-  if (status != 0 || adopted)
-    FORWARD_AS("end of replay", serial, adopted, status);
+  if (status != 0 || adopted) FORWARD_AS("end of replay", serial, adopted, status);
   return true;
 }
 
 /* Says whether the device number is one that can have plans. */
 int pyoffload_replay_install(int number, struct plan *plan) {
-  if (number >= DEVICES)
-    return 0;
+  if (number >= DEVICES) return 0;
   struct device *device = &devices[number];
   uint64_t hash = mixed(0, plan->region);
   for (word i = 0; i < plan->guards_count; i++)
-    if (!is_literal(plan->guards[i].type))
-      hash = mixed(hash, plan->guards[i].begin);
+    if (!is_literal(plan->guards[i].type)) hash = mixed(hash, plan->guards[i].begin);
   plan->bucket = hash >> (64 - BUCKET_BITS);
   has_plans[number] = true;
   pthread_mutex_lock(&device->lock);
@@ -229,8 +220,7 @@ int pyoffload_replay_install(int number, struct plan *plan) {
 
 /* Hands the plan's flights to Python, and takes a stale plan out of service. */
 static void ground(struct device *device, struct plan *plan) {
-  if (!plan->flying && !plan->stale)
-    return;
+  if (!plan->flying && !plan->stale) return;
   plan->adopted += plan->flying;
   plan->unreported += plan->flying;
   plan->stale |= plan->has_scratch; /* The table takes its memory over. */
@@ -272,8 +262,7 @@ void pyoffload_replay_retire(int number, struct plan *plan) {
 /* Returns the serial of a plan that was grounded, or 0. Python's table lock guards this list. */
 word pyoffload_replay_news(int number) {
   struct plan *plan = devices[number].news;
-  if (!plan)
-    return 0;
+  if (!plan) return 0;
   devices[number].news = plan->next_news;
   return plan->serial;
 }
