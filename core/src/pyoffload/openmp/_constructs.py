@@ -334,4 +334,3 @@ def _place(error: OffloadError, construct: str, location: Location) -> None:
 
 def prefix(error: OffloadError, place: str) -> None:
     error.cause = f"{place}: {error.cause}"
-    error.args = (error.cause,)
