@@ -47,3 +47,9 @@ def cache_directory() -> str:
         return os.path.abspath(chosen)
     base = os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache")
     return os.path.abspath(os.path.join(base, "pyoffload"))
+
+
+def chosen_rtls() -> list[str]:
+    """Return the names in PYOFFLOAD_PLUGINS, which limits and orders the RTLs if it has any."""
+    words = map(str.strip, os.environ.get("PYOFFLOAD_PLUGINS", "").split(","))
+    return list(dict.fromkeys(filter(None, words)))

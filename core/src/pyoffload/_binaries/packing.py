@@ -28,6 +28,10 @@ def pack(
     """
     if not sources:
         raise ArgumentError("there is nothing to pack", remedy="name at least one image")
+    for source in sources:
+        file = source.get("file") if isinstance(source, Mapping) else source
+        if output is not None and isinstance(file, str | os.PathLike) and _same(file, output):
+            raise ArgumentError(f"{file} is an input, and would be lost", remedy="write elsewhere")
     plugins = Plugins.discover()
     packs = []
     for source in sources:
@@ -44,6 +48,10 @@ def pack(
         else:
             replace_file(os.path.realpath(path), data)
     return data
+
+
+def _same(one: str | os.PathLike[str], other: str | os.PathLike[str]) -> bool:
+    return os.path.isfile(one) and os.path.isfile(other) and os.path.samefile(one, other)
 
 
 def _recognised(source: Source, plugins: Plugins) -> Iterator[bytes]:

@@ -35,15 +35,17 @@ BAD_INPUT = 2
 
 def main(argv: Sequence[str] | None = None) -> int:
     words = sys.argv[1:] if argv is None else list(argv)
-    arguments = _parser(words[0] if words else "").parse_args(words)
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
     try:
         with warnings.catch_warnings():
             warnings.showwarning = _show_warning
-            status: int = arguments.main(arguments)
-        if sys.stdout:
-            sys.stdout.flush()
+            try:
+                arguments = _parser(words[0] if words else "").parse_args(words)
+                status: int = arguments.main(arguments)
+            finally:  # After --help too.
+                if sys.stdout:
+                    sys.stdout.flush()
     except OffloadError as error:
         complain("error", error)
         return BAD_INPUT

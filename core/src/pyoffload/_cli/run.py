@@ -112,7 +112,7 @@ def _is_static(path: str) -> bool:
 
 
 def _environment(arguments: argparse.Namespace) -> dict[str, str]:
-    environment = {key: value for key, value in os.environ.items() if not key.startswith(_PREFIX)}
+    environment = dict(os.environ)  # An outer run's options hold, unless they are given again.
     _undo_locale_coercion(environment)
     settings = {
         "PID": os.getpid(),

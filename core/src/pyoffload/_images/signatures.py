@@ -9,6 +9,7 @@ from __future__ import annotations
 import re
 from typing import NamedTuple
 
+from pyoffload._environment import chosen_rtls
 from pyoffload._images.elf import Elf
 from pyoffload._images.records import Image
 
@@ -25,8 +26,16 @@ class Signature(NamedTuple):
 
     @property
     def remedy(self) -> str:
-        package = f"pyoffload-{self.rtl.replace('_', '-')}"
-        return f"install the {package} package (plugins/{self.rtl} in the source tree)"
+        return how_to_get(self.rtl)
+
+
+def how_to_get(rtl: str) -> str:
+    """Return the remedy for a built-in plugin that is not in use."""
+    package = f"pyoffload-{rtl.replace('_', '-')}"
+    install = f"install the {package} package (plugins/{rtl} in the source tree)"
+    if (chosen := chosen_rtls()) and rtl not in chosen:
+        return f"add {rtl} to PYOFFLOAD_PLUGINS, which leaves it out; if it is missing, {install}"
+    return install
 
 
 SIGNATURES = (

@@ -97,7 +97,7 @@ def _compile(target: str, sources: Sequence[str], flags: Sequence[str], extra: s
             report = done.stderr.decode(errors="replace").strip() or "(it printed nothing)"
             raise UnavailableError(
                 f"the C compiler {command[0]} could not build {name}:\n{report}",
-                remedy=_INSTALL_COMPILER,
+                remedy=("check PYOFFLOAD_CFLAGS, or " if extra else "") + _INSTALL_COMPILER,
             )
         # Atomic, because the ranks of an MPI job all start at once.
         os.replace(output, target)

@@ -10,6 +10,7 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, Literal
 
 from pyoffload._debug import DEVICE
+from pyoffload._images.signatures import how_to_get
 from pyoffload._runtime import queue as queues
 from pyoffload._runtime import transfers
 from pyoffload._runtime.buffer import Buffer
@@ -81,7 +82,9 @@ class Device:
         with contextlib.suppress(TypeError):
             size = operator.index(size)
         if not isinstance(size, int) or not 0 < size < 1 << 62:
-            raise ArgumentError(f"size is {size!r}", remedy="pass a positive number of bytes")
+            raise ArgumentError(
+                f"size is {size!r}", remedy="pass a positive number of bytes under 2**62"
+            )
         context = self._context()
         allocation = context.allocate(size, _checked_kind(kind))
         return Buffer(context, allocation, allocation.begin, size)
@@ -231,7 +234,7 @@ class Device:
         if runner is None or runner.info.open is None:
             raise UnavailableError(
                 f"{self} gives verdicts only, because no plugin offers to execute for it",
-                remedy="install the pyoffload-host package; `pyoffload plugins` shows its state",
+                remedy=f"{how_to_get('host')}; `pyoffload plugins` shows its state",
             )
         return runner.info.open
 

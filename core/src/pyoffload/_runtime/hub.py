@@ -97,7 +97,7 @@ class Hub:
             leaving.callbacks = {}
         try:
             tool.close()
-        except Exception as error:
+        except (Exception, SystemExit) as error:
             _warn(f"the tool {type(tool).__name__} raised {error!r} in close")
 
     def device_initialize(self, context: Context) -> None:

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from pyoffload._binaries.targets import Target, parse_specs
 from pyoffload._debug import DEVICE
+from pyoffload._images.signatures import how_to_get
 from pyoffload.errors import DeviceSpecError, UnavailableError
 from pyoffload.rtl import BackendOptions
 
@@ -62,12 +63,12 @@ def why_no_device(plugins: Plugins, strict: bool) -> UnavailableError:
     if not any(plugin.info.launches for plugin in plugins.found):
         return UnavailableError(
             "no backend that can launch kernels is installed",
-            remedy="install the pyoffload-host package (plugins/host in the source tree)",
+            remedy=how_to_get("host"),
         )
     if strict and any(plugin.state == "ready" for plugin in plugins if plugin.info.launches):
         return UnavailableError(
             "no device here can be strict",
-            remedy="install the pyoffload-host package, or turn strict off",
+            remedy=f"turn strict off, or {how_to_get('host')}",
         )
     return UnavailableError(
         f"no installed backend has a driver and a device:\n{unusable_plugins(plugins)}",

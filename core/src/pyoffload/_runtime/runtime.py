@@ -57,6 +57,7 @@ class Runtime:
         self._lifetime = _Lifetime()
         self._plugins = Plugins.discover()
         self._strict = bool(strict)
+        self._simulated = simulate is not None
         self._hub: Hub | None = None
         """`_only_hub` while a tool is attached, else None."""
         self._only_hub: Hub | None = None
@@ -150,7 +151,7 @@ class Runtime:
             remedy = missing or "build it with offloading, as with -fopenmp-targets"
             return NoImageError(f"{name} holds no device image", remedy=remedy)
         cause = f"no device takes any image of {name}:\n{verdicts.explain(self.devices)}"
-        if unusable := machine.unusable_plugins(self._plugins):
+        if not self._simulated and (unusable := machine.unusable_plugins(self._plugins)):
             cause += f"\nplugins without devices:\n{unusable}"
         remedy = missing or "add an image for one of these devices, or simulate one that fits"
         return NoImageError(cause, remedy=remedy)
@@ -170,7 +171,7 @@ class Runtime:
             try:
                 if (tool := entry.load()()) is not None:
                     self.attach(tool)
-            except Exception as error:
+            except (Exception, SystemExit) as error:
                 message = f"skipping the tool {entry.name} of {entry.package}: {error!r}"
                 warnings.warn(message, OffloadWarning, stacklevel=3)
 

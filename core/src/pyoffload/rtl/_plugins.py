@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import functools
-import os
 import threading
 import warnings
 from collections.abc import Iterable, Iterator
@@ -13,6 +12,7 @@ import pluggy
 
 from pyoffload import _debug
 from pyoffload._debug import INIT
+from pyoffload._environment import chosen_rtls
 from pyoffload._native.loader import Attempt, LibraryLoader
 from pyoffload._text import suggestion
 from pyoffload.errors import (
@@ -138,6 +138,8 @@ class Plugin:
             self._problem = error
             if INIT.on:
                 INIT.log(f"the {self.name} plugin has no device: {error}")
+        except OffloadWarning as warning:  # The user asked for warnings to be errors.
+            self._problem = UnavailableError(str(warning))
         except (Exception, SystemExit) as error:
             self._break(f"pyoffload_devices raised {_described(error)}")
         else:
@@ -187,8 +189,7 @@ class Plugins:
 
 def _selected(offers: list[Advertised]) -> list[Advertised]:
     """Apply PYOFFLOAD_PLUGINS, which limits and orders the RTLs."""
-    words = map(str.strip, os.environ.get("PYOFFLOAD_PLUGINS", "").split(","))
-    wanted = list(dict.fromkeys(filter(None, words)))
+    wanted = chosen_rtls()
     if not wanted:
         return sorted(offers)
     installed = sorted({offer.name for offer in offers})

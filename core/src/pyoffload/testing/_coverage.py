@@ -10,15 +10,18 @@ from pyoffload._binaries.results import CheckReport
 
 
 def assert_covers(
-    source: Source,
+    source: Source | list[Source],
     devices: str | Iterable[str],
     *,
     include: str | Iterable[str] = (),
     allow_partial: bool = False,
 ) -> CheckReport:
-    """Fail with the table of `pyoffload check` unless the check passes."""
+    """Fail with the table of `pyoffload check` unless the check passes. A list is of files."""
     __tracebackhide__ = True
-    report = check(source, devices=devices, include=include, allow_partial=allow_partial)
+    sources = source if isinstance(source, list) else [source]
+    if not sources:
+        raise AssertionError("there is no file to check")
+    report = check(*sources, devices=devices, include=include, allow_partial=allow_partial)
     if not report.passed:
         raise AssertionError(f"not every device is covered\n\n{report}")
     return report

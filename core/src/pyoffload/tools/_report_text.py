@@ -51,7 +51,7 @@ def _regions(regions: list[Row]) -> str:
     ]
     header = "source", "construct", "device", "image", "calls", "time", "in kernel"
     reasons = dict.fromkeys(
-        printable(f"{_source(region)} fell back: {region['fallback']}")
+        printable(f"{printable(_source(region))} fell back: {region['fallback']}", keep="\n")
         for region in regions
         if region["fallback"]
     )

@@ -17,6 +17,8 @@ if TYPE_CHECKING:
 
 def settings(trace: str | None, report: bool, report_json: str | None) -> dict[str, str]:
     """Check the options, clear the way for their files, and return what the program inherits."""
+    if "-" in (trace, report_json):
+        raise ArgumentError("'-' is no file to write", remedy="name one, or /dev/stdout for JSON")
     if trace is not None:
         check_path(trace)
     paths = [path if path is None else os.path.abspath(path) for path in (trace, report_json)]

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 
+from pyoffload.errors import UnavailableError
 from pyoffload.rtl import (
     Backend,
     BackendOptions,
@@ -72,6 +73,8 @@ def pyoffload_devices() -> list[DeviceInfo]:
 
     native()  # Says now, not at the first launch, that there is no compiler.
     count = setting("PYOFFLOAD_HOST_DEVICES", _device_count, 4, expected="a count from 0 to 64")
+    if not count:
+        raise UnavailableError("PYOFFLOAD_HOST_DEVICES is 0", remedy="raise it, or unset it")
     return [_device(_MACHINE) for _ in range(count)]
 
 
