@@ -3,6 +3,7 @@ import runpy
 
 import pytest
 
+import pyoffload
 from tests.support.manual import blocks, every_block, prose, text_of
 from tests.support.processes import pytest_session
 from tests.support.tools import ROOT
@@ -34,7 +35,7 @@ def test_every_block_is_seen_by_the_tests(page):
     assert 2 * len(every_block(page)) == text_of(page).count("```")
 
 
-@pytest.mark.parametrize("page", PAGES[1:], ids=lambda page: page.name)
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_prose_keeps_to_one_width(page):
     lines = (line for line in prose(page).splitlines() if not line.startswith(("|", "#", "![")))
     assert [line for line in lines if len(line) > 100] == []
@@ -47,3 +48,17 @@ def test_every_environment_variable_is_listed():
     page = text_of("docs/environment.md")
     assert "PYOFFLOAD_PLUGINS" in used
     assert {n for n in used if f"`{n}`" not in page and not n.startswith("PYOFFLOAD_RUN_")} == set()
+
+
+def test_a_strict_device_recovers_as_shown(tmp_path, capsys):
+    binary = runpy.run_path(str(ROOT / "examples" / "saxpy" / "demo.py"))["build"](tmp_path)
+    with pyoffload.Runtime(strict=True) as runtime:
+        saxpy = runtime.load(binary).kernel("saxpy")
+        buffer = saxpy.device.allocate(4)
+        overrun = types.SimpleNamespace(
+            device=saxpy.device, launch=lambda y, **grid: saxpy.launch(1, y, y, 16384, **grid)
+        )
+        (example,) = blocks("docs/strict-devices.md", "python")
+        exec(example, {"pyoffload": pyoffload, "kernel": overrun, "values": buffer})
+        assert "kernel saxpy failed" in capsys.readouterr().out
+        saxpy.launch(1, None, None, 0)

@@ -50,7 +50,7 @@ def main(arguments: argparse.Namespace) -> int:
         import json
 
         passed, records = report.passed and not errors, list(map(_record, results))
-        print(json.dumps({"passed": passed, "results": records, "errors": errors}, indent=1))
+        print(json.dumps({"passed": passed, "results": records, "errors": errors}, indent=2))
     elif results:
         print(render(report, verbose=arguments.verbose), flush=True)
     return complain_of(listings) or (0 if report.passed else _FAILED)

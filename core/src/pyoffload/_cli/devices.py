@@ -36,7 +36,7 @@ def main(arguments: argparse.Namespace) -> int:
     if arguments.json:
         print(json.dumps({"devices": records}, indent=2))
     elif records:
-        print(table(("INDEX", "RTL", "ARCH", "NAME", "PROPERTIES"), map(_row, records)))
+        print(table(("index", "rtl", "arch", "name", "properties"), map(_row, records)))
     if not slots:
         complain("note", machine.why_no_device(plugins, strict=False))
     return 0

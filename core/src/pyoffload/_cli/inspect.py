@@ -32,7 +32,7 @@ def main(arguments: argparse.Namespace) -> int:
 
         errors = [str(error) for listing in listings for error in listing.errors]
         answer = {"files": list(map(_record, binaries)), "errors": errors}
-        _write(json.JSONEncoder(indent=1).iterencode(answer))
+        _write(json.JSONEncoder(indent=2).iterencode(answer))
         print(flush=True)
     else:
         for number, binary in enumerate(binaries):

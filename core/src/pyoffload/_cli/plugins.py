@@ -26,7 +26,7 @@ def main(arguments: argparse.Namespace) -> int:
         print(json.dumps({"plugins": records}, indent=2))
     elif records:
         columns = ("name", "package", "version", "state", "devices")
-        print(table(map(str.upper, columns), ([r[key] for key in columns] for r in records)))
+        print(table(columns, ([r[key] for key in columns] for r in records)))
         for record in records:
             _print_details(record)
     return 0
