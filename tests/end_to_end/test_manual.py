@@ -1,5 +1,6 @@
 import re
 import runpy
+import types
 
 import pytest
 

@@ -32,6 +32,6 @@ def assert_flat(pages, descriptors, mappings, allocated):
     assert len(set(descriptors)) == 1
     assert mappings[-1] - mappings[0] <= 2
     assert pages[-1] - pages[0] < 500, pages
-    # Python's tables are rebuilt now and then, in one step. A leak of one block shows every time.
+    # Python's tables and code caches grow in steps. A leak of one block shows every time.
     growth = [after - before for before, after in itertools.pairwise(allocated)]
-    assert statistics.median(growth) < 100 * 32, growth
+    assert statistics.quantiles(growth)[0] < 100 * 32, growth

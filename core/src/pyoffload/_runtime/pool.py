@@ -5,6 +5,7 @@ from __future__ import annotations
 import copy
 import functools
 import threading
+from collections import OrderedDict, defaultdict
 from typing import TYPE_CHECKING
 
 from pyoffload._runtime.resource import call_all
@@ -55,9 +56,10 @@ class Pool:
         self._limits = backend.pool_limits(kind)
         self._lock = lock
         self._counts = MemoryStatistics()
-        # Dictionaries serve as ordered sets: the newest block is reused, the oldest evicted.
-        self._with_room: dict[int, dict[Block, None]] = {}
-        self._idle: dict[Block, None] = {}
+        # Ordered sets: the newest block is reused, the oldest evicted. A plain dict would take
+        # linear time to find either end after many removals.
+        self._with_room: defaultdict[int, OrderedDict[Block, None]] = defaultdict(OrderedDict)
+        self._idle: OrderedDict[Block, None] = OrderedDict()
         self._idle_bytes = 0
 
     @property
@@ -81,7 +83,7 @@ class Pool:
             counts.reserved += block_size
             counts.peak_reserved = max(counts.peak_reserved, counts.reserved)
             if chunk:
-                self._with_room.setdefault(chunk, {})[block] = None
+                self._with_room[chunk][block] = None
             return self._cut(block, size)
 
     def give(self, address: int, block: Block, size: int) -> None:
