@@ -82,9 +82,10 @@ def test_children_offload_here_and_their_parent_is_not_warned(process):
     assert quiet_output(done) == "device device of 1\n" * 2
 
 
-def test_an_inner_run_replaces_the_outer_options(process):
-    done = run(*PYOFFLOAD, "run", "--", process, "offload", options=["--simulate", CPU])
-    assert quiet_output(done) == OFFLOADED
+@pytest.mark.parametrize(("inner", "count"), [((), 1), (("--simulate", f"{CPU},{CPU}"), 2)])
+def test_an_inner_run_keeps_the_options_that_it_does_not_give(process, inner, count):
+    done = run(*PYOFFLOAD, "run", *inner, "--", process, "offload", options=["--simulate", CPU])
+    assert quiet_output(done) == f"device device of {count}\n"
 
 
 def test_another_pythons_settings_do_not_reach_ours(process, tmp_path):

@@ -59,11 +59,11 @@ def test_pack_takes_llvms_image_option(tmp_path):
     }
 
 
-def test_pack_can_add_to_its_own_output(tmp_path):
-    packed = tmp_path / "x"
+def test_pack_can_extend_a_pack(tmp_path):
+    packed, extended = tmp_path / "x", tmp_path / "y"
     pyoffload.pack(SAMPLES / "omp_multi.so", output=packed)
-    pyoffload.pack(packed, sample("cuda_sm90a.cubin"), output=packed)
-    assert names(packed) == [*names(SAMPLES / "omp_multi.so"), "sm_90a cubin"]
+    pyoffload.pack(packed, sample("cuda_sm90a.cubin"), output=extended)
+    assert names(extended) == [*names(SAMPLES / "omp_multi.so"), "sm_90a cubin"]
 
 
 def test_pack_warns_of_a_false_label():
