@@ -48,7 +48,7 @@ def test_random_constructs_give_the_same_results_without_it(build, clang, seed):
 
 def test_random_constructs_give_the_same_results_when_relayed(build, tmp_path):
     program = build("random_constructs.c", "-fopenmp-extensions", clang=22)
-    on = run(program, 3, 3000, options=["--trace", tmp_path / "trace.json"])
+    on = run(program, 3, 3000, options=["--report-json", tmp_path / "report.json"])
     off = run(program, 3, 3000, env={"PYOFFLOAD_REPLAY": "0"})
     assert int(on.stderr) > 50
     assert (on.returncode, on.stdout) == (0, off.stdout)

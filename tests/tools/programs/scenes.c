@@ -138,6 +138,52 @@ static void killed(void) {
   raise(SIGKILL);
 }
 
+static void killed_when_warm(void) {
+  for (int i = 0; i < STEPS; i++) {
+#pragma omp target map(to : weights)
+    if (i + weights[0] == STEPS - 1) raise(SIGKILL);
+  }
+}
+
+static int waiting, go;
+
+static void *wait_in_a_region(void *waits) {
+  int *waiting_at = &waiting, *go_at = &go;
+#pragma omp target map(to : field) is_device_ptr(waits, waiting_at, go_at)
+  if (waits) {
+    __atomic_store_n(waiting_at, 1, __ATOMIC_SEQ_CST);
+    while (!__atomic_load_n(go_at, __ATOMIC_SEQ_CST)) {
+    }
+  }
+  return NULL;
+}
+
+static void *wait_when_warm(void *unused) {
+  for (int i = 0; i < STEPS; i++)
+    wait_in_a_region(i == STEPS - 1 ? &go : NULL);
+  return unused;
+}
+
+/* Keeps for good the mapping that another thread's replay has made. */
+static void adopting(void) {
+  pthread_t thread;
+  pthread_create(&thread, NULL, wait_when_warm, NULL);
+  while (!__atomic_load_n(&waiting, __ATOMIC_SEQ_CST)) {
+  }
+#pragma omp target enter data map(alloc : field)
+  __atomic_store_n(&go, 1, __ATOMIC_SEQ_CST);
+  pthread_join(thread, NULL);
+}
+
+/* Two directives that do the same thing. */
+static void twins(void) {
+#pragma omp target data map(alloc : field)
+  for (int i = 0; i < STEPS; i++) {
+#pragma omp target update to(field) // the first twin
+#pragma omp target update to(field) // the second twin
+  }
+}
+
 static void endless(void) {
   for (;;)
     step();
@@ -148,10 +194,11 @@ int main(int count, char **arguments) {
   const struct {
     const char *name;
     void (*play)(void);
-  } scenes[] = {SCENE(wasteful),   SCENE(frugal),  SCENE(resetting), SCENE(careless),
-                SCENE(constructs), SCENE(filling), SCENE(threads),   SCENE(absent),
-                SCENE(killed),     SCENE(endless), SCENE(renamed),   SCENE(aliased),
-                SCENE(unchanged),  SCENE(pointing)};
+  } scenes[] = {SCENE(wasteful),   SCENE(frugal),   SCENE(resetting),        SCENE(careless),
+                SCENE(constructs), SCENE(filling),  SCENE(threads),          SCENE(absent),
+                SCENE(killed),     SCENE(endless),  SCENE(renamed),          SCENE(aliased),
+                SCENE(unchanged),  SCENE(pointing), SCENE(killed_when_warm), SCENE(twins),
+                SCENE(adopting)};
   for (size_t i = 0; count == 2 && i < sizeof scenes / sizeof *scenes; i++)
     if (!strcmp(arguments[1], scenes[i].name)) {
       scenes[i].play();

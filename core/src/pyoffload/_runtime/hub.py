@@ -71,6 +71,11 @@ class Hub:
     def tools(self) -> tuple[Tool, ...]:
         return tuple(attached.tool for attached in self._attached)
 
+    @property
+    def region(self) -> Span | None:
+        """The construct that this thread is in."""
+        return self._thread.region
+
     def attach(self, tool: Tool, contexts: Iterable[Context]) -> None:
         if TOOL.on:
             TOOL.log(f"attached {type(tool).__name__}")
@@ -140,11 +145,14 @@ class Hub:
         return self._operation("target_submit", SubmitEvent, fields)
 
     def _operation(self, callback: str, record: type, fields: dict[str, Any]) -> Span:
+        span = Span(self, callback, record, fields)
         if region := self._thread.region:
             fields["target"], fields["location"] = region.begin, region.fields["location"]
+            if region.operations is not None:
+                region.operations.append(span)
         else:
             fields["target"], fields["location"] = None, caller.python_location()
-        return Span(self, callback, record, fields)
+        return span
 
     def _list(self, attached: tuple[_Attached, ...]) -> None:
         self._attached = attached
@@ -194,6 +202,7 @@ class Span:
         "begin",
         "fields",
         "mapped",
+        "operations",
     )
 
     def __init__(self, hub: Hub, callback: str, record: type, fields: dict[str, Any]) -> None:
@@ -218,6 +227,8 @@ class Span:
             raise
         if callback == "target":
             self.mapped = False
+            self.operations: list[Span] | None = None
+            """Where the region's operations are collected, for whoever wants them."""
             hub._thread.region = self
         return self
 

@@ -60,11 +60,23 @@ class Allocation(Resource):
             )
         super().close(wait=wait)
 
+    def report_deletion(self) -> None:
+        """Tell the tools now that this was closed, though a replay keeps it."""
+        span, self._span = self._span, None
+        if span:
+            with span:
+                pass
+
+    def reopen(self) -> None:
+        """Put back into use what was closed while a replay kept it."""
+        self.closed = False
+
     def _release(self) -> None:
         if ALLOC.on:
             ALLOC.log(f"freeing {self} at {self.begin:#x} on {self._context.device}")
-        if self._span:
-            with self._span:
+        span, self._span = self._span, None
+        if span:
+            with span:
                 self._context.heap.take_back(self, self._block)
         else:
             self._context.heap.take_back(self, self._block)

@@ -77,7 +77,7 @@ def target(
         if registered.library is None:
             raise session.refusal(region)
         kernel = registered.library._loaded_kernel(name, context.device)
-        clauses = Clauses(items)
+        clauses = Clauses(items, source)
         with context.construct("target", locate, name):
             if session.info:
                 session.info.arguments(context, "kernel", locate(), clauses.listed)
@@ -154,7 +154,7 @@ def _data_construct(
         if session.reason_for_host(number):
             return
         context = session.context(number)
-        clauses = Clauses(items)
+        clauses = Clauses(items, source)
         with context.construct(kind, locate):
             if session.info:
                 session.info.arguments(context, kind, locate(), clauses.listed)

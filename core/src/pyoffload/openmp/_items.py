@@ -41,11 +41,13 @@ _INHERITED = ALWAYS | DELETE | CLOSE | HOLD
 class Clauses:
     """The items of one construct, as clang listed them and as the mapping table needs them."""
 
-    __slots__ = ("_bases", "is_plain", "listed", "mapped", "positions")
+    __slots__ = ("_bases", "is_plain", "listed", "mapped", "positions", "site")
 
-    def __init__(self, address: int) -> None:
+    def __init__(self, address: int, source: int) -> None:
         count, *columns = words_at(address, 7)
         self._bases = columns[0]
+        self.site = source, columns[4]
+        """The addresses of the construct's source location and of its variables' names."""
         self.listed: list[MapItem] = []
         self.mapped: list[MapItem] = []
         self.positions: list[int] = []

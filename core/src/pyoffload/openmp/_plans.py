@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 import itertools
+import threading
 from collections.abc import Iterable, Iterator, Sequence
 from typing import TYPE_CHECKING, Any
 
 from pyoffload._native.ffi import address_of, ffi
 from pyoffload._runtime.map_items import ATTACH, POINTER_SIZE, PTR_AND_OBJ
+from pyoffload._runtime.memory import Allocation
 from pyoffload._runtime.resource import Resource, Use, call_all, this_thread
 from pyoffload.openmp._items import TARGET_PARAM, is_literal
 from pyoffload.rtl import NativeCall
@@ -15,9 +17,9 @@ from pyoffload.rtl import NativeCall
 if TYPE_CHECKING:
     from pyoffload._runtime.context import Context, Copy
     from pyoffload._runtime.map_items import MapItem, Mapping
-    from pyoffload._runtime.memory import Allocation
     from pyoffload._runtime.modules import LoadedKernel
     from pyoffload.openmp._items import Clauses
+    from pyoffload.openmp._scripts import Script
     from pyoffload.rtl import Backend, Launch
 
 Range = tuple[int, int]
@@ -28,6 +30,7 @@ Steps = Sequence[Sequence[NativeCall]]
 _MOST_SCRATCH = 16 << 20
 _MOST_STEPS = 256
 
+_SCRIPT_WORDS = 8
 _STATE_WORDS = 11  # The fields of the struct from `hits` on.
 
 _serials = itertools.count(1)
@@ -37,10 +40,18 @@ class Recording:
     """One run of a construct through Python, watched so that C can repeat it."""
 
     def __init__(
-        self, clauses: Clauses, region: int, geometry: Sequence[int], key: int, *, watched: bool
+        self,
+        clauses: Clauses,
+        region: int,
+        geometry: Sequence[int],
+        key: int,
+        *,
+        watched: bool,
+        script: Script | None,
     ) -> None:
         self.watched = watched
         """Whether a tool or a strict device must see each step, which C would not show it."""
+        self.script = script
         self.clauses = clauses
         self.region = region
         self.geometry = geometry
@@ -86,6 +97,11 @@ class Recording:
         used = {*more, *self.private, *(mapping.memory for mapping in self.found)}
         self._pins = [Resource(resource) for resource in used]
 
+    def own_memory(self) -> list[Allocation]:
+        """Return what the construct closed, in that order."""
+        closed = (*(mapping.memory for mapping in self.removed), *self.private)
+        return [memory for memory in closed if isinstance(memory, Allocation)]
+
     def release(self) -> None:
         pins, self._pins = self._pins, []
         call_all(pin.close for pin in pins)
@@ -103,8 +119,13 @@ class Recording:
             or len(self.before) + len(self.after) > _MOST_STEPS
         ):
             return None
-        steps = (not self.watched and self._native_steps(context.backend)) or self._relayed_steps()
-        return Plan(self, ranges, steps, scratch) if steps else None
+        if not self.watched and (steps := self._native_steps(context.backend)):
+            work = [copy[3] for copy in self.before] + ["kernel"] * len(steps[1])
+            work += (copy[3] for copy in self.after)
+            if not self.script or self.script.finish(work, len(self.created) + len(self.private)):
+                return Plan(self, ranges, steps, scratch, self.script)
+        steps = self._relayed_steps()
+        return Plan(self, ranges, steps, scratch, None) if steps else None
 
     def _native_steps(self, backend: Backend) -> Steps | None:
         before, after = (
@@ -135,8 +156,10 @@ class Plan:
         ranges: Iterable[Range],
         steps: Steps,
         scratch: int,
+        script: Script | None,
     ) -> None:
         self.recording = recording
+        self.script = script
         self.scratch = scratch
         self.serial = next(_serials)
         self.adopted: list[Use] = []
@@ -153,6 +176,7 @@ class Plan:
         words = [self.serial, recording.region, *recording.geometry, scratch > 0]
         words.append(any(_reads_pointer(i) or not (i.size or is_literal(i)) for i in items))
         words.append(sum(len(call.frame) for call in launch))
+        words += self._script_words(script) if script else [0] * _SCRIPT_WORDS
         arrays: list[Sequence[Sequence[int]]] = [
             [item[:4] for item in items],
             recording.pointers,
@@ -160,7 +184,7 @@ class Plan:
             recording.listed,
             [(mapping.begin, mapping.end) for mapping in recording.created],
             [mapping.reach for mapping in recording.created],
-            *([(call.function, self._frame(call)) for call in calls] for calls in steps),
+            *self._step_rows(steps),
             literals,
         ]
         for rows in arrays:
@@ -181,8 +205,25 @@ class Plan:
         count, self.struct[self._state + 2] = int(self.struct[self._state + 2]), 0
         return count
 
-    def _frame(self, call: NativeCall) -> int:
-        return self._keep(ffi.new("char[]", call.frame))
+    def _script_words(self, script: Script) -> list[int]:
+        template = script.template
+        site = threading.get_native_id(), *self.recording.clauses.site
+        records = template.opening, template.ending, template.failure
+        return [self._keep(template.file), *site, script.room, *map(self._bytes, records)]
+
+    def _step_rows(self, steps: Steps) -> list[list[tuple[int, int, int]]]:
+        rows = [[(call.function, self._bytes(call.frame), 0) for call in calls] for calls in steps]
+        if not (script := self.script):
+            return rows
+        work = ((part, row) for part, calls in enumerate(rows) for row in calls)
+        traced: list[list[tuple[int, int, int]]] = [[], [], []]
+        for record, is_work in zip(script.template.operations, script.is_work, strict=True):
+            part, row = next(work) if is_work else (2 if traced[1] else 0, (0, 0, 0))
+            traced[part].append((*row[:2], self._bytes(record)))
+        return traced
+
+    def _bytes(self, data: bytes) -> int:
+        return self._keep(ffi.new("char[]", data))
 
     def _keep(self, memory: object) -> int:
         self._memory.append(memory)

@@ -9,8 +9,9 @@ its copies and its launch, without a word to the table, so the table reports to 
   the table as if Python had run it, and it ends through Python. So nobody waits for a kernel,
   and nothing is unmapped under one.
 
-Where C may not or cannot do the steps (a tool, a strict device, a backend with no C calls), a
-region on resident data is still spared the table: C checks its guards and relays the launch.
+With a trace as the only tool, C repeats the trace's records too. Where it may not or cannot do the
+steps (any other tool, a strict device, a backend with no C calls), a region on resident data is
+still spared the table: C checks its guards and relays the launch.
 
 The table's reports come under its lock.
 """
@@ -23,7 +24,7 @@ from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING
 
 from pyoffload._runtime.map_items import FROM, POINTER_SIZE
-from pyoffload._runtime.resource import Resource, Use, call_all, this_thread
+from pyoffload._runtime.resource import Use, call_all, this_thread
 from pyoffload.errors import BackendError
 from pyoffload.openmp import _calls
 from pyoffload.openmp._abi import standin
@@ -34,13 +35,15 @@ if TYPE_CHECKING:
     from pyoffload._runtime.context import Context
     from pyoffload._runtime.map_items import MapItem, Mapping
     from pyoffload.openmp._items import Clauses
+    from pyoffload.openmp._scripts import Script
+    from pyoffload.tools import Trace
 
 _MOST_PLANS = 1024
 _MOST_SCRATCH = 256 << 20
 _MOST_SIGHTINGS = 8192
 _MOST_RANGES = 64
 
-_UNCLAIMED = contextlib.nullcontext()
+_NOTHING = contextlib.nullcontext()
 _postponed = threading.local()
 
 _live: dict[int, tuple[Replayer, Plan]] = {}
@@ -68,6 +71,8 @@ class Replayer:
         if not clauses.is_plain:
             return None
         key = hash((region, *geometry, *[i[:4] for i in clauses.listed if not is_literal(i)]))
+        if self._context.hub:
+            key = hash((key, self._trace() and (threading.get_native_id(), clauses.site)))
         sightings = self._sightings
         if len(sightings) > _MOST_SIGHTINGS:
             sightings.clear()
@@ -75,7 +80,9 @@ class Replayer:
         # The 2nd, 4th, 8th... time, so that recordings that prove no use become rare.
         if seen == 1 or seen & (seen - 1):
             return None
-        recording = Recording(clauses, region, geometry, key, watched=self._watched())
+        script = self._script()
+        watched = self._watched(script)
+        recording = Recording(clauses, region, geometry, key, watched=watched, script=script)
         with self._table.lock:
             self._recordings.add(recording)
         this_thread.recording, this_thread.copies = recording, recording.before
@@ -87,7 +94,9 @@ class Replayer:
         with self._table.lock:
             self._recordings.discard(recording)
             try:
-                usable = succeeded and recording.watched == self._watched()
+                for memory in recording.own_memory():
+                    memory.report_deletion()
+                usable = succeeded and recording.watched == self._watched(recording.script)
                 if usable and not (context.closed or _calls.any_has_failed()):
                     plan = recording.plan(context)
             finally:
@@ -95,7 +104,7 @@ class Replayer:
                     recording.release()
 
     def claim(self, items: Sequence[MapItem]) -> contextlib.AbstractContextManager[None]:
-        return self._claimed(items) if self._plans else _UNCLAIMED
+        return self._claimed(items) if self._plans else _NOTHING
 
     def added(self, mapping: Mapping) -> None:
         if recording := self._note(mapping.reach):
@@ -123,8 +132,14 @@ class Replayer:
         while self._plans:
             self._retire_oldest()
 
-    def end(self, plan: Plan, failed: bool) -> None:
+    def end(self, plan: Plan, trace_id: int, error: BaseException | None) -> None:
         """End a flight that was adopted, as its region would have ended in Python."""
+        with plan.script.resumed(trace_id) if plan.script else _NOTHING:
+            self._land(plan, failed=error is not None)
+            if error:
+                raise error
+
+    def _land(self, plan: Plan, failed: bool) -> None:
         items = plan.recording.held
         if failed:
             items = [item._replace(flags=item.flags & ~FROM) for item in items]
@@ -132,12 +147,31 @@ class Replayer:
             flight = plan.adopted.pop()
             flight.done = True
             flight.release()
-            if self._context.closed:
-                call_all(mapping.memory.close for mapping in plan.recording.created)
             self._release_if_unused(plan)
-        self._table.exit(items, lenient=True)
+        try:
+            self._table.exit(items, lenient=True)
+        finally:
+            call_all(memory.close for memory in plan.recording.private)
 
-    def _watched(self) -> bool:
+    def _trace(self) -> Trace | None:
+        if (hub := self._context.hub) is None or self._context.sentry:
+            return None
+        from pyoffload.openmp._scripts import only_trace
+
+        return only_trace(hub)
+
+    def _script(self) -> Script | None:
+        hub, trace = self._context.hub, self._trace()
+        if not (hub and trace and hub.region):
+            return None
+        from pyoffload.openmp._scripts import Script
+
+        return Script(trace, hub, hub.region)
+
+    def _watched(self, script: Script | None) -> bool:
+        """Whether anyone but the script's trace must see the steps."""
+        if script:
+            return script.trace is not self._trace()
         return bool(self._context.hub or self._context.sentry)
 
     @contextlib.contextmanager
@@ -206,8 +240,8 @@ class Replayer:
             self._release_if_unused(plan)
 
     def _adopt(self, flight: Recording) -> None:
-        for mapping in flight.created:
-            mapping.memory = Resource(mapping.memory)  # The first was closed when it was recorded.
+        for memory in flight.own_memory():
+            memory.reopen()
         own, this_thread.recording = this_thread.recording, None
         try:
             self._table.readmit(flight.created, flight.held)
@@ -231,13 +265,16 @@ def postpone(error: BaseException) -> int:
     return 1
 
 
-def end_of_replay(serial: int, adopted: int, status: int) -> None:
+def end_of_replay(serial: int, adopted: int, status: int, trace_id: int) -> None:
     """Serve a replay that C could not finish by itself."""
-    if adopted:
-        replayer, plan = _live[serial]
-        replayer.end(plan, failed=bool(status))
+    error = None
     if status:
-        raise vars(_postponed).pop("error", None) or BackendError(
+        error = vars(_postponed).pop("error", None) or BackendError(
             f"the backend failed with status {status} while it repeated a construct",
             remedy="set PYOFFLOAD_REPLAY=0 to see its own message",
         )
+    if adopted:
+        replayer, plan = _live[serial]
+        replayer.end(plan, trace_id, error)
+    elif error:
+        raise error

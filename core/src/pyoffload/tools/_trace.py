@@ -2,18 +2,19 @@
 
 from __future__ import annotations
 
-import contextlib
 import functools
 import json
 import os
 import threading
-from typing import TYPE_CHECKING
+from collections.abc import Mapping, Sequence
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from pyoffload import __version__
 from pyoffload._runtime.events import Tool
 from pyoffload._text import printable
-from pyoffload.errors import ArgumentError
+from pyoffload.errors import ArgumentError, BackendError
 from pyoffload.tools import _files
+from pyoffload.tools._trace_file import TraceFile
 
 if TYPE_CHECKING:
     from pyoffload._runtime.caller import Location
@@ -27,13 +28,27 @@ if TYPE_CHECKING:
         TargetEvent,
     )
 
+Fields = Mapping[str, Any]
+
 _FORMAT_VERSION = 1
-_ENDING = b"\n]}\n"
 # Thread ids stay under 2**22, so that a queue's track never meets a thread's.
 _FIRST_QUEUE_TRACK = 1 << 22
 # Inside a construct, events wait for the next kernel or a copy that takes far longer than a write.
 _LONG_COPY = 1 << 20
 _MOST_PENDING = 1000
+# The marks of standin/trace.c. JSON escapes these characters, so no name can hold one.
+_TIME, _ID, _FLUSH = "\1", "\2", "\3"
+
+
+class Template(NamedTuple):
+    """A construct's records, with marks for the times, for its id and for when to write."""
+
+    file: Any
+    opening: bytes
+    operations: list[bytes]
+    ending: bytes
+    """It ends any slice, as does `failure`."""
+    failure: bytes
 
 
 class _ThisThread(threading.local):
@@ -57,8 +72,8 @@ class Trace(Tool):
         """The file that this process writes."""
         check_path(self.path)
         self._rank = _files.rank()
-        self._file = _files.create(self.path)
-        self._end = 0
+        self._file = TraceFile(self.path)
+        self._begun_in_c: set[int] = set()
         self._thread = _ThisThread()
         self._named: set[object] = set()
         about = {
@@ -92,16 +107,20 @@ class Trace(Tool):
         if event.endpoint == "end":
             self._finish(event)
             return
+        if event.id in self._begun_in_c:
+            self._begun_in_c.remove(event.id)
+            self._thread.open.append(self._track(event.device, None))
+            return
         label = _region_label(event.kind, event.location, event.kernel, event.fallback)
-        self._begin(event, None, f'{label}"id":{event.id}')
+        self._start(event, None, label, event.id)
 
     def target_data_op(self, event: DataOpEvent) -> None:
         if event.endpoint == "end":
             self._finish(event)
             return
         label = _data_label(event.kind, event.name, event.size)
-        self._begin(event, event.queue, f'{label}"target":{event.target.id if event.target else 0}')
-        if event.size >= _LONG_COPY and event.kind not in ("alloc", "delete"):
+        self._start(event, event.queue, label, event.target.id if event.target else 0)
+        if _is_long_copy(event.kind, event.size):
             self._flush()
 
     def target_submit(self, event: SubmitEvent) -> None:
@@ -109,34 +128,29 @@ class Trace(Tool):
             self._finish(event)
             return
         label = _kernel_label(event.kernel, str(event.image), event.groups, event.group_size)
-        self._begin(event, event.queue, f'{label}"target":{event.target.id if event.target else 0}')
+        self._start(event, event.queue, label, event.target.id if event.target else 0)
         self._flush()  # The kernel may be the last thing that the process does.
 
     def close(self) -> None:
-        if self._file >= 0:
-            try:
-                self._flush()
-            finally:
-                os.close(self._file)
-                self._file = -1
+        pending, self._pending = self._pending, []
+        self._file.close("".join(pending).encode())
 
-    def _begin(
-        self, event: TargetEvent | DataOpEvent | SubmitEvent, queue: int | None, label: str
+    def _start(
+        self,
+        event: TargetEvent | DataOpEvent | SubmitEvent,
+        queue: int | None,
+        label: str,
+        region: int,
     ) -> None:
-        """`label` is the rest of the record, less its closing braces."""
         thread = self._thread
         track = thread.tracks.get((event.device, queue)) or self._track(event.device, queue)
         thread.open.append(track)
-        self._pending.append(f',\n{{"ph":"B",{track},"ts":{_time(event.time)},{label}}}}}')
+        self._pending.append(_begin(track, _time(event.time), label, region))
 
     def _finish(self, event: PairedEvent) -> None:
-        failure, still_open = "", self._thread.open
-        if event.error is not None:
-            text = _string(f"{type(event.error).__name__}: {event.error}")
-            failure = f',"args":{{"error":{text}}}'
-        track = still_open.pop()
-        self._pending.append(f',\n{{"ph":"E",{track},"ts":{_time(event.time)}{failure}}}')
-        if failure or not still_open or len(self._pending) > _MOST_PENDING:
+        still_open = self._thread.open
+        self._pending.append(_end(still_open.pop(), _time(event.time), event.error))
+        if event.error is not None or not still_open or len(self._pending) > _MOST_PENDING:
             self._flush()
 
     def _instant(self, event: DeviceEvent | LoadEvent, name: str, arguments: str) -> None:
@@ -171,27 +185,56 @@ class Trace(Tool):
         self._separator = ",\n"
 
     def _flush(self) -> None:
-        """Replace the file's ending with the pending events and a new ending, in one write."""
-        if not self._pending:
-            return
-        data = "".join(self._pending).encode() + _ENDING
-        self._pending = []
-        try:
-            written = os.pwrite(self._file, data, self._end)
-            while written < len(data):
-                written += os.pwrite(self._file, data[written:], self._end + written)
-        except OSError:
-            with contextlib.suppress(OSError):  # A full disk still has room for the old ending.
-                os.ftruncate(self._file, self._end + len(_ENDING))
-                os.pwrite(self._file, _ENDING, self._end)
-            raise
-        self._end += written - len(_ENDING)
+        pending, self._pending = self._pending, []
+        self._file.append("".join(pending).encode())
+
+    def _template(self, region: Fields, operations: Sequence[Fields]) -> Template | None:
+        """Return the records of a construct that this thread has just run, for C to repeat."""
+        track = self._thread.tracks.get((region["device"], None))
+        if not (track and (file := self._file.share())):
+            return None
+
+        def begin(label: str, flushes: bool) -> bytes:
+            return (_begin(track, _TIME, label, _ID) + _FLUSH * flushes).encode()
+
+        def operation(fields: Fields) -> bytes:
+            if "kernel" in fields:
+                extents = fields["groups"], fields["group_size"]
+                return begin(_kernel_label(fields["kernel"], str(fields["image"]), *extents), True)
+            kind, size = fields["kind"], fields["size"]
+            return begin(_data_label(kind, fields["name"], size), _is_long_copy(kind, size))
+
+        place = region["kind"], region["location"], region["kernel"]
+        failure = BackendError("the backend failed while it repeated a construct")
+        return Template(
+            file,
+            begin(_region_label(*place, "", replayed=True), False),
+            list(map(operation, operations)),
+            _end(track, _TIME, None).encode(),
+            _end(track, _TIME, failure).encode(),
+        )
 
 
 def check_path(path: str) -> None:
     """Keeping the file whole takes writing over its end, which a pipe does not allow."""
     if _files.is_stream(path):
         raise ArgumentError(f"cannot write a trace to {path}", remedy="name a plain file")
+
+
+def _is_long_copy(kind: str, size: int) -> bool:
+    return size >= _LONG_COPY and kind not in ("alloc", "delete")
+
+
+def _begin(track: str, time: str, label: str, region: int | str) -> str:
+    """`label` ends with the key under which the construct's id belongs."""
+    return f',\n{{"ph":"B",{track},"ts":{time},{label}{region}}}}}'
+
+
+def _end(track: str, time: str, error: BaseException | None) -> str:
+    if error is None:
+        return f',\n{{"ph":"E",{track},"ts":{time}}}'
+    text = _string(f"{type(error).__name__}: {error}")
+    return f',\n{{"ph":"E",{track},"ts":{time},"args":{{"error":{text}}}}}'
 
 
 def _time(nanoseconds: int) -> str:
@@ -210,18 +253,27 @@ def _label(category: str, name: str, **arguments: object) -> str:
         for key, value in arguments.items()
         if value != ""
     )
-    return f'"cat":"{category}","name":{_string(name)},"args":{{{fields}'
+    key = "id" if category == "region" else "target"
+    return f'"cat":"{category}","name":{_string(name)},"args":{{{fields}"{key}":'
 
 
 @functools.lru_cache(maxsize=4096)
-def _region_label(kind: str, location: Location, kernel: str, fallback: str) -> str:
+def _region_label(
+    kind: str, location: Location, kernel: str, fallback: str, *, replayed: bool = False
+) -> str:
     name, line = kind.replace("_", " "), ""
     if location.file:
         name, line = f"{name} {os.path.basename(location.file)}:{location.line}", str(location)
     elif location.line:
         name = f"{name} {location.function}:{location.line}"
     return _label(
-        "region", name, source=line, function=location.function, kernel=kernel, fallback=fallback
+        "region",
+        name,
+        source=line,
+        function=location.function,
+        kernel=kernel,
+        fallback=fallback,
+        replayed=replayed or "",
     )
 
 

@@ -44,8 +44,9 @@ static bool is_late_release(const struct items *items) {
   return true;
 }
 
-static bool replays(int64_t device, const struct items *items) {
-  return replay(resolve_device(device), &(struct construct){.items = items});
+static bool replays(const struct ident *ident, int64_t device, const struct items *items) {
+  return replay(resolve_device(device),
+                &(struct construct){.items = items, .source = SOURCE(ident)});
 }
 
 #define DATA_CONSTRUCT(symbol, request, is_served)                                                 \
@@ -60,5 +61,6 @@ DATA_CONSTRUCT(__tgt_target_data_begin_mapper, "target enter data", false)
 DATA_CONSTRUCT(__tgt_target_data_begin_nowait_mapper, "target enter data", false)
 DATA_CONSTRUCT(__tgt_target_data_end_mapper, "target exit data", is_late_release(&items))
 DATA_CONSTRUCT(__tgt_target_data_end_nowait_mapper, "target exit data", is_late_release(&items))
-DATA_CONSTRUCT(__tgt_target_data_update_mapper, "target update", replays(device, &items))
-DATA_CONSTRUCT(__tgt_target_data_update_nowait_mapper, "target update", replays(device, &items))
+DATA_CONSTRUCT(__tgt_target_data_update_mapper, "target update", replays(ident, device, &items))
+DATA_CONSTRUCT(__tgt_target_data_update_nowait_mapper, "target update",
+               replays(ident, device, &items))

@@ -4,7 +4,10 @@
 
 #include <pthread.h>
 #include <stdatomic.h>
+#include <stdlib.h>
 #include <string.h>
+#include <sys/syscall.h>
+#include <unistd.h>
 
 enum { DEVICES = 64, BUCKET_BITS = 8, MAP_PTR_AND_OBJ = 0x10, MAP_LITERAL = 0x100 };
 
@@ -24,6 +27,14 @@ struct pointer {
 struct step {
   int (*function)(const void *frame);
   const void *frame;
+  const char *record; /* Begins its slice of a trace. An allocation or a release has only this. */
+};
+
+/* A trace names the thread, the line and the variables, so they become guards. */
+struct script {
+  struct trace_file *file; /* Null with no trace. */
+  word thread, source, names, room;
+  const char *opening, *ending, *failure;
 };
 
 struct literal {
@@ -37,6 +48,7 @@ struct literal {
 /* openmp/_plans.py owns this memory. It fills the first part, and reads the second. */
 struct plan {
   word serial, region, geometry[6], has_scratch, follows_pointers, frame_size;
+  struct script script;
   ARRAY(struct guard, guards);
   ARRAY(struct pointer, pointers); /* Host pointers whose values the decision read. */
   ARRAY(struct range, ranges);     /* Where a change to the table would alter it. */
@@ -114,7 +126,10 @@ static bool fits(const struct plan *plan, const struct construct *construct) {
   for (word i = 0; i < plan->pointers_count; i++)
     if (memcmp(plan->pointers[i].address, &plan->pointers[i].value, sizeof(word)) != 0)
       return false;
-  return true;
+  const struct script *script = &plan->script;
+  return !script->file ||
+         (script->source == construct->source && script->names == WORD(items->names) &&
+          script->thread == syscall(SYS_gettid) && trace_is_open(script->file));
 }
 
 /* A construct must find what a running region has mapped, which only the table arranges. */
@@ -139,16 +154,34 @@ static struct plan *find(const struct device *device, const struct construct *co
   return plan;
 }
 
-static int run(const struct step *steps, word count) {
+static int run(const struct plan *plan, const struct step *steps, word count, struct draft *draft) {
   int status = 0;
-  for (word i = 0; i < count && status == 0; i++)
-    status = steps[i].function(steps[i].frame);
+  for (const struct step *step = steps; step < steps + count && status == 0; step++) {
+    if (draft->file) add_record(draft, step->record);
+    if (step->function) status = step->function(step->frame);
+    if (draft->file) add_record(draft, status ? plan->script.failure : plan->script.ending);
+  }
   return status;
+}
+
+static bool start_draft(const struct script *script, struct draft *draft) {
+  char *text = malloc(script->room);
+  if (!text) return false;
+  *draft = (struct draft){script->file, next_trace_id(), text, text};
+  add_record(draft, script->opening);
+  return true;
+}
+
+/* Under the lock, which keeps the plan and its file alive. Python ends an adopted construct. */
+static void end_draft(const struct script *script, struct draft *draft, bool adopted, int status) {
+  if (!adopted) add_record(draft, status ? script->failure : script->ending);
+  flush_draft(draft);
+  free(draft->text);
 }
 
 /* Runs the kernel without the lock, and says through `adopted` whether Python took it over. */
 static int fly(struct device *device, struct plan *plan, const struct construct *construct,
-               bool *adopted) {
+               struct draft *draft, bool *adopted) {
   const struct items *items = construct->items;
   word frame[plan->frame_size / sizeof(word) + 1];
   memcpy(frame, plan->launch->frame, plan->frame_size);
@@ -163,8 +196,9 @@ static int fly(struct device *device, struct plan *plan, const struct construct 
   }
   pthread_mutex_unlock(&device->lock);
   const word relayed[] = {plan->serial, construct->source, WORD(frame)};
-  int status = plan->launch->function
-                   ? plan->launch->function(frame)
+  const struct step launch = {plan->launch->function, frame, plan->launch->record};
+  int status = launch.function
+                   ? run(plan, &launch, 1, draft)
                    : forward("relayed launch", construct->caller, relayed, LENGTH(relayed));
   pthread_mutex_lock(&device->lock);
   device->kernels_running--;
@@ -185,7 +219,8 @@ bool replay(int64_t number, const struct construct *construct) {
   pthread_mutex_lock(&device->lock);
   /* Under the lock, so that whoever closes the runtime counts every kernel that got past here. */
   struct plan *plan = runtime_has_closed() ? NULL : find(device, construct);
-  if (!plan) {
+  struct draft draft = {0};
+  if (!plan || (plan->script.file && !start_draft(&plan->script, &draft))) {
     pthread_mutex_unlock(&device->lock);
     return false;
   }
@@ -193,11 +228,12 @@ bool replay(int64_t number, const struct construct *construct) {
   bool adopted = false;
   plan->hits++;
   device->hits++;
-  int status = run(plan->before, plan->before_count);
-  if (status == 0 && plan->launch_count) status = fly(device, plan, construct, &adopted);
-  if (status == 0 && !adopted) status = run(plan->after, plan->after_count);
+  int status = run(plan, plan->before, plan->before_count, &draft);
+  if (status == 0 && plan->launch_count) status = fly(device, plan, construct, &draft, &adopted);
+  if (status == 0 && !adopted) status = run(plan, plan->after, plan->after_count, &draft);
+  if (draft.file) end_draft(&plan->script, &draft, adopted, status);
   pthread_mutex_unlock(&device->lock);
-  if (status != 0 || adopted) FORWARD_AS("end of replay", serial, adopted, status);
+  if (status != 0 || adopted) FORWARD_AS("end of replay", serial, adopted, status, draft.id);
   return true;
 }
 

@@ -35,6 +35,18 @@ struct construct {
 bool replay(int64_t device, const struct construct *construct);
 int replays_in_flight(void);
 
+/* trace.c: a draft holds one replay's records until they are written. */
+struct trace_file;
+struct draft {
+  struct trace_file *file;
+  word id;
+  char *text, *at;
+};
+bool trace_is_open(const struct trace_file *file);
+word next_trace_id(void);
+void add_record(struct draft *draft, const char *record);
+void flush_draft(struct draft *draft);
+
 /* bridge.c: the one way into Python. */
 typedef word server(const char *request, void *caller, const word *words, size_t count);
 word forward(const char *request, void *caller, const word *words, size_t count);
