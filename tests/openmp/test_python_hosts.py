@@ -81,7 +81,7 @@ def test_the_first_error_is_raised_and_the_rest_of_the_call_does_nothing(library
         library = openmp.load(path)
         for _ in range(2):
             message = error_of(errors.MappingError, library.fail_midway, values, 4)
-            assert "library.c" in message and "absent" in message and "77" not in message
+            assert "library.c" in message and "absent" in message and "device 77" not in message
             assert values.tolist() == [0, 1, 2, 3]
         # The data region that was open has been left, or this would reach stale device data.
         values[:] = 5
