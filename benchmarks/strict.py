@@ -88,7 +88,7 @@ def compare_openmp() -> None:
             return lambda: float(subprocess.check_output(command))
 
         ours, theirs = under("--strict"), under("--no-strict")
-        harness.compare(work, ours, theirs, peer="ordinary device", goal=1.1, rounds=7)
+        harness.compare(work, ours, theirs, peer="ordinary device", goal=1.1, rounds=21)
 
 
 def main() -> None:

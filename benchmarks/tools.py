@@ -2,7 +2,7 @@
 
 Times are the CPU time of the thread that launches, runs and traces the kernel. On a busy machine,
 wall time rounds both sides up to the same number of time slices, and so hides the cost.
-An untraced OpenMP region is replayed in C, so those rows include the cost of losing the replay.
+The rows with replay off show what a trace costs on a backend that C cannot replay.
 """
 
 import ctypes
@@ -94,18 +94,20 @@ def openmp(folder: str) -> None:
     flags = ["-O2", "-gline-tables-only", "-fopenmp", f"-fopenmp-targets={triple}"]
     subprocess.run([CLANG, *flags, SOURCE, "-o", program], check=True)
 
-    def region(options: list[str], arguments: list[str]) -> harness.Measurement:
+    def region(options: list[str], arguments: list[str], replay: int) -> harness.Measurement:
         command = [sys.executable, "-m", "pyoffload", "run", *options, "--", program, *arguments]
-        return lambda: float(subprocess.check_output(command))
+        environment = {**os.environ, "PYOFFLOAD_REPLAY": str(replay)}
+        return lambda: float(subprocess.check_output(command, env=environment))
 
     trace = ["--trace", os.path.join(folder, "openmp.json")]
-    for length, held in itertools.product(MILLISECONDS, (1, 0)):
+    for replay, length, held in itertools.product((1, 0), MILLISECONDS, (1, 0)):
         work = "in a data region" if held else "that maps two arrays"
+        work += "" if replay else ", replay off"
         arguments = [str(length), str(held)]
         harness.compare(
             f"{length} ms OpenMP region {work}, --trace (CPU time)",
-            region(trace, arguments),
-            region([], arguments),
+            region(trace, arguments, replay),
+            region([], arguments, replay),
             peer="no tool",
             goal=1.05,
             rounds=5,
