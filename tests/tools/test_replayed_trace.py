@@ -96,6 +96,19 @@ def test_a_mapping_that_outlives_its_replay_is_released_at_exit(scenes):
     assert (last["name"], last["args"]) == ("finalize", {"mappings_left": 1})
 
 
+def test_constructs_inside_a_kernel_are_written_in_order(scenes):
+    quiet_output(run(scenes, "nesting", options=TRACE))
+    regions = [each for each in slices("trace.json") if each["cat"] == "region"]
+    assert replayed(regions) == 8
+    assert [each["depth"] for each in regions] == [0] + [2] * 10
+
+
+def test_a_signal_handler_may_exit_in_the_middle_of_a_replay(scenes):
+    done = run(scenes, "exiting", options=TRACE, timeout=20)
+    assert (done.returncode, done.stderr) == (signal.SIGXFSZ, "")
+    assert replayed(slices("trace.json")) == 7
+
+
 ATTACHED = """
 import contextlib, resource, warnings
 from os.path import getsize
@@ -141,6 +154,22 @@ SCRIPTS = {
         counting = library.runtime.attach(Counting("other.json"))
         assert not any(doubled_by_replay() for _ in range(3))
         assert counting.events == 6
+    """,
+    "a queue's thread changes its track before an adoption": """
+        flags, queue, before = np.array([0, 1], np.int32), device.queue(), count()
+        buffer = device.allocate(8)
+        for _ in range(3):
+            queue.call(library.wait_in_a_kernel, flags)
+        buffer.write(bytes(8), queue=queue)
+        queue.call(flags.fill, 0)
+        queue.call(library.wait_in_a_kernel, flags)
+        while flags.tolist() != [1, 0]:
+            pass
+        device.memory_statistics()  # Adopts the flight.
+        flags[1] = 1
+        queue.synchronize()
+        assert count() - before == 2
+        assert all(each["end"] for each in slices("trace.json"))
     """,
     "the disk fills up": """
         with full_disk():

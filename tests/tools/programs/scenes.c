@@ -5,6 +5,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/resource.h>
 #include <unistd.h>
 
 enum { N = 256, STEPS = 10 };
@@ -184,6 +185,25 @@ static void twins(void) {
   }
 }
 
+/* A host device's kernel can call the host's code, constructs and all. */
+static void nesting(void) {
+  long function = (long)wasteful;
+#pragma omp target
+  ((void (*)(void))function)();
+}
+
+/* The last update's write of the trace raises a signal, whose handler exits. */
+static void exiting(void) {
+#pragma omp target data map(alloc : field)
+  for (int i = 0; i < STEPS; i++) {
+    if (i == STEPS - 1) {
+      signal(SIGXFSZ, exit);
+      setrlimit(RLIMIT_FSIZE, &(struct rlimit){0, 0});
+    }
+#pragma omp target update to(field)
+  }
+}
+
 static void endless(void) {
   for (;;)
     step();
@@ -198,7 +218,7 @@ int main(int count, char **arguments) {
                 SCENE(constructs), SCENE(filling),  SCENE(threads),          SCENE(absent),
                 SCENE(killed),     SCENE(endless),  SCENE(renamed),          SCENE(aliased),
                 SCENE(unchanged),  SCENE(pointing), SCENE(killed_when_warm), SCENE(twins),
-                SCENE(adopting)};
+                SCENE(adopting),   SCENE(nesting),  SCENE(exiting)};
   for (size_t i = 0; count == 2 && i < sizeof scenes / sizeof *scenes; i++)
     if (!strcmp(arguments[1], scenes[i].name)) {
       scenes[i].play();

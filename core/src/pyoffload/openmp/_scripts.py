@@ -58,7 +58,7 @@ class Script:
             kind=begin.kind, device=begin.device, location=begin.location, kernel=begin.kernel
         )
         span.fields["id"] = number
-        self.trace._begun_in_c.add(number)
+        self.trace._begun_in_c[number] = self.template.track
         return span
 
 

@@ -44,6 +44,7 @@ class Template(NamedTuple):
     """A construct's records, with marks for the times, for its id and for when to write."""
 
     file: Any
+    track: str
     opening: bytes
     operations: list[bytes]
     ending: bytes
@@ -73,7 +74,8 @@ class Trace(Tool):
         check_path(self.path)
         self._rank = _files.rank()
         self._file = TraceFile(self.path)
-        self._begun_in_c: set[int] = set()
+        self._begun_in_c: dict[int, str] = {}
+        """By id, the track of each construct that C began and that Python is about to end."""
         self._thread = _ThisThread()
         self._named: set[object] = set()
         about = {
@@ -106,10 +108,11 @@ class Trace(Tool):
     def target(self, event: TargetEvent) -> None:
         if event.endpoint == "end":
             self._finish(event)
+            if self._pending:  # Even inside a kernel, since C may write the next construct.
+                self._flush()
             return
-        if event.id in self._begun_in_c:
-            self._begun_in_c.remove(event.id)
-            self._thread.open.append(self._track(event.device, None))
+        if track := self._begun_in_c.pop(event.id, None):
+            self._thread.open.append(track)
             return
         label = _region_label(event.kind, event.location, event.kernel, event.fallback)
         self._start(event, None, label, event.id)
@@ -208,6 +211,7 @@ class Trace(Tool):
         failure = BackendError("the backend failed while it repeated a construct")
         return Template(
             file,
+            track,
             begin(_region_label(*place, "", replayed=True), False),
             list(map(operation, operations)),
             _end(track, _TIME, None).encode(),

@@ -75,6 +75,7 @@ struct device {
 
 static struct device devices[DEVICES];
 static atomic_bool has_plans[DEVICES];
+static _Thread_local volatile int own_replays; /* A kernel may run a construct. */
 
 #define UNLINK(head, plan, link)                                                                   \
   for (struct plan **at = &(head); *at; at = &(*at)->link)                                         \
@@ -216,12 +217,14 @@ static int fly(struct device *device, struct plan *plan, const struct construct 
 bool replay(int64_t number, const struct construct *construct) {
   if (number < 0 || number >= DEVICES || !has_plans[number] || registry_has_changes()) return false;
   struct device *device = &devices[number];
+  own_replays++;
   pthread_mutex_lock(&device->lock);
   /* Under the lock, so that whoever closes the runtime counts every kernel that got past here. */
   struct plan *plan = runtime_has_closed() ? NULL : find(device, construct);
   struct draft draft = {0};
   if (!plan || (plan->script.file && !start_draft(&plan->script, &draft))) {
     pthread_mutex_unlock(&device->lock);
+    own_replays--;
     return false;
   }
   const word serial = plan->serial;
@@ -233,6 +236,7 @@ bool replay(int64_t number, const struct construct *construct) {
   if (status == 0 && !adopted) status = run(plan, plan->after, plan->after_count, &draft);
   if (draft.file) end_draft(&plan->script, &draft, adopted, status);
   pthread_mutex_unlock(&device->lock);
+  own_replays--;
   if (status != 0 || adopted) FORWARD_AS("end of replay", serial, adopted, status, draft.id);
   return true;
 }
@@ -314,7 +318,10 @@ static word total(size_t counter) {
   return sum;
 }
 
-int replays_in_flight(void) { return total(offsetof(struct device, kernels_running)); }
+/* A signal handler may call exit while its own thread holds a device's lock. */
+int replays_in_flight(void) {
+  return own_replays ? own_replays : total(offsetof(struct device, kernels_running));
+}
 
 /* For a program that wants to know how many of its constructs were replayed. */
 word pyoffload_replay_count(void) { return total(offsetof(struct device, hits)); }

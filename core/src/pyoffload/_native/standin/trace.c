@@ -21,6 +21,21 @@ struct trace_file {
 
 static pthread_mutex_t writing = PTHREAD_MUTEX_INITIALIZER;
 
+/* A signal handler that calls exit closes the trace, and must not wait for its own thread. */
+static _Thread_local volatile bool is_writer;
+
+static bool start_writing(void) {
+  if (is_writer) return false;
+  is_writer = true;
+  pthread_mutex_lock(&writing);
+  return true;
+}
+
+static void finish_writing(void) {
+  pthread_mutex_unlock(&writing);
+  is_writer = false;
+}
+
 static void forget_writer(void) { writing = (pthread_mutex_t)PTHREAD_MUTEX_INITIALIZER; }
 
 __attribute__((constructor)) static void survive_forks(void) {
@@ -44,7 +59,7 @@ static int write_at(int descriptor, struct iovec parts[2], off_t offset) {
 /* Replaces the file's ending with the text and a new ending. Returns errno. */
 int pyoffload_trace_append(struct trace_file *file, char *text, size_t size) {
   const struct iovec ending = {(void *)file->ending, strlen(file->ending)};
-  pthread_mutex_lock(&writing);
+  if (!start_writing()) return 0;
   if (!file->error) {
     file->error = write_at(file->descriptor, (struct iovec[]){{text, size}, ending}, file->end);
     if (!file->error)
@@ -53,15 +68,15 @@ int pyoffload_trace_append(struct trace_file *file, char *text, size_t size) {
       write_at(file->descriptor, (struct iovec[]){{0}, ending}, file->end);
   }
   const int error = file->error;
-  pthread_mutex_unlock(&writing);
+  finish_writing();
   return error;
 }
 
 /* Lets no more writes through, and returns errno if one had failed. */
 int pyoffload_trace_stop(struct trace_file *file) {
-  pthread_mutex_lock(&writing);
+  const bool started = start_writing();
   const int error = atomic_exchange(&file->error, EBADF);
-  pthread_mutex_unlock(&writing);
+  if (started) finish_writing();
   return error;
 }
 
