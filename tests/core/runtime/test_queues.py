@@ -314,6 +314,24 @@ def test_ctrl_c_interrupts_synchronize(device):
     queue.synchronize()
 
 
+def test_ctrl_c_while_a_queues_thread_starts_stays_ctrl_c(device):
+    def interrupt(frame, event, _argument):
+        if event == "call" and frame.f_code.co_name == "_acquire_restore":
+            raise KeyboardInterrupt
+
+    seen = []
+    with pytest.raises(KeyboardInterrupt):
+        sys.setprofile(interrupt)
+        try:
+            for _ in range(100):  # A thread that is quick enough is not waited for.
+                (queue := device.queue()).call(int)
+        finally:
+            sys.setprofile(None)
+    queue.call(seen.append, 1)
+    queue.synchronize()
+    assert seen == [1]
+
+
 def run_script(tmp_path, index, body):
     script = f"""
 import os, time, pyoffload

@@ -71,9 +71,7 @@ class Worker(Resource):
                 self.context.workers.add(self)
                 self.check()
                 if self.thread is None:
-                    thread = threading.Thread(target=self._serve, name=str(self), daemon=True)
-                    thread.start()
-                    self.thread = thread
+                    self.thread = self._new_thread()
                 operation.failure = self.failure
                 self.changed.notify_all()
                 self.last, queued = operation, True
@@ -125,6 +123,17 @@ class Worker(Resource):
                 pending += filter(None, [worker.awaiting, *(each.after for each in earlier)])
             seen.update(earlier)
         return False
+
+    def _new_thread(self) -> threading.Thread:
+        thread = threading.Thread(target=self._serve, name=str(self), daemon=True)
+        try:
+            thread.start()
+        except RuntimeError as error:
+            # Ctrl-C in the Event that `start` waits for can make it release its lock twice.
+            if "unlocked lock" in str(error) and error.__context__:
+                raise error.__context__ from None
+            raise
+        return thread
 
     def _leave_if_idle(self) -> None:
         if self.thread is None and self.failure is None:
