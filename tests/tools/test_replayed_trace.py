@@ -144,6 +144,14 @@ SCRIPTS = {
         assert not any(doubled_by_replay() for _ in range(3))
         assert len(recorder.of("target_submit")) == len(kernels()) == 6
     """,
+    "another tool comes and goes": """
+        with device.map(tofrom=values):
+            recorder = library.runtime.attach(Recorder())
+            assert [doubled_by_replay() for _ in range(3)][-1]
+            library.runtime.detach(recorder)
+            assert [doubled_by_replay() for _ in range(3)][-1]
+            assert "replayed" in slices("trace.json")[-2]["args"]
+    """,
     "a subclass takes its place": """
         class Counting(tools.Trace):
             events = 0

@@ -107,6 +107,8 @@ class Runtime:
         """Stop sending events to `tool`, and call its `close`."""
         if (hub := self._hub) and not self._lifetime.inherited:
             hub.detach(tool)
+            for context in self._contexts():
+                context.table.drop_caches()  # A replay that made room for the tool can be faster.
 
     def close(self) -> None:
         """Finish the queued work, and release every library and device."""

@@ -191,7 +191,7 @@ def _shut_down(own_requests: int) -> None:
         if not busy:
             runtime._close()
         elif hub := runtime._hub:
-            call_all(functools.partial(runtime.detach, tool) for tool in hub.tools)
+            call_all(functools.partial(hub.detach, tool) for tool in hub.tools)
     finally:
         # An embedded interpreter is never finalised, and neither is one that aborts.
         for stream in (sys.stdout, sys.stderr):
