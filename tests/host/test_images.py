@@ -1,7 +1,10 @@
 """Loading and unloading: each device has its own copy of an image."""
 
+import contextlib
 import ctypes
+import itertools
 import os
+import sys
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
@@ -56,11 +59,12 @@ def test_threads_load_and_close_libraries_at_once(build, runtime):
         assert list(threads.map(use_once, range(300))) == [[11, 1, 5]] * 300
 
 
-def test_closing_leaves_no_mapping_and_no_descriptor(build, strict):
-    def held():
-        maps = Path("/proc/self/maps").read_text()
-        return maps.count("memfd:pyoffload"), len(os.listdir("/proc/self/fd"))
+def held():
+    maps = Path("/proc/self/maps").read_text()
+    return maps.count("memfd:pyoffload"), len(os.listdir("/proc/self/fd"))
 
+
+def test_closing_leaves_no_mapping_and_no_descriptor(build, strict):
     paths = build("plain.c"), build("statics.cpp", "-std=c++17", compiler="g++")
     before = held()
     with pyoffload.Runtime(simulate="host", strict=strict) as runtime:
@@ -68,6 +72,30 @@ def test_closing_leaves_no_mapping_and_no_descriptor(build, strict):
             output_of(runtime.load(path), "count", count=3)
         assert all(map(int.__gt__, held(), before))
     assert held() == before
+
+
+def test_ctrl_c_anywhere_in_a_load_leaves_nothing_after_the_close(build):
+    image, before = build("saxpy.c").read_bytes(), held()
+
+    def interrupt(frame, _event, _argument):
+        # Not the parsing of the image, which is long and holds nothing.
+        file = Path(frame.f_code.co_filename)
+        if file.parent.name == "pyoffload_host" and file.stem != "_symbols" and not next(left):
+            raise KeyboardInterrupt
+
+    for steps in itertools.count():
+        left = itertools.count(steps, -1)
+        with pyoffload.Runtime(simulate="host") as runtime, contextlib.suppress(KeyboardInterrupt):
+            library = runtime.load(image)
+            library.devices[0].allocate(1)
+            sys.setprofile(interrupt)
+            try:
+                library.kernel("saxpy")
+                break
+            finally:
+                sys.setprofile(None)
+        assert held() == before, steps
+    assert steps > 50
 
 
 def test_a_dependencys_symbols_are_not_the_images(build, runtime):

@@ -34,7 +34,7 @@ from tests.support.packages import advertise
 
 THREADS = 8
 ROUND_SECONDS = 1.5
-MOST_GROWTH = 16 << 20
+MOST_GROWTH = 4 << 20
 SOURCE = b"void add(int *x, int n, int amount) { while (n--) x[n] += amount; }"
 FAILING = ("allocate", "copy", "run copy", "launch", "run launch", "load", "callback", "serialize")
 
@@ -161,14 +161,16 @@ def main(seconds):
         command = ["cc", "-shared", "-fPIC", "-xc", "-", "-o", folder / "add.so"]
         subprocess.run(command, input=SOURCE, check=True)
         images = {"fake": IMAGE, "host": (folder / "add.so").read_bytes()}
-        sizes, until = [], time.monotonic() + seconds
+        sizes, descriptors, until = [], [], time.monotonic() + seconds
         while len(sizes) < 3 or time.monotonic() < until:
             faulthandler.dump_traceback_later(60, exit=True)
             one_round(images, seed=len(sizes))
             sizes.append(resident_bytes())
+            descriptors.append(len(os.listdir("/proc/self/fd")))
     growth = sizes[-1] - sizes[len(sizes) // 2]
     print(f"{len(sizes)} rounds: {dict(outcomes)}; grew {growth >> 10} KiB in the second half")
     assert growth < MOST_GROWTH
+    assert len(set(descriptors)) == 1, descriptors
     assert all(outcomes[kind] for kind in ("right", "interrupted", "closed", "BackendError"))
 
 

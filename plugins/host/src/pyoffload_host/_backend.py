@@ -23,6 +23,7 @@ from pyoffload.rtl import (
 )
 from pyoffload_host import _pinning
 from pyoffload_host._frames import slot_offsets
+from pyoffload_host._holdings import Held, Holdings
 from pyoffload_host._module import HostModule, LinkError
 from pyoffload_host._native import MEMORY_SIZE, ffi, native
 
@@ -51,6 +52,10 @@ class HostBackend(CpuBackend):
     def __init__(self) -> None:
         self._native = native()
         self._launch = self._native.launch
+        self._holdings = Holdings()
+
+    def close(self) -> None:
+        self._holdings.close()
 
     def allocate(self, size: int, kind: MemoryKind) -> int:
         address: int = self._native.allocate(size) if size < 1 << 63 else 0
@@ -83,7 +88,7 @@ class HostBackend(CpuBackend):
         return True
 
     def load(self, image: Image) -> Module:
-        return HostModule(image, OwnLinker())
+        return HostModule(image, OwnLinker(self._holdings), self._holdings)
 
     def launch(self, kernel: EntryPoint, launch: Launch, queue: NativeQueue | None) -> None:
         self._launch(kernel.handle.packers[launch.types](launch))
@@ -97,20 +102,29 @@ class HostBackend(CpuBackend):
 
 
 class OwnLinker:
-    """The dynamic linker of this process."""
+    """The dynamic linker of this process, for one image."""
+
+    def __init__(self, holdings: Holdings) -> None:
+        self._holdings = holdings
+        self._image: Held
 
     def provide_libomptarget(self, soname: str) -> None:
         load_libomptarget(soname)
 
     def open(self, path: str, elf: Elf | None = None) -> int:
-        handle: int = native().dlopen(os.fsencode(path), os.RTLD_NOW)
-        if not handle:
-            raise LinkError(os.fsdecode(ffi.string(native().dlerror())))
-        return handle
+        libc, arguments = native(), (os.fsencode(path), os.RTLD_NOW)
+        owner = self._holdings if elf else Holdings()  # A dependency is never closed.
+        library = owner.take(libc.dlclose, libc.dlopen, *arguments, failure=0)
+        if not library.value:
+            library.release()
+            raise LinkError(os.fsdecode(ffi.string(libc.dlerror())))
+        if elf:
+            self._image = library
+        return library.value
 
     def find(self, handle: int, name: str) -> int:
         address: int = native().dlsym(handle, os.fsencode(name))
         return address
 
     def close(self, handle: int) -> None:
-        native().dlclose(handle)
+        self._image.release()

@@ -7,6 +7,7 @@ import os
 
 from pyoffload.errors import BackendError
 from pyoffload.rtl import Elf, Image
+from pyoffload_host._holdings import Holdings
 from pyoffload_host._native import memory_file
 from pyoffload_host._symbols import Exports
 
@@ -19,17 +20,17 @@ _serials = itertools.count()
 
 
 class ImageFile:
-    def __init__(self, image: Image) -> None:
+    def __init__(self, image: Image, holdings: Holdings) -> None:
         self.elf = Elf(memoryview(bytearray(image.data)))
         self.exports = Exports(self.elf)
         _bind_to_itself(self.elf)
         try:
             # Open for as long as the image is loaded, so that debuggers can read it.
-            self._descriptor = memory_file("pyoffload-image")
+            self._descriptor = memory_file("pyoffload-image", holdings)
             try:
-                with open(self._descriptor, "wb", closefd=False) as file:
+                with open(self._descriptor.value, "wb", closefd=False) as file:
                     file.write(self.elf.data)
-                self.path = _unique_path(self._descriptor)
+                self.path = _unique_path(self._descriptor.value)
             except BaseException:
                 self.close()
                 raise
@@ -40,7 +41,7 @@ class ImageFile:
             ) from None
 
     def close(self) -> None:
-        os.close(self._descriptor)
+        self._descriptor.release()
 
 
 def descriptor_folder() -> str:

@@ -10,6 +10,7 @@ from pyoffload.errors import BackendError
 from pyoffload.rtl import Elf, EntryPoint, Image, Module, Parameter, Symbol
 from pyoffload_host._debug import MODULE
 from pyoffload_host._frames import Kernel
+from pyoffload_host._holdings import Holdings
 from pyoffload_host._image_file import ImageFile
 from pyoffload_host._symbols import OPENMP_PREFIX, PARAMETERS_SUFFIX, TYPES_SUFFIX
 
@@ -37,9 +38,9 @@ class Linker(Protocol):
 
 
 class HostModule(Module):
-    def __init__(self, image: Image, linker: Linker) -> None:
+    def __init__(self, image: Image, linker: Linker, holdings: Holdings) -> None:
         self._linker = linker
-        self.file = ImageFile(image)
+        self.file = ImageFile(image, holdings)
         try:
             self._handle = self._open()
         except BaseException as error:

@@ -9,6 +9,7 @@ from typing import Any
 import _cffi_backend  # Reads simple C types without importing a C parser.
 
 from pyoffload.rtl import NativeLibrary, build_native
+from pyoffload_host._holdings import Held, Holdings
 
 ffi: Any = _cffi_backend.FFI()
 
@@ -68,10 +69,12 @@ def last_error() -> OSError:
     return OSError(ffi.errno, os.strerror(ffi.errno))
 
 
-def memory_file(name: str) -> int:
+def memory_file(name: str, holdings: Holdings) -> Held:
     """Return the descriptor of a new anonymous file. Some Pythons lack `os.memfd_create`."""
     close_on_exec = 1
-    descriptor: int = native().memfd_create(name.encode(), close_on_exec)
-    if descriptor < 0:
-        raise last_error()
-    return descriptor
+    file = holdings.take(os.close, native().memfd_create, name.encode(), close_on_exec, failure=-1)
+    if file.value < 0:
+        error = last_error()
+        file.release()
+        raise error
+    return file

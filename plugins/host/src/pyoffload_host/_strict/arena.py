@@ -19,6 +19,7 @@ from collections.abc import Iterable
 
 from pyoffload.errors import BackendError, OutOfMemoryError
 from pyoffload.rtl import MemoryKind, StrictBackend
+from pyoffload_host._holdings import Holdings
 from pyoffload_host._native import MEMORY_SIZE, PAGE, ffi, last_error, memory_file, native
 
 _ALIGNMENT = 16
@@ -110,7 +111,7 @@ class _Zone:
 
 
 class Arena:
-    def __init__(self) -> None:
+    def __init__(self, holdings: Holdings) -> None:
         self._native = native()
         self._lock = threading.Lock()
         self._live: set[Slot] = set()
@@ -120,7 +121,8 @@ class Arena:
         address_space: int = 1 << self._native.getauxval(_AT_RANDOM).bit_length()
         self.size = address_space // 256
         self.base = self._window = 0
-        self.descriptor = memory_file("pyoffload-memory")
+        self._file = memory_file("pyoffload-memory", holdings)
+        self.descriptor = self._file.value
         try:
             os.ftruncate(self.descriptor, self.size)
             self._reserve(address_space)
@@ -141,7 +143,7 @@ class Arena:
     def close(self) -> None:
         for address in filter(None, (self.base, self._window)):
             self._native.munmap(address, self.size)
-        os.close(self.descriptor)
+        self._file.release()
 
     def allocate(self, size: int, kind: MemoryKind) -> int:
         span = _rounded_up(size, PAGE)

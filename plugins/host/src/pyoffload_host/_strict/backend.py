@@ -23,6 +23,7 @@ from pyoffload.rtl import (
 from pyoffload_host._backend import CpuBackend
 from pyoffload_host._debug import DEVICE
 from pyoffload_host._frames import Kernel
+from pyoffload_host._holdings import Holdings
 from pyoffload_host._image_file import descriptor_folder
 from pyoffload_host._module import HostModule
 from pyoffload_host._native import ffi, native
@@ -51,9 +52,10 @@ class StrictHostBackend(CpuBackend, StrictBackend):
         self._protecting = threading.Lock()
         self._last_kernel = ""
         self._loss = ""
+        self._holdings = Holdings()
         self._lacks_guards = False
         try:
-            self._arena = arena = Arena()
+            self._arena = arena = Arena(self._holdings)
         except OSError as error:
             raise BackendError(f"cannot make a strict device's memory: {error}") from None
         try:
@@ -78,6 +80,7 @@ class StrictHostBackend(CpuBackend, StrictBackend):
         self._native.flush_output()
         self._process.close()
         self._arena.close()
+        self._holdings.close()
 
     def allocate(self, size: int, kind: MemoryKind) -> int:
         self._check_alive()
@@ -124,7 +127,7 @@ class StrictHostBackend(CpuBackend, StrictBackend):
         return bool(view)
 
     def load(self, image: Image) -> Module:
-        return HostModule(image, self._linker)
+        return HostModule(image, self._linker, self._holdings)
 
     def launch(self, kernel: EntryPoint, launch: Launch, queue: NativeQueue | None) -> None:
         handle: Kernel = kernel.handle
