@@ -113,14 +113,14 @@ class OwnLinker:
 
     def open(self, path: str, elf: Elf | None = None) -> int:
         libc, arguments = native(), (os.fsencode(path), os.RTLD_NOW)
-        owner = self._holdings if elf else Holdings()  # A dependency is never closed.
-        library = owner.take(libc.dlclose, libc.dlopen, *arguments, failure=0)
-        if not library.value:
-            library.release()
-            raise LinkError(os.fsdecode(ffi.string(libc.dlerror())))
         if elf:
-            self._image = library
-        return library.value
+            self._image = self._holdings.take(libc.dlclose, libc.dlopen, *arguments, failure=0)
+            handle = self._image.value
+        else:  # A dependency is never closed.
+            handle = libc.dlopen(*arguments)
+        if not handle:
+            raise LinkError(os.fsdecode(ffi.string(libc.dlerror())))
+        return handle
 
     def find(self, handle: int, name: str) -> int:
         address: int = native().dlsym(handle, os.fsencode(name))

@@ -24,6 +24,8 @@ class Holdings:
         self._held[held] = None
         # No bytecode runs between the call and the store, so no signal handler can.
         held.result.extend(itertools.starmap(acquire, [arguments]))
+        if held.value == failure:
+            del self._held[held]
         return held
 
     def close(self) -> None:

@@ -74,7 +74,5 @@ def memory_file(name: str, holdings: Holdings) -> Held:
     close_on_exec = 1
     file = holdings.take(os.close, native().memfd_create, name.encode(), close_on_exec, failure=-1)
     if file.value < 0:
-        error = last_error()
-        file.release()
-        raise error
+        raise last_error()
     return file
