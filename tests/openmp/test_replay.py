@@ -103,6 +103,23 @@ SCRIPTS = {
         assert len(seen[0]) == 5 and seen == [seen[0]] * 4
         assert values[0] == 16
     """,
+    "a region comes the moment that its plan is installed": """
+        import linecache
+        lines, flags = [""], np.ones(2, np.int32)
+
+        def follow(frame, _event, _argument):
+            if "replay_install" in lines[-1]:
+                library.wait_in_a_kernel(flags)  # As another thread might.
+            lines.append(linecache.getline(frame.f_code.co_filename, frame.f_lineno))
+            return follow
+
+        library.runtime.attach(tools.Tool())
+        before = count()
+        sys.settrace(lambda frame, *_: follow if frame.f_code.co_name == "_install" else None)
+        library.wait_in_a_kernel(flags), library.wait_in_a_kernel(flags)
+        sys.settrace(None)
+        assert count() == before + 1
+    """,
     "the device is reset": """
         assert [library.advance() for _ in range(3)] == [1, 2, 3]
         device.reset()

@@ -202,9 +202,10 @@ class Replayer:
         self._block([changed], -1, 0)
 
     def _install(self, plan: Plan) -> bool:
+        _live[plan.serial] = self, plan  # First, since another thread may replay it at once.
         if not standin("replay_install")(self._number, plan.struct):
+            del _live[plan.serial]
             return False
-        _live[plan.serial] = self, plan
         self._plans[plan.serial] = plan
         self._newest = plan.serial
         self._scratch += plan.scratch
