@@ -212,7 +212,8 @@ def test_a_python_exception_in_a_backend_is_fatal(process, tmp_path, exception):
         entry = Hooks()
     """
     done = run(process, "offload", env=install(tmp_path, "pyoffload.rtl", plugin))
-    assert f"raised {exception}" in fatal_message(done)
+    assert f"raised {exception}:\nTraceback" in fatal_message(done)
+    assert ", in fail\n" in done.stderr
     assert done.stdout == ""
 
 

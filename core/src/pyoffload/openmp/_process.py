@@ -12,6 +12,7 @@ import os
 import sys
 import threading
 import warnings
+from types import TracebackType
 from typing import Any, NoReturn
 
 from pyoffload._environment import setting, switch
@@ -108,7 +109,7 @@ def _runtime_of_run() -> Runtime:
 def _serve_standin() -> Any:
     """Give the stand-in its way into Python. The cache keeps that alive."""
     signature = "int64_t(*)(char *, intptr_t, int64_t *, size_t)"
-    callback = ffi.callback(signature, _serve, onerror=lambda _type, error, _trace: _fail(error))
+    callback = ffi.callback(signature, _serve, onerror=_fail)
     standin("bind")(callback)
     return callback
 
@@ -142,8 +143,9 @@ def _serve(name: Any, caller: int, arguments: Any, count: int) -> int:
         raise
 
 
-def _fail(error: BaseException) -> None:
+def _fail(_type: object, error: BaseException, trace: TracebackType | None) -> None:
     """Keep `error` for the loader's wrapper if there is one. The request then returns 0."""
+    error.__traceback__ = trace  # Before Python 3.12, cffi hands it over apart.
     try:
         latched = _calls.latch(error)
         if latched and _session:  # The rest of that call must do nothing, so C must ask again.
