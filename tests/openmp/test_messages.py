@@ -213,7 +213,7 @@ def test_a_python_exception_in_a_backend_is_fatal(process, tmp_path, exception):
     """
     done = run(process, "offload", env=install(tmp_path, "pyoffload.rtl", plugin))
     assert f"raised {exception}:\nTraceback" in fatal_message(done)
-    assert ", in fail\n" in done.stderr
+    assert all(f", in {function}\n" in done.stderr for function in ("_serve", "fail"))
     assert done.stdout == ""
 
 

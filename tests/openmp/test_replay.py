@@ -105,18 +105,18 @@ SCRIPTS = {
     """,
     "a region comes the moment that its plan is installed": """
         import linecache
-        lines, flags = [""], np.ones(2, np.int32)
+        lines = [""]
 
         def follow(frame, _event, _argument):
             if "replay_install" in lines[-1]:
-                library.wait_in_a_kernel(flags)  # As another thread might.
+                library.do_nothing()  # As another thread might.
             lines.append(linecache.getline(frame.f_code.co_filename, frame.f_lineno))
             return follow
 
         library.runtime.attach(tools.Tool())
         before = count()
         sys.settrace(lambda frame, *_: follow if frame.f_code.co_name == "_install" else None)
-        library.wait_in_a_kernel(flags), library.wait_in_a_kernel(flags)
+        library.do_nothing(), library.do_nothing()
         sys.settrace(None)
         assert count() == before + 1
     """,

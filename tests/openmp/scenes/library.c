@@ -59,3 +59,10 @@ void wait_in_a_kernel(volatile int *flags) {
   for (flags[0] = 1; !flags[1];)
     rounds = 1;
 }
+
+// It names no address, so it is the same region at any depth of the stack.
+void do_nothing(void) {
+#pragma omp target
+  {
+  }
+}
