@@ -196,6 +196,20 @@ def test_a_forked_child_gets_an_exception(library):
     assert check(script, library()) == "True\n"
 
 
+def test_a_second_load_overtakes_the_first(library):
+    script = """
+        def overtake(frame, event, _argument):
+            if (event, frame.f_code.co_name) == ("return", "_serve_standin"):
+                others.append(openmp.load(path))  # As another thread might.
+
+        others = []
+        sys.setprofile(overtake)
+        openmp.load(path).scale(values, 4, 2.0)
+        assert len(others) == 1 and values[1] == 2
+    """
+    check(script, library())
+
+
 def test_threads_load_call_and_unload_at_once(library):
     script = """
         from concurrent.futures import ThreadPoolExecutor

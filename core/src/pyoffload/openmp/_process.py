@@ -105,13 +105,8 @@ def _runtime_of_run() -> Runtime:
     )
 
 
-@functools.cache
-def _serve_standin() -> Any:
-    """Give the stand-in its way into Python. The cache keeps that alive."""
-    signature = "int64_t(*)(char *, intptr_t, int64_t *, size_t)"
-    callback = ffi.callback(signature, _serve, onerror=_fail)
-    standin("bind")(callback)
-    return callback
+def _serve_standin() -> None:
+    standin("bind")(_SERVER)
 
 
 def _serve(name: Any, caller: int, arguments: Any, count: int) -> int:
@@ -203,3 +198,7 @@ def _shut_down(own_requests: int) -> None:
 
 def _show_warning(message: object, *_where: object, **_more: object) -> None:
     write_line(f"pyoffload: {'note' if isinstance(message, Note) else 'warning'}: {message}")
+
+
+# Made once, by the import: threads may race to bind it, and C keeps it for good.
+_SERVER = ffi.callback("int64_t(*)(char *, intptr_t, int64_t *, size_t)", _serve, onerror=_fail)

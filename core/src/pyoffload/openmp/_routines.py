@@ -5,7 +5,6 @@ A routine reports through its result what OpenMP lets it, and raises for the res
 
 from __future__ import annotations
 
-import functools
 import math
 from typing import TYPE_CHECKING, Any
 
@@ -27,6 +26,8 @@ _FAILED = -1
 _INITIAL_DEVICE = -1
 _INVALID_DEVICE = -2
 _ANY_RANK = (1 << 31) - 1
+
+_texts: dict[str, Any] = {}
 
 
 def allocate(kind: MemoryKind, session: Session, size: int, number: int) -> int:
@@ -242,6 +243,6 @@ def _uids(session: Session) -> list[str]:
     return [*(f"{d.rtl}-{d.arch}-{d.index}" for d in session.devices), "HOST"]
 
 
-@functools.cache
 def _lasting_text(text: str) -> Any:
-    return ffi.new("char[]", text.encode())
+    """Not functools.cache, which frees one result when two threads come at once."""
+    return _texts.setdefault(text, ffi.new("char[]", text.encode()))
