@@ -6,6 +6,7 @@ import functools
 from collections.abc import Iterable, Iterator
 
 from pyoffload._native.ffi import ffi
+from pyoffload._native.standin.functions import standin
 from pyoffload._runtime.caller import Location
 from pyoffload._runtime.map_items import (
     ALWAYS,
@@ -20,7 +21,7 @@ from pyoffload._runtime.map_items import (
 )
 from pyoffload.errors import MappingError
 from pyoffload.openmp import _strides
-from pyoffload.openmp._abi import WORDS, rows_at, standin, text_at, words_at
+from pyoffload.openmp._abi import WORDS, rows_at, text_at, words_at
 
 # The map-type bits that concern this layer. The others are the mapping table's.
 TARGET_PARAM = 0x20

@@ -13,6 +13,7 @@ from typing import TYPE_CHECKING, Any
 from pyoffload._native.ffi import ffi
 from pyoffload._native.loader import NativeLibrary
 from pyoffload._native.standin import SONAMES, load_libomptarget, load_standin
+from pyoffload._native.standin.functions import standin
 from pyoffload._runtime.host_arrays import host_item
 from pyoffload._runtime.resource import Resource, Use, call_all
 from pyoffload.errors import (
@@ -23,7 +24,6 @@ from pyoffload.errors import (
     UnavailableError,
 )
 from pyoffload.openmp import _process
-from pyoffload.openmp._abi import standin
 from pyoffload.openmp._calls import Call
 from pyoffload.openmp._registrations import refuse_llvm_runtime, unknown_abi
 

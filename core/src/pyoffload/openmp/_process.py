@@ -17,11 +17,12 @@ from typing import Any, NoReturn
 
 from pyoffload._environment import setting, switch
 from pyoffload._native.ffi import ffi
+from pyoffload._native.standin.functions import standin
 from pyoffload._runtime.resource import call_all
 from pyoffload._runtime.runtime import Runtime
 from pyoffload.errors import ArgumentError, ClosedError, OffloadError, OffloadWarning
 from pyoffload.openmp import _calls
-from pyoffload.openmp._abi import standin, write_line
+from pyoffload.openmp._abi import write_line
 from pyoffload.openmp._constructs import prefix
 from pyoffload.openmp._replay import end_of_replay
 from pyoffload.openmp._requests import CONSTRUCTS, ROUTINES
@@ -83,7 +84,7 @@ def session(runtime: Runtime | None = None) -> Session:
 
 
 def _attach_ompt_tool(session: Session, lookup: int) -> None:
-    """Pass events on to the C tool that libomp has started, in this session and any later."""
+    """Pass events on to the C tool that libomp has started, from this `Session` and any later."""
     global _ompt_lookup
     from pyoffload.openmp._ompt import OmptBridge
 

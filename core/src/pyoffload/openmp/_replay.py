@@ -23,11 +23,11 @@ import threading
 from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING
 
+from pyoffload._native.standin.functions import standin
 from pyoffload._runtime.map_items import FROM, POINTER_SIZE
 from pyoffload._runtime.resource import Use, call_all, this_thread
 from pyoffload.errors import BackendError
 from pyoffload.openmp import _calls
-from pyoffload.openmp._abi import standin
 from pyoffload.openmp._items import is_literal
 from pyoffload.openmp._plans import Plan, Range, Recording, c_words, item_ranges
 

@@ -10,10 +10,11 @@ from typing import TYPE_CHECKING, Any
 
 from pyoffload._debug import INTERFACE
 from pyoffload._native.ffi import address_of, ffi
+from pyoffload._native.standin.functions import standin
 from pyoffload._runtime.map_items import MapItem
 from pyoffload.errors import ArgumentError, MappingError, OutOfMemoryError, UnavailableError
 from pyoffload.openmp import _strides
-from pyoffload.openmp._abi import standin, text_at, words_at
+from pyoffload.openmp._abi import text_at, words_at
 from pyoffload.openmp._registrations import USE_A_KNOWN_CLANG
 from pyoffload.rtl import Feature, memory_at
 

@@ -8,9 +8,9 @@ from typing import TYPE_CHECKING
 
 from pyoffload import _debug
 from pyoffload._environment import setting, switch
+from pyoffload._native.standin.functions import standin
 from pyoffload._runtime.machine import why_no_device
 from pyoffload.errors import ArgumentError, NoImageError, OffloadWarning, UnavailableError
-from pyoffload.openmp._abi import standin
 from pyoffload.openmp._items import forget_addresses
 from pyoffload.openmp._registrations import Change, Registered, refuse_llvm_runtime
 from pyoffload.openmp._replay import Replayer

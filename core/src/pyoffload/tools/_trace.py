@@ -135,8 +135,7 @@ class Trace(Tool):
         self._flush()  # The kernel may be the last thing that the process does.
 
     def close(self) -> None:
-        pending, self._pending = self._pending, []
-        self._file.close("".join(pending).encode())
+        self._file.close(self._take_pending())
 
     def _start(
         self,
@@ -188,8 +187,11 @@ class Trace(Tool):
         self._separator = ",\n"
 
     def _flush(self) -> None:
+        self._file.append(self._take_pending())
+
+    def _take_pending(self) -> bytes:
         pending, self._pending = self._pending, []
-        self._file.append("".join(pending).encode())
+        return "".join(pending).encode()
 
     def _template(self, region: Fields, operations: Sequence[Fields]) -> Template | None:
         """Return the records of a construct that this thread has just run, for C to repeat."""

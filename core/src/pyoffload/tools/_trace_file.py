@@ -3,13 +3,12 @@
 from __future__ import annotations
 
 import contextlib
-import functools
 import os
 import threading
 from typing import Any
 
 from pyoffload._native.ffi import address_of, ffi
-from pyoffload._native.standin import load_standin
+from pyoffload._native.standin.functions import standin
 from pyoffload.tools import _files
 
 _ENDING = b"\n]}\n"
@@ -28,8 +27,9 @@ class TraceFile:
         """Replace the ending with `text` and a new ending, in one write."""
         with self._lock:
             if self._shared:
-                self._check(_standin("append", "char *", "size_t")(self._shared, text, len(text)))
+                self._check(standin("trace_append")(self._shared, text, len(text)))
                 return
+            # As in trace.c, which a trace must not need: it may have no compiler to build it.
             data = text + _ENDING
             try:
                 written = os.pwrite(self._descriptor, data, self._end)
@@ -59,7 +59,7 @@ class TraceFile:
                 if last:
                     self.append(last)
             finally:
-                error = _standin("stop")(self._shared) if self._shared else 0
+                error = standin("trace_stop")(self._shared) if self._shared else 0
                 os.close(self._descriptor)
                 self._descriptor = -1
             self._check(error)
@@ -69,9 +69,3 @@ class TraceFile:
         if error and not self._has_failed:
             self._has_failed = True
             raise OSError(error, os.strerror(error))
-
-
-@functools.cache
-def _standin(name: str, *more: str) -> Any:
-    signature = f"int(*)({', '.join(('int64_t *', *more))})"
-    return load_standin().function(f"pyoffload_trace_{name}", signature)
