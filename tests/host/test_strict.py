@@ -271,8 +271,9 @@ def test_padding_is_not_reported(library, device):
 
 
 def test_kernels_of_a_simulated_gpu_are_checked():
+    tools.require_machine("x86_64", "the CPU image of omp_multi.so")
+    tools.require_library("libomp.so.5")
     with pyoffload.Runtime(simulate="sm_86") as runtime:
-        tools.require_machine("x86_64", "the CPU image of omp_multi.so")
         kernel = runtime.load(tools.SAMPLES / "omp_multi.so").kernel("answer")
         host = np.zeros(1, np.int32)
         with pytest.raises(MemoryFault, match=r"on device 0 \(simulated sm_86\)"):

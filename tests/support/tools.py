@@ -3,6 +3,8 @@
 import os
 import platform
 import shutil
+import subprocess
+import sys
 from pathlib import Path
 
 import pytest
@@ -24,6 +26,13 @@ def require(program):
     """Return the path of `program`, from PATH or from a bin folder under TOOLS."""
     folders = [os.environ.get("PATH", ""), *map(str, sorted(TOOLS.glob("*/bin")))]
     return shutil.which(program, path=os.pathsep.join(folders)) or missing(program)
+
+
+def require_library(soname):
+    """Skip unless the loader finds `soname`. Another process tries, so that this one is spared."""
+    load = [sys.executable, "-c", "import ctypes, sys; ctypes.CDLL(sys.argv[1])", soname]
+    if subprocess.run(load, capture_output=True).returncode:
+        missing(soname)
 
 
 def require_machine(machine, tool):
