@@ -3,6 +3,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 PIP := $(BIN)/python -m pip install --quiet --disable-pip-version-check
 PACKAGES := core $(wildcard plugins/*)
+COMPILED := $(shell find core/src plugins/host/src -name "*.[ch]" -o -name "*.map")
 
 .PHONY: demo test bench soak fuzz clean
 
@@ -21,7 +22,7 @@ clean:
 $(BIN)/python:
 	$(PYTHON) -m venv .venv
 
-.venv/.packages: $(PACKAGES:=/pyproject.toml) | $(BIN)/python
+.venv/.packages: $(PACKAGES:=/pyproject.toml) $(COMPILED) | $(BIN)/python
 	$(PIP) numpy $(PACKAGES:%=--editable ./%)
 	@touch $@
 

@@ -14,7 +14,7 @@ from pyoffload.rtl import (
     EntryPoint,
     Feature,
     Launch,
-    NativeCall,
+    NativeOps,
     RtlInfo,
     Verdict,
     hookimpl,
@@ -122,9 +122,9 @@ def peer_copies_do_nothing():
 
 
 def prepared_copies_do_nothing():
-    idle = NativeBackend.idle = ctypes.CFUNCTYPE(ctypes.c_int, ctypes.c_void_p)(lambda frame: 0)
-    call = NativeCall(ctypes.cast(idle, ctypes.c_void_p).value, bytes(8))
-    wrap(NativeBackend, "prepare_copy")(lambda *_: call)
+    idle = NativeBackend.idle = ctypes.CFUNCTYPE(ctypes.c_int)(lambda: 0)
+    native = NativeOps(copy=ctypes.cast(idle, ctypes.c_void_p).value)
+    wrap(NativeBackend, "native_ops")(lambda *_: native)
 
 
 def declares_what_it_lacks():

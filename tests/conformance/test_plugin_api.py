@@ -95,7 +95,7 @@ def test_a_plugin_uses_only_the_public_api(package):
         "loader._attempts",
         "image._stored = b''",
         "getattr(image, '_stored')",
-        "import_module('pyoffload._runtime.context')",
+        "import_module('pyoffload._device.context')",
     ],
 )
 def test_the_check_notices(code):

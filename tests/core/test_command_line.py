@@ -49,7 +49,6 @@ def test_help_into_a_closed_pipe_is_quiet():
             {"PYOFFLOAD_HOST_DEVICES": "x", "PYTHONWARNINGS": "error"},
             "host: ignoring PYOFFLOAD_HOST_DEVICES='x'",
         ),
-        ("run -- true", {"PYOFFLOAD_CFLAGS": "junk"}, "check PYOFFLOAD_CFLAGS"),
         ("run --report-json - -- true", {}, "'-' is no file"),
     ],
 )

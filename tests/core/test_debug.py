@@ -1,4 +1,5 @@
 import json
+import textwrap
 
 import pytest
 
@@ -67,5 +68,37 @@ def test_a_misspelt_name_warns():
 
 def test_a_bad_format_warns_and_gives_text():
     stderr = run(LIBOMPTARGET_DEBUG="toy", PYOFFLOAD_DEBUG_FORMAT="xml").stderr
-    assert "ignoring PYOFFLOAD_DEBUG_FORMAT='xml': expected text or json" in stderr
+    assert "ignoring PYOFFLOAD_DEBUG_FORMAT='xml': expected text or json or" in stderr
     assert "toy --> level 1" in stderr
+
+
+ROUTES = {
+    "structlog": """
+        import structlog
+
+        def keep(_logger, method, event):
+            seen.append((method, event))
+            raise structlog.DropEvent
+
+        structlog.configure(processors=[keep])
+    """,
+    "logging": """
+        import logging
+
+        class Keep(logging.Handler):
+            def emit(self, record):
+                seen.append((record.levelname.lower(), record.offload))
+
+        logging.basicConfig(level="DEBUG", handlers=[Keep()])
+    """,
+}
+
+
+@pytest.mark.parametrize("route", ROUTES)
+def test_an_application_can_route_the_events(route):
+    script = "seen = []" + textwrap.dedent(ROUTES[route]) + PROGRAM
+    script += "print([(method, event['category'], event['name']) for method, event in seen])"
+    done = python(
+        script, env={"LIBOMPTARGET_DEBUG": "DataTransfer", "PYOFFLOAD_DEBUG_FORMAT": route}
+    )
+    assert (done.stdout.splitlines()[-1], done.stderr) == ("[('debug', 'DataTransfer', 'to')]", "")

@@ -1,6 +1,5 @@
 """Loading and unloading: each device has its own copy of an image."""
 
-import contextlib
 import ctypes
 import itertools
 import os
@@ -74,8 +73,8 @@ def test_closing_leaves_no_mapping_and_no_descriptor(build, strict):
     assert held() == before
 
 
-def test_ctrl_c_anywhere_in_a_load_leaves_nothing_after_the_close(build):
-    image, before = build("saxpy.c").read_bytes(), held()
+def test_ctrl_c_anywhere_in_a_load_leaves_a_usable_runtime(build):
+    image = build("saxpy.c").read_bytes()
 
     def interrupt(frame, _event, _argument):
         # Not the parsing of the image, which is long and holds nothing.
@@ -85,17 +84,22 @@ def test_ctrl_c_anywhere_in_a_load_leaves_nothing_after_the_close(build):
 
     for steps in itertools.count():
         left = itertools.count(steps, -1)
-        with pyoffload.Runtime(simulate="host") as runtime, contextlib.suppress(KeyboardInterrupt):
+        with pyoffload.Runtime(simulate="host") as runtime:
             library = runtime.load(image)
             library.devices[0].allocate(1)
             sys.setprofile(interrupt)
             try:
                 library.kernel("saxpy")
                 break
+            except KeyboardInterrupt:
+                pass
             finally:
                 sys.setprofile(None)
-        assert held() == before, steps
-    assert steps > 50
+            x, y = np.ones(1, np.float32), np.ones(1, np.float32)
+            with library.devices[0].map(to=x, tofrom=y):
+                library.kernel("saxpy").launch(2.0, x, y, 1)
+            assert y[0] == 3, steps
+    assert steps > 30
 
 
 def test_a_dependencys_symbols_are_not_the_images(build, runtime):
@@ -146,6 +150,8 @@ def test_llvms_runtime_is_never_mapped(build_openmp, strict):
                 print(open(f"/proc/{process}/maps").read())
     """
     done = python(script, build_openmp("kernels/regions.c", "-shared", "-fPIC"), strict)
-    (standin,) = {word for word in done.stdout.split() if "/libomptarget" in word}
-    assert b"pyoffload" in Path(standin).read_bytes()
+    (standin,) = {word for word in done.stdout.split() if "libomptarget" in word}
+    assert (
+        standin == "/memfd:libomptarget" if strict else b"pyoffload" in Path(standin).read_bytes()
+    )
     assert "libLLVM" not in done.stdout

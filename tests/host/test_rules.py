@@ -64,14 +64,10 @@ def test_an_object_file_is_refused(build):
         runtime.load(build("plain.c", "-c"))
 
 
-def test_without_a_compiler_the_rules_stay_and_the_reason_is_given(tmp_path):
-    environment = {"CC": str(tmp_path / "no-cc"), "PYOFFLOAD_CACHE_DIR": str(tmp_path)}
-    listing = cli.pyoffload("plugins", env={**environment, "PYOFFLOAD_PLUGINS": "host"})
-    assert "formats-only" in listing.stdout
-    assert "needs a C compiler" in " ".join(listing.stdout.split())
-    sample = tools.SAMPLES / "omp_multi.so"
-    assert cli.pyoffload("check", sample, "--device", "x86_64", env=environment).returncode == 0
-    assert cli.pyoffload("check", sample, "--device", "aarch64", env=environment).returncode == 1
+def test_devices_need_no_compiler_and_no_cache():
+    environment = {"CC": "/nonexistent", "PYOFFLOAD_CACHE_DIR": "/dev/null/cache"}
+    done = cli.pyoffload("conform", "host", "--only", "launch.saxpy", env=environment)
+    assert done.returncode == 0, done.stdout
 
 
 def test_the_header_can_be_found():
@@ -91,5 +87,5 @@ def test_heavy_modules_are_imported_only_when_needed(build, strict):
     done = python(script, build("plain.c"), strict, env={"PYOFFLOAD_PLUGINS": "host"})
     modules = set(done.stdout.split())
     assert "pyoffload_host._module" in modules, done.stderr
-    assert not modules & {"elftools", "pycparser", "pyoffload._runtime.blame"}
+    assert not modules & {"elftools", "pycparser", "pyoffload._observers.blame"}
     assert ("pyoffload_host._strict" in modules) == strict

@@ -162,7 +162,7 @@ def install(folder, group, source):
 
 
 TOOL = """
-    from pyoffload._runtime.events import Tool
+    from pyoffload._observers.events import Tool
 
     class entry(Tool):
         def target(self, event):

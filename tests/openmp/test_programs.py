@@ -20,7 +20,6 @@ STRICT_BUILDS = [
     for build in BUILDS
     if build.id.endswith("clang22") or build.id.startswith(("pointer_attachment", "declare_target"))
 ]
-REPLAYED = "some were replayed\n"
 REPORT = {"REPORT_RUNTIME": "1"}
 OURS = "runtime: libpyoffload-openmp.so\n"
 
@@ -40,11 +39,8 @@ def run_here(executable, program, *options, **variables):
 
 @pytest.mark.parametrize(("program", "version"), BUILDS)
 def test_program_agrees_with_llvm(executable, program, version):
-    ours = run_here(executable, program, REPORT_REPLAYS="1")
-    assert ours.stderr.removeprefix(REPLAYED) == OURS
-    if ours.stderr.startswith(REPLAYED):
-        unreplayed = run_here(executable, program, REPORT_REPLAYS="1", PYOFFLOAD_REPLAY="0")
-        assert (unreplayed.stdout, unreplayed.stderr) == (ours.stdout, OURS)
+    ours = run_here(executable, program)
+    assert ours.stderr == OURS
     if program.llvm_runs_away:
         return
 

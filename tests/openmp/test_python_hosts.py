@@ -196,16 +196,13 @@ def test_a_forked_child_gets_an_exception(library):
     assert check(script, library()) == "True\n"
 
 
-def test_a_second_load_overtakes_the_first(library):
+def test_the_first_loads_may_race(library):
     script = """
-        def overtake(frame, event, _argument):
-            if (event, frame.f_code.co_name) == ("return", "_serve_standin"):
-                others.append(openmp.load(path))  # As another thread might.
-
-        others = []
-        sys.setprofile(overtake)
-        openmp.load(path).scale(values, 4, 2.0)
-        assert len(others) == 1 and values[1] == 2
+        from concurrent.futures import ThreadPoolExecutor
+        sys.setswitchinterval(1e-6)
+        with ThreadPoolExecutor(8) as pool:
+            loaded = list(pool.map(openmp.load, [path] * 8))
+        assert [library.advance() for library in loaded] == list(range(1, 9))
     """
     check(script, library())
 

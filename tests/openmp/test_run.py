@@ -10,6 +10,7 @@ from pathlib import Path
 
 import pytest
 
+import pyoffload as package
 from tests.openmp.running import ABORTED, CPU, SCENES, fatal_message, run
 from tests.support import compilers, tools
 from tests.support.cli import PYOFFLOAD, pyoffload
@@ -65,7 +66,7 @@ def test_the_environment_gains_only_our_variables():
 def test_the_exec_comes_before_any_heavy_import():
     done = run("true", env={"PYTHONPROFILEIMPORTTIME": "1"})
     imported = {line.rpartition("|")[2].strip() for line in done.stderr.splitlines()}
-    assert "pyoffload._native.standin" in imported
+    assert "pyoffload._native.libraries" in imported
     assert not imported & {"pluggy", "ctypes", "_cffi_backend", "pyoffload.rtl"}
 
 
@@ -129,7 +130,7 @@ def test_exit_handlers_can_still_offload(process):
 
 @pytest.mark.parametrize(
     ("scene", "status"),
-    [("exit_while_a_thread_offloads", 3), ("exit_in_a_kernel", 4), ("exit_during_a_replay", 5)],
+    [("exit_while_a_thread_offloads", 3), ("exit_in_a_kernel", 4), ("exit_during_a_kernel", 5)],
 )
 def test_exit_does_not_wait_for_work_in_flight(process, scene, status):
     done = run(process, scene)
@@ -181,12 +182,21 @@ def test_bad_usage_is_refused_before_the_program_starts(arguments, complaint):
     assert complaint in done.stderr
 
 
-def test_the_cache_may_have_a_space_and_a_colon_in_its_path(process, tmp_path):
-    cache = {"PYOFFLOAD_CACHE_DIR": str(tmp_path / "two words:here"), "TMPDIR": str(tmp_path)}
-    assert quiet_output(run(process, "offload", env=cache)) == OFFLOADED
-    done = run(process, "offload", env={**cache, "TMPDIR": cache["PYOFFLOAD_CACHE_DIR"]})
-    assert done.returncode == 2
-    assert "set PYOFFLOAD_CACHE_DIR or TMPDIR" in done.stderr
+def test_the_installation_may_have_a_space_in_its_path(process, tmp_path):
+    shutil.copytree(Path(package.__file__).parent, tmp_path / "two words" / "pyoffload")
+    environment = {"PYTHONPATH": str(tmp_path / "two words")}
+    assert quiet_output(run(process, "offload", env=environment)) == OFFLOADED
+    assert "two words" in run("cat", "/proc/self/maps", env=environment).stdout
+
+
+def test_a_program_needs_no_compiler_and_no_cache(process):
+    environment = {
+        "CC": "/nonexistent",
+        "PYOFFLOAD_CACHE_DIR": "/dev/null/x",
+        "TMPDIR": "/dev/null",
+    }
+    for options in ([], ["--strict"]):
+        assert quiet_output(run(process, "offload", options=options, env=environment)) == OFFLOADED
 
 
 BIND = ["--bind", "local-rank"]

@@ -39,7 +39,9 @@ def program(tmp_path_factory):
 def repository(tmp_path_factory):
     """A git repository of the working tree, so that uncommitted changes are tested too."""
     git, folder = tools.require("git"), tmp_path_factory.mktemp("repository")
-    litter = shutil.ignore_patterns("__pycache__", "*.egg-info", "build", "dist")
+    litter = shutil.ignore_patterns(
+        "__pycache__", "*.egg-info", "build", "dist", "lib", "_bindings.py"
+    )
     for name in ("core", "plugins", "examples"):
         shutil.copytree(tools.ROOT / name, folder / name, ignore=litter)
     for name in ("pyproject.toml", "README.md", "LICENSE", ".gitignore"):

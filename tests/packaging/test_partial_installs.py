@@ -48,17 +48,22 @@ def test_a_plugin_works_with_only_the_core(beside_the_core, rtl):
     assert checked.returncode == 0, checked.stdout + checked.stderr
 
 
-def test_without_a_compiler_check_works_and_run_says_what_is_missing(installation, built):
+@pytest.fixture
+def built_without_a_compiler(installation, built):
+    """An installation from the sdists, whose builds have to get PyPI's ziglang."""
     installation.hide_the_compiler()
-    installation.install(*(built[name][0] for name in ("core", "cuda_stub", "amdgpu_stub")))
-    check = ("pyoffload", "check", SAMPLES / "hip_and_cuda.so", "--device", "sm_86,gfx906")
-    for _with_host in (False, True):
-        checked = installation.run(*check)
-        assert (checked.returncode, checked.stderr) == (0, "")
-        ran = installation.run("pyoffload", "run", "--", "/bin/true")
-        assert ran.returncode == 2 and "install a C compiler" in ran.stderr
-        installation.install(built["host"][0])
-    assert "install a C compiler" in installation.run("pyoffload", "plugins").stdout
+    installation.install(*(built[name][0] for name in ("core", "host")), use_index=True)
+    installation.variables["PYOFFLOAD_CACHE_DIR"] = "/dev/null/cache"
+    return installation
+
+
+def test_installing_and_running_need_no_system_compiler(built_without_a_compiler, request):
+    done = built_without_a_compiler.run("pyoffload", "conform", "host", "--only", "launch")
+    assert done.returncode == 0, done.stdout
+    program = request.getfixturevalue("program")  # Only this part needs clang.
+    for options in ([], ["--strict"]):
+        ran = built_without_a_compiler.run("pyoffload", "run", *options, "--", program)
+        assert (ran.returncode, ran.stdout, ran.stderr) == (0, "device\n", "")
 
 
 @pytest.mark.parametrize("command", [["plugins"], ["devices"]])

@@ -238,5 +238,5 @@ def test_with_no_tool_none_of_this_is_imported(scenes):
     done = run(scenes, "wasteful", env={"PYTHONPROFILEIMPORTTIME": "1"})
     imported = {line.rpartition("|")[2].strip() for line in done.stderr.splitlines()}
     assert "pyoffload.openmp._constructs" in imported
-    ours = {"tools", "_runtime.hub", "_runtime.events", "openmp._ompt"}
+    ours = {"tools", "_observers.dispatcher", "_observers.events", "openmp._ompt"}
     assert not imported & {f"pyoffload.{name}" for name in ours}

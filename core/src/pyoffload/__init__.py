@@ -8,18 +8,18 @@ __version__ = "0.1.0"
 # Each name is imported on first use: `pyoffload run` passes through here and needs none of them.
 _HOMES = {
     "Binary": "_images.records",
-    "Buffer": "_runtime.buffer",
+    "Buffer": "_api.buffer",
     "CheckReport": "_binaries.results",
     "CheckResult": "_binaries.results",
-    "DataRegion": "_runtime.data_region",
-    "Device": "_runtime.device",
-    "Event": "_runtime.queue",
+    "DataRegion": "_api.data_region",
+    "Device": "_api.device",
+    "Event": "_api.queue",
     "Image": "_images.records",
-    "Kernel": "_runtime.kernel",
-    "Library": "_runtime.library",
-    "MemoryStatistics": "_runtime.pool",
-    "Queue": "_runtime.queue",
-    "Runtime": "_runtime.runtime",
+    "Kernel": "_api.kernel",
+    "Library": "_api.library",
+    "MemoryStatistics": "_device.heap",
+    "Queue": "_api.queue",
+    "Runtime": "_api.runtime",
     "Unit": "_images.records",
     "check": "_binaries.checking",
     "extract": "_binaries.extraction",
@@ -30,24 +30,24 @@ _MODULES = ("acc", "errors", "openmp", "rtl", "testing", "tools")
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
+    from pyoffload._api.buffer import Buffer as Buffer
+    from pyoffload._api.data_region import DataRegion as DataRegion
+    from pyoffload._api.device import Device as Device
+    from pyoffload._api.kernel import Kernel as Kernel
+    from pyoffload._api.library import Library as Library
+    from pyoffload._api.queue import Event as Event
+    from pyoffload._api.queue import Queue as Queue
+    from pyoffload._api.runtime import Runtime as Runtime
     from pyoffload._binaries.checking import check as check
     from pyoffload._binaries.extraction import extract as extract
     from pyoffload._binaries.inspection import inspect as inspect
     from pyoffload._binaries.packing import pack as pack
     from pyoffload._binaries.results import CheckReport as CheckReport
     from pyoffload._binaries.results import CheckResult as CheckResult
+    from pyoffload._device.heap import MemoryStatistics as MemoryStatistics
     from pyoffload._images.records import Binary as Binary
     from pyoffload._images.records import Image as Image
     from pyoffload._images.records import Unit as Unit
-    from pyoffload._runtime.buffer import Buffer as Buffer
-    from pyoffload._runtime.data_region import DataRegion as DataRegion
-    from pyoffload._runtime.device import Device as Device
-    from pyoffload._runtime.kernel import Kernel as Kernel
-    from pyoffload._runtime.library import Library as Library
-    from pyoffload._runtime.pool import MemoryStatistics as MemoryStatistics
-    from pyoffload._runtime.queue import Event as Event
-    from pyoffload._runtime.queue import Queue as Queue
-    from pyoffload._runtime.runtime import Runtime as Runtime
 else:
     __all__ = list(_HOMES)
 

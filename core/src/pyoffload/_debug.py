@@ -16,6 +16,7 @@ if TYPE_CHECKING:
     from collections.abc import Mapping, MutableMapping
 
 _CORE = "omptarget"
+_FORMS = ("text", "json", "structlog", "logging")
 _VARIABLES = ("LIBOMPTARGET_DEBUG", "LIBOFFLOAD_DEBUG")
 
 # The categories that `info` selects: those that LIBOMPTARGET_INFO has a bit for.
@@ -120,11 +121,21 @@ def _level(text: str, default: int) -> int:
 def _logger() -> Any:
     import structlog
 
-    renderers = {"text": _render_text, "json": structlog.processors.JSONRenderer()}
-    names = list(renderers)
-    form = setting("PYOFFLOAD_DEBUG_FORMAT", names.index, 0, expected="text or json")
+    form = _FORMS[setting("PYOFFLOAD_DEBUG_FORMAT", _FORMS.index, 0, expected=" or ".join(_FORMS))]
+    if form == "structlog":
+        return _Routed(structlog.get_logger("pyoffload"))
     # A logger built by hand neither reads nor changes the application's configuration.
-    return structlog.BoundLogger(_StandardError(), [renderers[names[form]]], {})  # type: ignore[list-item]
+    if form == "logging":
+        import logging
+
+        return structlog.BoundLogger(logging.getLogger("pyoffload"), [_render_record], {})
+    render: Any = _render_text if form == "text" else structlog.processors.JSONRenderer()
+    return structlog.BoundLogger(_StandardError(), [render], {})
+
+
+def _render_record(logger: object, method: str, event: MutableMapping[str, Any]) -> dict[str, Any]:
+    """Nest the fields, since some have the names of a log record's own."""
+    return {"extra": {"offload": dict(event)}, "msg": _render_text(logger, method, event)}
 
 
 def _render_text(_logger: object, _method: str, event: MutableMapping[str, Any]) -> str:
@@ -132,6 +143,16 @@ def _render_text(_logger: object, _method: str, event: MutableMapping[str, Any])
     del event["category"], event["level"]
     fields = "".join(f" {key}={value}" for key, value in event.items())
     return printable(f"{component} --> {text}{fields}")
+
+
+class _Routed:
+    """The application's structlog logger, to which "level" means the severity."""
+
+    def __init__(self, logger: Any) -> None:
+        self._logger = logger
+
+    def debug(self, text: str, level: int, **fields: object) -> None:
+        self._logger.debug(text, verbosity=level, **fields)
 
 
 class _StandardError:

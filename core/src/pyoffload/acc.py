@@ -9,14 +9,11 @@ from __future__ import annotations
 import functools
 import operator
 import threading
-from typing import TYPE_CHECKING
 
-from pyoffload._runtime.device import Device
-from pyoffload._runtime.resource import call_all
+from pyoffload._api.device import Device, state_of_device
+from pyoffload._api.queue import Queue, state_of_queue
+from pyoffload._device.resource import call_all
 from pyoffload.errors import ArgumentError
-
-if TYPE_CHECKING:
-    from pyoffload._runtime.queue import Queue
 
 __all__ = [
     "NOVAL",
@@ -51,7 +48,7 @@ def queue(device: Device, number: int = NOVAL) -> Queue | None:
     if number == SYNC:
         return None
     numbered = _numbered(device)
-    with device._opening:
+    with state_of_device(device).opening:
         if (found := _used(device, number)) is None:
             found = numbered[number] = device.queue()
         return found
@@ -117,17 +114,17 @@ def _query_into(finished: list[bool], used: Queue) -> None:
 
 def _used(device: Device, number: int) -> Queue | None:
     found = _numbered(device).get(_resolved(number))
-    return found if found and not found._worker.closed else None
+    return found if found and not state_of_queue(found).closed else None
 
 
 def _all(device: Device) -> list[Queue]:
-    return [q for q in list(_numbered(device).values()) if not q._worker.closed]
+    return [q for q in list(_numbered(device).values()) if not state_of_queue(q).closed]
 
 
 def _numbered(device: Device) -> dict[int, Queue]:
     if not isinstance(device, Device):
         raise ArgumentError(f"{device!r} is no device", remedy="pass the device, then the numbers")
-    return device._context().numbered_queues
+    return state_of_device(device).context().numbered_queues
 
 
 def _resolved(number: int) -> int:

@@ -6,10 +6,13 @@ import os
 import signal
 import sys
 import threading
+from queue import SimpleQueue
 
 import numpy as np
 import pytest
 
+from pyoffload._api.device import state_of_device
+from pyoffload._device.worker import Worker
 from pyoffload.errors import ClosedError, OffloadWarning, QueueError
 from pyoffload.rtl import PoolLimits
 from pyoffload.testing import Gate
@@ -24,12 +27,12 @@ def within_seconds(work):
     assert not thread.is_alive()
 
 
-def dropping_inside_the_pool(work):
-    """Run `work` as if the collector freed an object each time the books are being kept."""
+def dropping_at_each_call(work):
+    """Run `work` as if the collector freed an object at each call that the runtime makes."""
 
     def run(victims):
-        def strike(frame, _event, _argument):
-            if victims and frame.f_code.co_name in ("_cut", "give", "remove"):
+        def strike(frame, event, _argument):
+            if victims and event == "call" and "pyoffload" in frame.f_code.co_filename:
                 victims.pop()
 
         sys.setprofile(strike)
@@ -63,9 +66,9 @@ def test_a_finalizer_may_close_a_buffer_in_the_middle_of_an_allocation(bare):
         def __del__(self):
             self.buffer.close()
 
-    victims = [Owner()]
+    victims = [Owner() for _ in range(15)]
     buffer = victims[0].buffer
-    run = dropping_inside_the_pool(lambda: bare.allocate(8).close())
+    run = dropping_at_each_call(lambda: bare.allocate(8).close())
     within_seconds(lambda: run(victims))
     assert not victims
     with pytest.raises(ClosedError):
@@ -77,7 +80,7 @@ def test_buffers_and_views_may_be_collected_while_their_device_closes(runtime, n
     kept = [native.allocate(4) for _ in range(50)]
     victims = [native.allocate(4) for _ in range(10)]
     victims += (native.allocate(4, "shared").view() for _ in range(10))
-    within_seconds(lambda: dropping_inside_the_pool(runtime.close)(victims))
+    within_seconds(lambda: dropping_at_each_call(runtime.close)(victims))
     assert kept and not victims
 
 
@@ -159,24 +162,22 @@ def test_two_queued_calls_cannot_wait_for_each_other(device):
 
 @pytest.mark.parametrize("what", ["runtime", "device"])
 def test_a_failure_after_a_close_from_a_queued_call_is_not_lost(runtime, library, device, what):
-    queue = device.queue()
+    queue, threads = device.queue(), SimpleQueue()
     with pytest.warns(OffloadWarning, match="never synchronized.*crashed"):
         with Gate(queue):
+            queue.call(lambda: threads.put(threading.current_thread()))
             queue.call(runtime.close if what == "runtime" else device.reset)
             library.kernel("crash", device).launch(queue=queue)
-            thread = queue._worker.thread
-        thread.join()
+        threads.get().join()
 
 
 @pytest.mark.parametrize("call", ["load", "allocate", "lock"])
 def test_a_reset_that_cannot_wait_leaves_nothing_behind(driver, library, native, call):
     def reset_from_a_queue():
         del driver.before[call]
-        queue = native.queue()
-        with Gate(queue):
-            queue.call(native.reset)
-            thread = queue._worker.thread
-        thread.join()
+        queue, threads = native.queue(), SimpleQueue()
+        queue.call(lambda: (threads.put(threading.current_thread()), native.reset()))
+        threads.get().join()
 
     use = {
         "load": lambda: library.kernel("add", native),
@@ -192,7 +193,7 @@ def test_a_reset_that_cannot_wait_leaves_nothing_behind(driver, library, native,
 
 def test_an_interrupted_reset_still_ends_the_old_device(driver, library, bare):
     add, buffer = library.kernel("add", bare), bare.allocate(4)
-    running, go, old = threading.Event(), threading.Event(), bare._context()
+    running, go, old = threading.Event(), threading.Event(), state_of_device(bare).context()
     driver.before["run launch"] = lambda: (running.set(), go.wait(20))
     launching = threading.Thread(target=add.launch, args=(buffer, 1, 1))
 
@@ -218,7 +219,7 @@ def test_a_copy_may_be_queued_while_another_thread_unlocks(native):
     unlocking = threading.Thread(target=native.unlock, args=(values,))
 
     def unlock_meanwhile(frame, event, _argument):
-        if event == "call" and frame.f_code.co_name == "submit":
+        if event == "call" and frame.f_code is Worker.submit.__code__:
             unlocking.start()
             unlocking.join(0.05)
 
@@ -247,16 +248,8 @@ def test_a_tool_that_attaches_while_a_device_opens_hears_of_it_once(driver, runt
     tool = Openings()
     attaching = threading.Thread(target=runtime.attach, args=(tool,))
 
-    def attach_meanwhile(frame, event, _argument):
-        if event == "return" and frame.f_code.co_name == "_open":
-            attaching.start()
-            attaching.join(0.05)
-
-    sys.setprofile(attach_meanwhile)
-    try:
-        features = bare.features
-    finally:
-        sys.setprofile(None)
+    driver.before["open"] = lambda: (attaching.start(), attaching.join(0.05))
+    features = bare.features
     attaching.join()
     bare.allocate(4)
     assert tool.seen == [("initialize", features), ("alloc", "begin"), ("alloc", "end")]
@@ -276,4 +269,4 @@ def test_the_fast_paths_return_when_the_last_tool_is_expelled(runtime, bare):
     runtime.attach(Faulty())
     with pytest.warns(OffloadWarning, match="detached the tool"):
         bare.allocate(4)
-    assert runtime._hub is bare._context().hub is None
+    assert state_of_device(bare).context().tools is None

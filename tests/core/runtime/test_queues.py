@@ -2,6 +2,7 @@
 
 import gc
 import inspect
+import itertools
 import os
 import signal
 import sys
@@ -11,6 +12,7 @@ import weakref
 
 import pytest
 
+from pyoffload._device.operation import Operation
 from pyoffload.errors import ArgumentError, KernelError, OffloadWarning, QueueError
 from pyoffload.rtl import PoolLimits
 from pyoffload.testing import Gate
@@ -218,7 +220,7 @@ def test_a_failure_surfaces_in_query(device):
 
 
 def test_a_failure_wakes_every_waiter(device):
-    queue, errors = device.queue(), []
+    queue, errors, waiting = device.queue(), [], Operation.await_end.__code__
 
     def wait():
         with pytest.raises(QueueError) as error:
@@ -228,7 +230,7 @@ def test_a_failure_wakes_every_waiter(device):
     with Gate(queue):
         queue.call(lambda: 1 / 0)
         threads = [start(wait) for _ in range(3)]
-        while [f.f_code.co_name for f in sys._current_frames().values()].count("await_end") < 3:
+        while [f.f_code for f in sys._current_frames().values()].count(waiting) < 3:
             os.sched_yield()
     for thread in threads:
         thread.join()
@@ -314,9 +316,14 @@ def test_ctrl_c_interrupts_synchronize(device):
     queue.synchronize()
 
 
-def test_ctrl_c_while_a_queues_thread_starts_stays_ctrl_c(device):
+@pytest.mark.parametrize("calls_before", range(3))
+def test_ctrl_c_while_a_queues_thread_starts_stays_ctrl_c(device, calls_before):
+    left = itertools.count(calls_before, -1)
+
     def interrupt(frame, event, _argument):
-        if event == "call" and frame.f_code.co_name == "_acquire_restore":
+        # Each call that `threading` makes from its wait, which `Thread.start` is in.
+        in_wait = event == "call" and frame.f_back.f_code is threading.Condition.wait.__code__
+        if in_wait and not next(left):
             raise KeyboardInterrupt
 
     seen = []

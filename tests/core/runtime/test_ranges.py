@@ -1,7 +1,7 @@
 import random
 from typing import NamedTuple
 
-from pyoffload._runtime.ranges import RangeMap
+from pyoffload._device.ranges import RangeMap
 
 
 class Range(NamedTuple):

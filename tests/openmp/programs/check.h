@@ -75,12 +75,6 @@ static inline int device_memory_is_separate(void) {
   return original == 1;
 }
 
-// How many constructs have taken the fast path.
-static inline long replays(void) {
-  long (*count)(void) = (long (*)(void))dlsym(RTLD_DEFAULT, "pyoffload_replay_count");
-  return count ? count() : 0;
-}
-
 // Names the library that the program's regions are launched through.
 static inline void report_runtime(void) {
   Dl_info owner;
@@ -110,7 +104,6 @@ static inline int run_cases(const struct test_case *cases, int count, int argc, 
     }
     status |= run_case(&cases[i]);
   }
-  if (getenv("REPORT_REPLAYS") && replays()) fputs("some were replayed\n", stderr);
   report_runtime();
   // Last, so that each program's own first construct is the one that starts the runtime.
   if (!device_memory_is_separate()) {

@@ -108,7 +108,7 @@ static void *write_in_the_fourth_launch_for_ever(void *started) {
 static int lingers;
 __attribute__((destructor)) static void linger(void) { usleep(lingers * 100000); }
 
-static void exit_during_a_replay(void) {
+static void exit_during_a_kernel(void) {
   static int started;
   pthread_t thread;
   lingers = 1;
@@ -169,6 +169,6 @@ static void ask_for_information(void) {
 MAIN(SCENE(offload), SCENE(echo_and_exit_7), SCENE(wait_for_a_signal),
      SCENE(state_before_and_after), SCENE(fork_then_offload), SCENE(offload_then_fork),
      SCENE(offload_at_exit), SCENE(exit_while_a_thread_offloads), SCENE(exit_in_a_kernel),
-     SCENE(exit_during_a_replay),
+     SCENE(exit_during_a_kernel),
      SCENE(on_the_host_by_number), SCENE(default_device), SCENE(move_an_array),
      SCENE(update_an_unmapped_array), SCENE(ask_for_information))

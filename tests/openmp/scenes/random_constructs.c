@@ -197,7 +197,7 @@ int main(int argc, char **argv) {
   }
   for (int step = 0; step < atoi(argv[2]); step++) {
     if (step % EPOCH == 0) start_epoch();
-    // Every other epoch maps nothing for long, which lets plans grow old.
+    // Every other epoch maps nothing for long, which lets the pools fill.
     const int least = step / EPOCH % 2 * 3, action = least + below(24 - least);
     unsigned seen = act(action), sum = 0;
     for (int i = 0; i < ARRAYS * WORDS; i++)
@@ -205,5 +205,4 @@ int main(int argc, char **argv) {
     printf("step %d, action %d: %u %u\n", step, action, seen, sum);
   }
   start_epoch();
-  fprintf(stderr, "%ld\n", replays());
 }

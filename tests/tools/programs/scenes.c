@@ -165,7 +165,7 @@ static void *wait_when_warm(void *unused) {
   return unused;
 }
 
-/* Keeps for good the mapping that another thread's replay has made. */
+/* Keeps for good the mapping that another thread's region has made. */
 static void adopting(void) {
   pthread_t thread;
   pthread_create(&thread, NULL, wait_when_warm, NULL);

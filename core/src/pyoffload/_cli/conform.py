@@ -75,7 +75,7 @@ def main(arguments: argparse.Namespace) -> int:
 
 
 def _check_names(rtl: str, spec: str | None) -> None:
-    installed = sorted({offer.name for offer in advertised(GROUP)})
+    installed = sorted({offer.name for offer in advertised(GROUP)[0]})
     if rtl not in installed:
         others = f"installed: {', '.join(installed) or 'none'}"
         raise UnavailableError(

@@ -8,7 +8,7 @@ from typing import Any
 
 from pyoffload._binaries.targets import Target
 from pyoffload._cli import complain
-from pyoffload._runtime import machine
+from pyoffload._device import machine
 from pyoffload._text import table
 from pyoffload.rtl._plugins import Plugins
 

@@ -7,7 +7,7 @@ import json
 from typing import Any
 
 from pyoffload._cli import complain
-from pyoffload._runtime.machine import why_no_device
+from pyoffload._device.machine import why_no_device
 from pyoffload._text import printable, table
 from pyoffload.rtl._plugins import Plugin, Plugins
 

@@ -7,16 +7,17 @@ The program's children inherit the arrangement, which is how shells and mpirun w
 from __future__ import annotations
 
 import argparse
+import contextlib
 import os
 import signal
 import sys
 import warnings
 
-from pyoffload._native.standin import libraries_to_preload
+from pyoffload._native.abis import ABIS
+from pyoffload._native.libraries import FOLDER, STANDIN, packaged_library
 from pyoffload.errors import ArgumentError, OffloadWarning
 
 _PREFIX = "PYOFFLOAD_RUN_"
-_PT_INTERP = 3
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -98,17 +99,17 @@ def _check_devices(arguments: argparse.Namespace) -> None:
 
 
 def _is_static(path: str) -> bool:
-    """Whether `path` is a 64-bit ELF program with no interpreter, which ignores LD_PRELOAD."""
+    """Whether `path` is an ELF program that needs no library, and so ignores LD_PRELOAD."""
     if "/" not in path or not os.path.isfile(path) or not os.access(path, os.R_OK):
         return False
-    with open(path, "rb") as program:
-        start = program.read(4096)
+    import mmap
 
-    def field(offset: int, size: int) -> int:
-        return int.from_bytes(start[offset : offset + size], sys.byteorder)
+    from pyoffload._images.elf import Elf
 
-    headers = (field(32, 8) + index * field(54, 2) for index in range(field(56, 2)))
-    return start[:5] == b"\x7fELF\2" and all(field(at, 4) != _PT_INTERP for at in headers)
+    with open(path, "rb") as file, contextlib.suppress(ValueError, OSError):
+        elf = Elf.of(memoryview(mmap.mmap(file.fileno(), 0, prot=mmap.PROT_READ)))
+        return bool(elf and elf.sections and not elf.needed)
+    return False
 
 
 def _environment(arguments: argparse.Namespace) -> dict[str, str]:
@@ -129,7 +130,7 @@ def _environment(arguments: argparse.Namespace) -> dict[str, str]:
     environment.update({_PREFIX + k: str(v) for k, v in settings.items() if v is not None})
     if arguments.bind:
         environment.pop("OMP_DEFAULT_DEVICE", None)
-    environment["LD_PRELOAD"] = _preloads(environment.get("LD_PRELOAD", ""))
+    _add_preloads(environment)
     return environment
 
 
@@ -141,12 +142,16 @@ def _tool_settings(arguments: argparse.Namespace) -> dict[str, str]:
     return settings(arguments.trace, arguments.report, arguments.report_json)
 
 
-def _preloads(inherited: str) -> str:
-    paths = libraries_to_preload()
-    ours = set(map(os.path.basename, paths))
-    others = [p for p in inherited.replace(":", " ").split() if os.path.basename(p) not in ours]
+def _add_preloads(environment: dict[str, str]) -> None:
+    names = [STANDIN, *(abi.soname for abi in ABIS)]
+    ours = list(map(packaged_library, names))
+    if " " in FOLDER:  # LD_PRELOAD cannot quote a space, but the search path may hold one.
+        ours, searched = names, environment.get("LD_LIBRARY_PATH")
+        environment["LD_LIBRARY_PATH"] = f"{FOLDER}:{searched}" if searched else FOLDER
+    inherited = environment.get("LD_PRELOAD", "").replace(":", " ").split()
+    others = [path for path in inherited if os.path.basename(path) not in names]
     # Ours go last, because a sanitizer's runtime insists on being first.
-    return ":".join([*others, *paths])
+    environment["LD_PRELOAD"] = ":".join([*others, *ours])
 
 
 def _undo_locale_coercion(environment: dict[str, str]) -> None:

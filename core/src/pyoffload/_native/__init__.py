@@ -1,1 +1,1 @@
-"""Building, loading and calling C."""
+"""Finding, building, loading and calling C."""

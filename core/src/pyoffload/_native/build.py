@@ -1,7 +1,4 @@
-"""Compiles a package's C on first use and caches the result by content.
-
-Wheels therefore stay pure Python, and install on any processor and without a compiler.
-"""
+"""Compiles an outside plugin's C on first use, and caches the result by content."""
 
 from __future__ import annotations
 

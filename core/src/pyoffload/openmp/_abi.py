@@ -1,29 +1,39 @@
-"""Reads what clang and the stand-in leave in memory."""
+"""The stand-in's functions as Python calls them, and what clang leaves in memory."""
 
 from __future__ import annotations
 
 import contextlib
+import functools
 import os
+from typing import Any
 
-from pyoffload._native.ffi import ffi
+from pyoffload._device.caller import Location
+from pyoffload._native.standin import load_standin
 from pyoffload._text import printable
+from pyoffload.openmp._bindings import ffi
 
-WORDS = ffi.typeof("int64_t *")
+__all__ = ["ffi", "source_location", "standin", "text_at", "write_line"]
+
 _TEXT = ffi.typeof("char *")
 
 
-def words_at(address: int, count: int) -> list[int]:
-    """Return `count` signed 64-bit words. A null array reads as zeros."""
-    return ffi.unpack(ffi.cast(WORDS, address), count) if address else [0] * count
+@functools.cache
+def standin() -> Any:
+    """Return the functions and constants of standin/bridge.h."""
+    return ffi.dlopen(load_standin().path)
 
 
-def rows_at(address: int, count: int, width: int) -> list[tuple[int, ...]]:
-    """Return an array of `count` structs, each of `width` words."""
-    return list(zip(*[iter(words_at(address, count * width))] * width, strict=True))
-
-
-def text_at(address: int) -> str:
+def text_at(address: Any) -> str:
     return os.fsdecode(ffi.string(ffi.cast(_TEXT, address))) if address else ""
+
+
+@functools.cache
+def source_location(address: int) -> Location:
+    """Read ``;file;function;line;column;;``. Clear the cache when a library goes."""
+    fields = text_at(address)[1:].rsplit(";", 5)
+    if len(fields) < 6 or fields[0] == "unknown" or not fields[2].isdigit():
+        return Location()
+    return Location(fields[0], int(fields[2]), fields[1])
 
 
 def write_line(text: str) -> None:

@@ -7,54 +7,60 @@ from any of them, so it fails them all.
 from __future__ import annotations
 
 import contextlib
+import itertools
 import threading
-from collections import Counter
-from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
-from pyoffload._runtime.map_items import ATTACH, HOLD, MapItem, Mapping
 from pyoffload.errors import OffloadError
+from pyoffload.openmp._abi import standin
 
 if TYPE_CHECKING:
-    from pyoffload._runtime.context import Context
+    from pyoffload._device.context import Context
+    from pyoffload.openmp._session import Session
 
 _under_way: dict[Call, int] = {}
 """The thread of each call, oldest first."""
+_telling = threading.RLock()
+_claimants = itertools.count(1)
 
 
 class Call:
     """Latches the first offload error inside its `with`, and raises it at the end."""
 
-    __slots__ = ("error", "references")
+    __slots__ = ("_session", "claimant", "error")
 
-    def __init__(self) -> None:
+    def __init__(self, session: Session) -> None:
         self.error: BaseException | None = None
-        self.references: Counter[tuple[Context, Mapping, int]] = Counter()
-        """Those that it has taken and not dropped."""
+        self.claimant = next(_claimants)
+        """The engines note under this number the references that its data constructs take."""
+        self._session = session
 
     def __enter__(self) -> None:
         _under_way[self] = threading.get_ident()
+        _tell_standin()
 
     def __exit__(self, *_exception: object) -> None:
         del _under_way[self]
+        _tell_standin()
+        for context in self._session.state.contexts():
+            self._end_claims(context)
         if self.error:
-            self._drop_references()
             raise self.error
 
-    def _drop_references(self) -> None:
-        """The ends of its data regions did nothing, and a later call must not find their data."""
-        for context, mapping, hold in list(self.references.elements()):
+    def _end_claims(self, context: Context) -> None:
+        """After an error the ends of its data regions did nothing, so they are made up for."""
+        call = context.engine.new_call()
+        call.claimant = self.claimant
+        if not context.engine.lib.engine_end_claims(call, bool(self.error)):
             with contextlib.suppress(OffloadError):
-                if context.table.find(mapping.begin, 0) is mapping:
-                    context.table.exit([mapping.item._replace(flags=hold)])
+                context.engine.check(call)
 
 
 def current() -> list[Call]:
     """Return the calls that this thread may be working for."""
     if not _under_way:
         return []
-    calls, thread = _under_way.copy(), threading.get_ident()
-    return [call for call in calls if calls[call] == thread][-1:] or list(calls)
+    return _own() or list(_under_way.copy())
 
 
 def latch(error: BaseException) -> bool:
@@ -62,35 +68,27 @@ def latch(error: BaseException) -> bool:
     calls = current()
     for call in calls:
         call.error = call.error or error
+    if calls:
+        _tell_standin()
     return bool(calls)
 
 
 def has_failed() -> bool:
     """Whether this thread's offload calls must do nothing."""
-    error = next((call.error for call in current() if call.error), None)
-    return error is not None and latch(error)
+    for call in current():
+        if call.error:
+            return latch(call.error)
+    return False
 
 
-def any_has_failed() -> bool:
-    return any(call.error for call in _under_way.copy())
+def _own() -> list[Call]:
+    calls, thread = _under_way.copy(), threading.get_ident()
+    return [call for call in calls if calls[call] == thread][-1:]
 
 
-def note_entry(context: Context, items: Sequence[MapItem], found: Sequence[Mapping | None]) -> None:
-    if len(calls := current()) == 1:
-        calls[0].references.update(_references(context, items, found))
-
-
-def note_exit(context: Context, items: Sequence[MapItem]) -> None:
-    if len(calls := current()) == 1 and (references := calls[0].references):
-        found = [context.table.find(item.begin, 0) for item in items]
-        for key in _references(context, items, found):
-            references[key] -= 1
-            if references[key] <= 0:
-                del references[key]
-
-
-def _references(
-    context: Context, items: Sequence[MapItem], found: Sequence[Mapping | None]
-) -> set[tuple[Context, Mapping, int]]:
-    pairs = zip(items, found, strict=True)
-    return {(context, m, item.flags & HOLD) for item, m in pairs if m and not item.flags & ATTACH}
+def _tell_standin() -> None:
+    with _telling:
+        calls, own = list(_under_way.copy()), _own()
+        sole = calls[0].claimant if len(calls) == 1 else 0
+        standin().pyoffload_set_claimants(own[0].claimant if own else 0, sole)
+        standin().pyoffload_set_detour(any(call.error for call in calls))

@@ -6,16 +6,25 @@ import threading
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
-from pyoffload._runtime.events import DataOpEvent, MapEvent, SubmitEvent, TargetEvent, Tool
-from pyoffload._runtime.map_items import ATTACH, DELETE, FROM, TO, MapItem
+from pyoffload._api.device import state_of_device
+from pyoffload._engine.items import (
+    ATTACH,
+    DELETE,
+    FIRSTPRIVATE,
+    FROM,
+    LITERAL,
+    RETURN_PARAM,
+    TO,
+    MapItem,
+)
+from pyoffload._observers.events import DataOpEvent, MapEvent, SubmitEvent, TargetEvent, Tool
 from pyoffload._text import counted, table
 from pyoffload.openmp._abi import write_line
-from pyoffload.openmp._items import LITERAL, PRIVATE, RETURN_PARAM
 
 if TYPE_CHECKING:
-    from pyoffload._runtime.caller import Location
-    from pyoffload._runtime.context import Context
-    from pyoffload._runtime.device import Device
+    from pyoffload._api.device import Device
+    from pyoffload._device.caller import Location
+    from pyoffload._device.context import Context
 
 _ARGUMENTS = 0x01
 _MAPPING_EXISTS = 0x02
@@ -26,7 +35,7 @@ _TRANSFER = 0x20
 _EMPTY_MAPPING = 0x40
 
 _OPENINGS = {
-    "kernel": "Entering OpenMP kernel",
+    "target": "Entering OpenMP kernel",
     "enter_data": "Entering OpenMP data region",
     "exit_data": "Exiting OpenMP data region",
     "update": "Updating OpenMP data",
@@ -63,7 +72,7 @@ class Info(Tool):
             if self._bits & _KERNEL:
                 _say("host", f"Running {event.kernel} on the host, because {event.fallback}")
         elif self._bits & _DUMP_TABLE and event.device in self._devices:
-            context = event.device._open_context
+            context = state_of_device(event.device).newest_context
             assert context
             dump_table(self._devices.index(event.device), context, f" after {event.location}")
 
@@ -112,14 +121,14 @@ class Info(Tool):
 def dump_table(number: int, context: Context, when: str = "") -> None:
     rows = [
         (
-            hex(mapping.begin),
-            hex(mapping.begin + mapping.offset),
-            mapping.end - mapping.begin,
-            "INF" if mapping.permanent else mapping.count,
-            mapping.holds,
-            _name(mapping.item.name),
+            hex(entry.begin),
+            hex(entry.begin + entry.offset),
+            entry.item.size,
+            "INF" if entry.native.permanent else entry.native.counts[0],
+            entry.native.counts[1],
+            _name(entry.item.name),
         )
-        for mapping in context.table.mappings()
+        for entry in context.table.entries()
     ]
     header = "Host Ptr", "Target Ptr", "Size (B)", "DynRefCount", "HoldRefCount", "Name"
     listing = f"\n{table(header, rows)}" if rows else " none"
@@ -141,7 +150,7 @@ def _name(name: str) -> str:
 
 
 def _clause(flags: int) -> str:
-    if flags & (LITERAL | PRIVATE):
+    if flags & (LITERAL | FIRSTPRIVATE):
         return "firstprivate" if flags & (LITERAL | TO | ATTACH) else "private"
     if direction := ("to" if flags & TO else "") + ("from" if flags & FROM else ""):
         return direction

@@ -10,12 +10,12 @@ import re
 import warnings
 from typing import TYPE_CHECKING, Any
 
+from pyoffload._api.host_arrays import host_item
+from pyoffload._device.resource import InFlight, Resource, call_all
+from pyoffload._native.abis import ABIS, abi_of
 from pyoffload._native.ffi import ffi
 from pyoffload._native.loader import NativeLibrary
-from pyoffload._native.standin import SONAMES, load_libomptarget, load_standin
-from pyoffload._native.standin.functions import standin
-from pyoffload._runtime.host_arrays import host_item
-from pyoffload._runtime.resource import Resource, Use, call_all
+from pyoffload._native.standin import load_libomptarget, load_standin
 from pyoffload.errors import (
     FormatError,
     OffloadError,
@@ -24,12 +24,13 @@ from pyoffload.errors import (
     UnavailableError,
 )
 from pyoffload.openmp import _process
+from pyoffload.openmp._abi import standin
 from pyoffload.openmp._calls import Call
-from pyoffload.openmp._registrations import refuse_llvm_runtime, unknown_abi
+from pyoffload.openmp._registrations import refuse_llvm_runtime
 
 if TYPE_CHECKING:
-    from pyoffload._runtime.device import Device
-    from pyoffload._runtime.runtime import Runtime
+    from pyoffload._api.device import Device
+    from pyoffload._api.runtime import Runtime
     from pyoffload.openmp._session import Session
 
 _open_handles: dict[_Handle, None] = {}
@@ -47,10 +48,10 @@ def load(path: str | os.PathLike[str], runtime: Runtime | None = None) -> Shared
     session = _process.session(runtime)
     handle = _Handle(path, session)
     try:
-        with Call():
+        with Call(session):
             handle.open()
             session.synchronize()
-        if not _libc("dlsym")(handle.library._handle, b"__tgt_register_lib"):
+        if not _libc("dlsym")(handle.address, b"__tgt_register_lib"):
             message = f"{path} registered no device image; build it with clang's -fopenmp-targets"
             warnings.warn(message, OffloadWarning, stacklevel=2)
     except BaseException:
@@ -83,10 +84,11 @@ class SharedLibrary:
     @property
     def device(self) -> Device:
         """The device that this thread's target constructs use when they name none."""
-        session, number = self._handle.session, standin("default_device")()
+        session, number = self._handle.session, standin().pyoffload_default_device()
         if not session.devices:
             raise session.refusal()
-        return session.context(number).device
+        device: Device = session.context(number).device
+        return device
 
     def close(self) -> None:
         """Unload the library, once the calls that are under way have returned."""
@@ -129,6 +131,7 @@ class _Handle(Resource):
         super().__init__()
         self.path = path
         self.session = session
+        self.address = 0
         self.library: Any = None
 
     def __str__(self) -> str:
@@ -137,25 +140,18 @@ class _Handle(Resource):
     def open(self) -> None:
         dlopen, dlerror = _libc("dlopen"), _libc("dlerror")
         # Not through ctypes, which holds the GIL while the library's constructors offload.
-        address = dlopen(os.fsencode(self.path), os.RTLD_NOW)
-        if not address:
+        self.address = dlopen(os.fsencode(self.path), os.RTLD_NOW)
+        if not self.address:
             raise _load_error(self.path, os.fsdecode(ffi.string(dlerror())))
-        self.library = _Opened(address)
+        self.library = ctypes.CDLL(self.path, handle=self.address)
         _open_handles[self] = None
 
     def _release(self) -> None:
         _open_handles.pop(self, None)
-        if self.library:
-            with Call():
-                _libc("dlclose")(self.library._handle)
+        if self.address:
+            with Call(self.session):
+                _libc("dlclose")(self.address)
                 self.session.synchronize()
-
-
-class _Opened:
-    """What ctypes needs of a library in order to find a function in it."""
-
-    def __init__(self, handle: int) -> None:
-        self._handle = handle
 
 
 class _Function(ctypes._CFuncPtr):  # type: ignore[name-defined,misc]
@@ -167,10 +163,10 @@ class _Function(ctypes._CFuncPtr):  # type: ignore[name-defined,misc]
         self.handle.check()
         declared = len(self.argtypes or ())
         extra = (_c_argument(a, i) for i, a in enumerate(arguments[declared:], declared))
-        return Use([self.handle]).run(self._call, (*arguments[:declared], *extra))
+        return InFlight([self.handle]).run(self._call, (*arguments[:declared], *extra))
 
     def _call(self, arguments: tuple[Any, ...]) -> Any:
-        with Call():
+        with Call(self.handle.session):
             return super().__call__(*arguments)
 
 
@@ -195,8 +191,8 @@ def _c_argument(value: Any, index: int) -> Any:
 
 @functools.cache
 def _prepare_process() -> None:
-    for soname in SONAMES:
-        load_libomptarget(soname)
+    for abi in ABIS:
+        load_libomptarget(abi.soname)
     # libomp, which may have been loaded long ago, counts devices through the global scope.
     NativeLibrary(load_standin().path, mode=os.RTLD_NOW | os.RTLD_GLOBAL)
     _process.start_hosted()
@@ -228,7 +224,7 @@ def _load_error(path: str, report: str) -> OffloadError:
         beside = "/" not in path and os.path.exists(path)
         return kind(f"cannot load {report}", remedy=f"write ./{path}" if beside else "")
     if absent[1].startswith("libomptarget.so"):
-        return unknown_abi(absent[1])
+        abi_of(absent[1])
     package = " (Debian: apt install libomp5)" if absent[1].startswith("libomp.so") else ""
     return UnavailableError(
         f"{path} needs {absent[1]}, which the loader cannot find",

@@ -9,11 +9,12 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 from pyoffload._native.ffi import address_of, ffi
 from pyoffload._native.standin import load_standin
-from pyoffload._runtime.events import Tool
+from pyoffload._observers.events import Tool
+from pyoffload.openmp._abi import standin
 
 if TYPE_CHECKING:
-    from pyoffload._runtime.device import Device
-    from pyoffload._runtime.events import (
+    from pyoffload._api.device import Device
+    from pyoffload._observers.events import (
         DataOpEvent,
         DeviceEvent,
         LoadEvent,
@@ -84,7 +85,7 @@ class OmptBridge(Tool):
         self._get_callback = ffi.cast("int(*)(int, void **)", find(b"ompt_get_callback"))
         self._task_data = ffi.cast("void *(*)(void)", find(b"ompt_get_task_data"))
         self._target_task_data = ffi.cast("void *(*)(void)", find(b"ompt_get_target_task_data"))
-        self._caller = load_standin().function("pyoffload_ompt_caller", "uintptr_t(*)(void)")
+        self._caller = standin().pyoffload_ompt_caller
         self._device_lookup = load_standin().address("pyoffload_ompt_device_lookup")
         self._devices = devices
         self._regions: dict[int, _Region] = {}

@@ -15,18 +15,14 @@ import warnings
 from types import TracebackType
 from typing import Any, NoReturn
 
+from pyoffload._api.runtime import Runtime, state_of_runtime
 from pyoffload._environment import setting, switch
-from pyoffload._native.ffi import ffi
-from pyoffload._native.standin.functions import standin
-from pyoffload._runtime.resource import call_all
-from pyoffload._runtime.runtime import Runtime
 from pyoffload.errors import ArgumentError, ClosedError, OffloadError, OffloadWarning
-from pyoffload.openmp import _calls
-from pyoffload.openmp._abi import write_line
-from pyoffload.openmp._constructs import prefix
-from pyoffload.openmp._replay import end_of_replay
-from pyoffload.openmp._requests import CONSTRUCTS, ROUTINES
+from pyoffload.openmp import _calls, _constructs, _routines
+from pyoffload.openmp._abi import ffi, standin, write_line
 from pyoffload.openmp._session import Note, Session
+
+_FREE = "omp_target_free"
 
 _session: Session | None = None
 _embedded = False
@@ -54,13 +50,13 @@ def session(runtime: Runtime | None = None) -> Session:
     """Return the session, bound to `runtime` if that is given. It can change only while idle."""
     global _session
     with _binding:
-        if _session and _session.runtime._lifetime.inherited:
+        if _session and _session.state.inherited:
             if _holders(_session):
                 raise ClosedError(
                     f"{_holders(_session)} was loaded by the parent of this forked process",
                     remedy="load libraries after the fork, or use the 'spawn' start method",
                 )
-        elif _session and not _session.runtime._lifetime.closed:
+        elif _session and not _session.state.closed:
             if runtime in (None, _session.runtime):
                 return _session
             _session.synchronize()
@@ -71,9 +67,9 @@ def session(runtime: Runtime | None = None) -> Session:
                 )
             _session.set_info(0)
         runtime = runtime or _runtime_of_run()
-        runtime._lifetime.check()
+        state_of_runtime(runtime).check()
         _session = Session(runtime)
-        runtime._kept_open_by = functools.partial(_holders, _session)
+        _session.state.kept_open_by = functools.partial(_holders, _session)
         if "PYOFFLOAD_RUN_TOOLS" in os.environ:
             from pyoffload.tools._requested import attach_requested
 
@@ -107,36 +103,30 @@ def _runtime_of_run() -> Runtime:
 
 
 def _serve_standin() -> None:
-    standin("bind")(_SERVER)
+    standin().pyoffload_bind(_SERVER)
 
 
-def _serve(name: Any, caller: int, arguments: Any, count: int) -> int:
+def _serve(name: Any, caller: Any, arguments: Any, count: int) -> int:
     """Answer one request. cffi passes whatever this raises, Ctrl-C included, to `_fail`."""
     request = ffi.string(name).decode()
     if request == "close":
         _close()
         return 0
-    bound = _session if _session and not _session.runtime._lifetime.closed else session()
+    bound = _session if _session and not _session.state.closed else session()
     if request == "synchronize":
         bound.synchronize()
         return 0
     if request == "attach_ompt_tool":
         _attach_ompt_tool(bound, arguments[0])
         return 0
-    if request == "end of replay":
-        end_of_replay(*ffi.unpack(arguments, count))
+    words = ffi.unpack(arguments, count) if count else []
+    # A failed call may still free, and the error of a failed construct is waiting to be taken.
+    excused = request.endswith("failed")
+    if not excused and _calls.has_failed() and _routines.name_of(request, words) != _FREE:
         return 0
-    if request != "omp_target_free" and _calls.has_failed():
-        return 0
-    words = ffi.unpack(arguments, count) if count else ()
-    if construct := CONSTRUCTS.get(request):
-        return construct(bound, caller, *words) or 0
-    try:
-        return ROUTINES[request](bound, *words) or 0
-    except OffloadError as error:
-        if request.isidentifier():
-            prefix(error, f"in {request}")
-        raise
+    if request in _constructs.REQUESTS:
+        return _constructs.serve(request, bound, int(ffi.cast("intptr_t", caller)), words)
+    return _routines.serve(request, bound, words)
 
 
 def _fail(_type: object, error: BaseException, trace: TracebackType | None) -> None:
@@ -144,8 +134,6 @@ def _fail(_type: object, error: BaseException, trace: TracebackType | None) -> N
     error.__traceback__ = trace  # Before Python 3.12, cffi hands it over apart.
     try:
         latched = _calls.latch(error)
-        if latched and _session:  # The rest of that call must do nothing, so C must ask again.
-            _session.forget_replays()
     except BaseException:
         latched = False
     if not latched:
@@ -167,7 +155,7 @@ def _abort(error: BaseException) -> NoReturn:
         # A Python host may have work on the runtime that the stand-in knows nothing of.
         _shut_down(own_requests=1 if _embedded else 0)
     finally:
-        standin("abort")()
+        standin().pyoffload_abort()
     raise AssertionError("abort returned")
 
 
@@ -181,15 +169,14 @@ def _close() -> None:
 
 def _shut_down(own_requests: int) -> None:
     """Close the runtime or, if other threads are still inside it, only finish its tools."""
-    busy = standin("unbind")() > own_requests
+    busy = standin().pyoffload_unbind() > own_requests
     try:
-        if _session is None or _session.runtime._lifetime.inherited:
+        if _session is None or _session.state.inherited:
             return
-        runtime = _session.runtime
-        if not busy:
-            runtime._close()
-        elif hub := runtime._hub:
-            call_all(functools.partial(hub.detach, tool) for tool in hub.tools)
+        if busy or any(context.engine.is_busy for context in _session.state.contexts()):
+            _session.state.detach_all()
+        else:
+            _session.state.close()
     finally:
         # An embedded interpreter is never finalised, and neither is one that aborts.
         for stream in (sys.stdout, sys.stderr):
@@ -202,4 +189,4 @@ def _show_warning(message: object, *_where: object, **_more: object) -> None:
 
 
 # Made once, by the import: threads may race to bind it, and C keeps it for good.
-_SERVER = ffi.callback("int64_t(*)(char *, intptr_t, int64_t *, size_t)", _serve, onerror=_fail)
+_SERVER = ffi.callback("server *", _serve, onerror=_fail)

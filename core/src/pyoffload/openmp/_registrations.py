@@ -5,43 +5,26 @@ from __future__ import annotations
 import functools
 import os
 import sys
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from pyoffload._binaries.reading import unit_of
-from pyoffload._native.ffi import address_of, ffi, memory_at
+from pyoffload._engine.items import POINTER_SIZE, MapItem
+from pyoffload._native.abis import ABIS, USE_A_KNOWN_COMPILER, Abi, abi_of
+from pyoffload._native.ffi import address_of, ffi
 from pyoffload._native.loader import NativeLibrary
-from pyoffload._native.standin import SONAMES
-from pyoffload._runtime.map_items import POINTER_SIZE, MapItem
 from pyoffload.errors import NoImageError, SymbolError, UnavailableError
-from pyoffload.openmp._abi import rows_at, text_at, words_at
+from pyoffload.openmp._abi import text_at
 
 if TYPE_CHECKING:
-    from pyoffload._runtime.context import Context
-    from pyoffload._runtime.library import Library
-    from pyoffload._runtime.runtime import Runtime
+    from pyoffload._api.runtime_state import RuntimeState
+    from pyoffload._device.context import Context
+    from pyoffload._device.program import Program
+    from pyoffload._device.state import DeviceState
 
 _INDIRECT = 0x8
 _REQUIRES = 0x10
 _UNIFIED_SHARED_MEMORY = 0x8
 _REFERENCE_SUFFIX = "_decl_tgt_ref_ptr"
-
-USE_A_KNOWN_CLANG = "build with clang 19 or 22"
-
-
-class Change(NamedTuple):
-    """A registration or, with no path, an unregistration. See standin/registry.c."""
-
-    descriptor: int
-    path: int
-    unknown_version: int
-    image_count: int
-    images: int
-    entry_count: int
-    entries: int
-
-    @classmethod
-    def at(cls, address: int) -> Change:
-        return cls(*words_at(address, len(cls._fields)))
 
 
 class _Variable(NamedTuple):
@@ -54,51 +37,45 @@ class _Variable(NamedTuple):
 class Registered:
     """One descriptor: its images, its target regions and its `declare target` variables."""
 
-    def __init__(self, change: Change, runtime: Runtime) -> None:
+    def __init__(self, change: Any, runtime: RuntimeState) -> None:
         self.path = text_at(change.path)
-        if change.unknown_version:
-            raise UnavailableError(
-                f"{self.path} has offload entries of version {change.unknown_version}, which is "
-                "not supported",
-                remedy=USE_A_KNOWN_CLANG,
-            )
+        self.abi = _abi_of(change, self.path)
         self.regions: dict[int, str] = {}
         """The name of each region's kernel, by the address that stands for the region."""
         self.requires_unified_memory = False
         self._variables: list[_Variable] = []
-        for address, name, size, flags, data in rows_at(change.entries, change.entry_count, 5):
-            if flags & _REQUIRES:
-                self.requires_unified_memory |= bool(data & _UNIFIED_SHARED_MEMORY)
-            elif size:
-                variable = _Variable(address, text_at(name), size, bool(flags & _INDIRECT))
-                self._variables.append(variable)
+        for entry in change.entries[0 : change.entry_count]:
+            name, indirect = text_at(entry.name), bool(entry.flags & _INDIRECT)
+            if entry.flags & _REQUIRES:
+                self.requires_unified_memory |= bool(entry.data & _UNIFIED_SHARED_MEMORY)
+            elif entry.size:
+                self._variables.append(_Variable(entry.address, name, entry.size, indirect))
             else:
-                self.regions[address] = text_at(name)
+                self.regions[entry.address] = name
         self._associated: list[tuple[Context, int]] = []
 
-        blobs = [bytes(memory_at(*row)) for row in rows_at(change.images, change.image_count, 2)]
-        unit = unit_of(blobs, runtime._plugins)
+        blobs = [ffi.unpack(i.bytes, i.size) for i in change.images[0 : change.image_count]]
+        unit = unit_of(blobs, runtime.plugins)
         self.images = unit.images
-        self.library: Library | None = None
+        self.program: Program | None = None
         self.refusal: NoImageError | None = None
-        """Why there is no library."""
+        """Why there is no program."""
         try:
-            self.library = runtime._register([unit], self.path)
+            self.program = runtime.register([unit], self.path)
         except NoImageError as error:
             self.refusal = error.with_traceback(None)
 
-    def load(self, context: Context) -> None:
+    def load(self, device: DeviceState, context: Context) -> None:
         """Load the image that the device took, if any, and map the variables onto it."""
-        library = self.library
-        if library is None or context.device not in library.devices:
+        if self.program is None or device not in self.program.devices:
             return
-        (placement,) = library._placements(context.device)
+        (placement,) = self.program.placements(device)
         if placement.code is None:  # A simulated device says so when a region is launched.
             return
-        module = library._module(placement)
+        module = self.program.module(placement)
         for variable in self._variables:
             # Several libraries may define one variable, and the loader gave them one address.
-            if context.table.find(variable.address, 1):
+            if context.table.holds(variable.address):
                 continue
             if (symbol := module.symbol(variable.name)) is None:
                 raise SymbolError(
@@ -110,19 +87,33 @@ class Registered:
             if variable.indirect:
                 address, size = _pointer_on_device(context, address), 1
             elif self.requires_unified_memory and variable.name.endswith(_REFERENCE_SUFFIX):
-                context.copy(address, variable.address, POINTER_SIZE, "to_device", module)
+                context.copy(address, variable.address, POINTER_SIZE, "to_device", [module])
             item = MapItem(variable.address, variable.address, size, 0, variable.name)
-            context.table.associate(item, address, module)
+            context.table.associate(item, address)
             self._associated.append((context, variable.address))
 
     def close(self) -> None:
         try:
             for context, address in self._associated:
-                if not context.closed and context.table.find(address, 1):
+                if not context.closed and context.table.holds(address):
                     context.table.disassociate(address)
         finally:
-            if self.library:
-                self.library.close()
+            if self.program:
+                self.program.close()
+
+
+def _abi_of(change: Any, path: str) -> Abi:
+    """Go by the library that the binary needs or, if it names none, by the size of its entries."""
+    soname, size = text_at(change.soname), change.entry_size
+    rows = [abi_of(soname)] if soname else ABIS
+    fitting = [abi for abi in rows if size in (0, abi.entry_size)]
+    if change.unknown_version or not fitting:
+        form = f"version {change.unknown_version}" if change.unknown_version else f"{size} bytes"
+        raise UnavailableError(
+            f"{path} has offload entries of {form}, which is not supported",
+            remedy=USE_A_KNOWN_COMPILER,
+        )
+    return fitting[0]
 
 
 def _pointer_on_device(context: Context, address: int) -> int:
@@ -144,8 +135,8 @@ def refuse_llvm_runtime() -> None:
                 continue
         except OSError:  # It is mapped as data.
             continue
-        if not os.path.basename(path).startswith(SONAMES):
-            raise unknown_abi(path)
+        if not os.path.basename(path).startswith(tuple(abi.soname for abi in ABIS)):
+            abi_of(path)
         raise UnavailableError(
             f"LLVM's own offload runtime is already in this process, from {path}",
             remedy="load every library that offloads with pyoffload.openmp.load, or start the "
@@ -156,11 +147,3 @@ def refuse_llvm_runtime() -> None:
 @functools.cache
 def _is_our_alias(path: str) -> bool:
     return bool(NativeLibrary(path, mode=os.RTLD_NOW | os.RTLD_NOLOAD).address("pyoffload_alias"))
-
-
-def unknown_abi(soname: str) -> UnavailableError:
-    return UnavailableError(
-        f"{soname} is a version of the offload ABI that is not supported, as "
-        f"{' and '.join(SONAMES)} are",
-        remedy=USE_A_KNOWN_CLANG,
-    )

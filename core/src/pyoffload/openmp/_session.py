@@ -4,24 +4,28 @@ from __future__ import annotations
 
 import threading
 import warnings
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
-from pyoffload import _debug
-from pyoffload._environment import setting, switch
-from pyoffload._native.standin.functions import standin
-from pyoffload._runtime.machine import why_no_device
+from pyoffload._api.runtime import state_of_runtime
+from pyoffload._device.machine import why_no_device
+from pyoffload._engine.engine import ffi
+from pyoffload._environment import setting
 from pyoffload.errors import ArgumentError, NoImageError, OffloadWarning, UnavailableError
-from pyoffload.openmp._items import forget_addresses
-from pyoffload.openmp._registrations import Change, Registered, refuse_llvm_runtime
-from pyoffload.openmp._replay import Replayer
+from pyoffload.openmp._abi import source_location, standin
+from pyoffload.openmp._registrations import Registered, refuse_llvm_runtime
 from pyoffload.rtl import BackendOptions, Feature
 
 if TYPE_CHECKING:
-    from pyoffload._runtime.context import Context
-    from pyoffload._runtime.device import Device
-    from pyoffload._runtime.memory import Allocation
-    from pyoffload._runtime.runtime import Runtime
+    from pyoffload._api.device import Device
+    from pyoffload._api.runtime import Runtime
+    from pyoffload._api.runtime_state import RuntimeState
+    from pyoffload._device.context import Context
+    from pyoffload._device.state import DeviceState
     from pyoffload.openmp._info import Info
+
+_CALL = ffi.typeof("struct engine_call *")
+_published: dict[Any, Context] = {}
+"""By engine. They are kept for good, since a thread in C may read the pointer at any time."""
 
 _POLICIES = ("default", "mandatory", "disabled")
 
@@ -33,25 +37,24 @@ class Note(OffloadWarning):
 class Session:
     def __init__(self, runtime: Runtime) -> None:
         self.runtime = runtime
+        self.state = state_of_runtime(runtime)
         self.policy = setting(
             "OMP_TARGET_OFFLOAD", _policy, "default", expected="mandatory, disabled or default"
         )
         self.devices: list[Device] = []
         """By OpenMP's number: those that took an image, in the order in which they first did."""
+        self.states: list[DeviceState] = []
         self.registered: dict[int, Registered] = {}
         self.regions: dict[int, tuple[Registered, str]] = {}
-        self.allocations: dict[tuple[Context, int], Allocation] = {}
-        """What `omp_target_alloc` and its kin handed out."""
         self.info: Info | None = None
-        self.replayers: dict[Context, Replayer] = {}
-        self._replays = switch("PYOFFLOAD_REPLAY", True) and not _debug.is_on()
         self._lock = threading.RLock()
         self._ready: dict[int, Context] = {}
         """The devices that have loaded all that is registered."""
         self._loaded: dict[Context, set[Registered]] = {}
         self._warned: set[str] = set()
         self.set_info(setting("LIBOMPTARGET_INFO", _bits, 0, expected="a number"))
-        standin("set_device_count")(0)
+        standin().pyoffload_withdraw_devices()
+        standin().pyoffload_set_device_count(0)
 
     def set_info(self, bits: int) -> None:
         if self.info:
@@ -65,17 +68,16 @@ class Session:
     def synchronize(self) -> None:
         """Act on the registrations and unregistrations that the stand-in has queued."""
         with self._lock:
-            while address := standin("first_change")():
-                change = Change.at(address)
+            while change := standin().pyoffload_first_change():
                 self._ready.clear()
-                self.forget_replays()
+                standin().pyoffload_withdraw_devices()
                 try:
                     # Even for a registration: the stand-in drops unregistrations during exit.
                     self._unregister(change.descriptor)
                     if change.path:
                         self._register(change)
                 finally:
-                    standin("drop_first_change")()
+                    standin().pyoffload_drop_first_change()
 
     def context(self, number: int) -> Context:
         """Return a device by its OpenMP number, open and with every image loaded."""
@@ -88,20 +90,20 @@ class Session:
                 f"there is no device {number}: the program has {count}, and {count} is the host",
                 remedy="check the device clause or argument, and OMP_DEFAULT_DEVICE",
             )
-        self.runtime._lifetime.check()  # Before the lock, which a fork may have left taken.
+        self.state.check()  # Before the lock, which a fork may have left taken.
         with self._lock:
-            context = self.devices[number]._context()
-            self._load(context)
+            context = self.states[number].context()
+            self._load(self.states[number], context)
+            _published[context.engine.pointer] = context
+            reaches_host = Feature.UNIFIED_MEMORY in context.backend.features
+            standin().pyoffload_publish(number, context.engine.pointer, reaches_host)
             self._ready[number] = context
-            if self._replays and context not in self.replayers:
-                self.replayers = {c: r for c, r in self.replayers.items() if not c.closed}
-                context.table.watcher = self.replayers[context] = Replayer(context, number)
         return context
 
-    def forget_replays(self) -> None:
-        for context in list(self.replayers):
-            if not context.inherited:
-                context.table.drop_caches()
+    def call_at(self, address: int) -> tuple[Context, Any]:
+        """Return the `struct engine_call` that the stand-in made, after its device."""
+        call = ffi.cast(_CALL, address)
+        return _published[call.engine], call
 
     def reason_for_host(self, number: int, region: int = 0) -> str:
         """Return why a construct for this device number stays on the host, or "" if it does not."""
@@ -129,7 +131,7 @@ class Session:
             if refusal := registered.refusal:
                 return NoImageError(refusal.cause, remedy=refusal.remedy)
         if not self.runtime.devices:
-            why = why_no_device(self.runtime._plugins, self.runtime._strict)
+            why = why_no_device(self.state.plugins, self.state.strict)
             return NoImageError(why.cause, remedy=why.remedy)
         return NoImageError("no device image is registered", remedy="build with -fopenmp-targets")
 
@@ -143,27 +145,33 @@ class Session:
         lines.append(f"  OpenMP's devices: {', '.join(devices) or 'none'}")
         return "\n".join(lines)
 
-    def _register(self, change: Change) -> None:
+    def _register(self, change: Any) -> None:
         refuse_llvm_runtime()
-        registered = self.registered[change.descriptor] = Registered(change, self.runtime)
+        registered = self.registered[change.descriptor] = Registered(change, self.state)
         self.regions.update({at: (registered, name) for at, name in registered.regions.items()})
-        if self.policy == "disabled" or registered.library is None:
+        if self.policy == "disabled" or registered.program is None:
             return
-        self.devices += (d for d in registered.library.devices if d not in self.devices)
-        standin("set_device_count")(len(self.devices))
+        new = [state for state in registered.program.devices if state not in self.states]
+        if len(self.states) + len(new) > (most := standin().MOST_DEVICES):
+            raise UnavailableError(f"OpenMP can number at most {most} devices", remedy="use fewer")
+        self.states += new
+        self.devices += (state.device for state in new)
+        standin().pyoffload_set_device_count(len(self.devices))
         if registered.requires_unified_memory:
-            _leave_strict_mode(self.runtime, registered.path)
+            _leave_strict_mode(self.state, registered.path)
 
     def _unregister(self, descriptor: int) -> None:
-        forget_addresses()
+        source_location.cache_clear()
         if registered := self.registered.pop(descriptor, None):
             for address in registered.regions:
                 self.regions.pop(address, None)
+                for context in self._loaded:
+                    context.unbind(address)
             for loaded in self._loaded.values():
                 loaded.discard(registered)
             registered.close()
 
-    def _load(self, context: Context) -> None:
+    def _load(self, device: DeviceState, context: Context) -> None:
         everything = list(self.registered.values())
         unifier = next((r for r in everything if r.requires_unified_memory), None)
         if unifier and Feature.UNIFIED_MEMORY not in context.backend.features:
@@ -173,24 +181,24 @@ class Session:
                 if context.device.strict
                 else "choose another device, or drop the requirement",
             )
-        context.table.unified = unifier is not None
+        context.engine.set_option("UNIFIED", unifier)
         self._loaded = {c: loaded for c, loaded in self._loaded.items() if not c.closed}
         loaded = self._loaded.setdefault(context, set())
         for registered in everything:
             if registered not in loaded:
                 loaded.add(registered)  # First, because an image's constructors may come back here.
                 try:
-                    registered.load(context)
+                    registered.load(device, context)
                 except BaseException:
                     loaded.discard(registered)
                     raise
 
 
-def _leave_strict_mode(runtime: Runtime, path: str) -> None:
+def _leave_strict_mode(runtime: RuntimeState, path: str) -> None:
     """Only a device in this process can share its memory. One that is open cannot change."""
-    strict = [d for d in runtime.devices if d.strict and d._open_context is None]
+    strict = [d for d in runtime.devices if d.options.strict and d.newest_context is None]
     for device in strict:
-        device._options = BackendOptions()
+        device.options = BackendOptions()
     if strict:
         message = f"{path} requires unified_shared_memory, so it runs in process, not strictly"
         warnings.warn(message, Note, stacklevel=2)

@@ -59,6 +59,8 @@ class EntryPoint:
     convention: Convention
     signature: Sequence[Parameter] | None = None
     """All parameters, OpenMP's implicit one included, or None when they are unknown."""
+    native: int = 0
+    """What `NativeOps.launch` knows an OpenMP kernel by. With 0, it goes to `Backend.launch`."""
 
 
 @dataclass(frozen=True)
@@ -74,26 +76,41 @@ class Launch:
     """The checked arguments and the geometry of one launch."""
 
     types: str
-    """A `struct` code for each argument: P for a device address, else one of bBhHiIqQefd."""
-    values: Sequence[int | float]
+    """A `struct` code for each argument: P for a device address, s for bytes, or bBhHiIqQefd."""
+    values: Sequence[Any]
     groups: tuple[int, int, int]
     group_size: tuple[int, int, int]
+    group_memory: int = 0
+    """The bytes of dynamic shared memory that each group gets."""
+    trip_count: int = 0
+    """The iterations of an OpenMP region's outer loop, or 0 if they are not known."""
 
     def packed(self) -> list[bytes]:
         """Return each argument's bytes."""
-        return list(map(struct.pack, self.types, self.values))
+        pairs = zip(self.types, self.values, strict=True)
+        return [bytes(value) if code == "s" else struct.pack(code, value) for code, value in pairs]
+
+
+@dataclass(frozen=True, kw_only=True)
+class NativeOps:
+    """The addresses of C functions with which the core works without Python. See the manual."""
+
+    copy: int = 0
+    launch: int = 0
+    wait: int = 0
+    state: int = 0
+    """The first argument of each."""
+    error: Callable[[int], Exception] | None = None
+    """Makes the error for a status other than 0."""
 
 
 @dataclass(frozen=True)
 class NativeCall:
-    """One copy or launch as a C call, which the OpenMP layer can repeat without Python."""
+    """The result of `prepare_copy` and `prepare_launch`, which the core does not call."""
 
     function: int
-    """The address of ``int function(const void *frame)``. It waits, and returns 0 on success."""
     frame: bytes
-    """It gets a copy of these bytes, aligned to 8."""
     offsets: Sequence[int] = ()
-    """For a launch: where in the frame each argument's 8 bytes are, to put in new values."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -132,6 +149,9 @@ class NativeQueue(ABC):
 
     The core submits from one thread, and keeps alive whatever the submitted work uses.
     """
+
+    handle: int = 0
+    """The driver's own stream, which `NativeOps` are called with."""
 
     @abstractmethod
     def test(self) -> bool:
@@ -234,12 +254,16 @@ class Backend(ABC):
         """Return a new queue. See `Feature.QUEUES`."""
         raise NotImplementedError
 
+    def native_ops(self) -> NativeOps | None:
+        """Return C functions that copy, launch and wait. A backend without is only slower."""
+        return None
+
     def prepare_copy(
         self, target: int, source: int, size: int, direction: Direction
     ) -> NativeCall | None:
-        """Return a C call that does this copy. A backend that has none is only slower."""
+        """Never called. Define `native_ops` instead."""
         return None
 
     def prepare_launch(self, kernel: EntryPoint, launch: Launch) -> NativeCall | None:
-        """Return a C call that does this launch of an OpenMP kernel, or None."""
+        """Never called. Define `native_ops` instead."""
         return None

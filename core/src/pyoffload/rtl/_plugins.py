@@ -159,7 +159,9 @@ class Plugin:
 class Plugins:
     """The RTLs found. Iterating gives the working plugin of each name, in order."""
 
-    def __init__(self, found: Iterable[Plugin]) -> None:
+    def __init__(self, found: Iterable[Plugin], tools: Iterable[Advertised] = ()) -> None:
+        self.tools = list(tools)
+        """The installed tools, which the same scan finds."""
         self._offers: dict[str, list[Plugin]] = {}
         for plugin in found:
             self._offers.setdefault(plugin.name, []).append(plugin)
@@ -169,7 +171,8 @@ class Plugins:
     @classmethod
     def discover(cls) -> Plugins:
         _debug.configure()
-        plugins = cls(map(Plugin, _selected(advertised(GROUP))))
+        rtls, tools = advertised(GROUP, "pyoffload.tools")
+        plugins = cls(map(Plugin, _selected(rtls)), tools)
         _debug.warn_of_unknown_names()
         return plugins
 

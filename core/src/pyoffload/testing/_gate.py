@@ -6,7 +6,7 @@ import threading
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from pyoffload._runtime.queue import Queue
+    from pyoffload._api.queue import Queue
 
 
 class Gate:

@@ -1,7 +1,7 @@
 """Tools watch a runtime: subclass `Tool`, or use `Trace` and `Report`, with `Runtime.attach`."""
 
-from pyoffload._runtime.caller import Location
-from pyoffload._runtime.events import (
+from pyoffload._device.caller import Location
+from pyoffload._observers.events import (
     DataOpEvent,
     DeviceEvent,
     LoadEvent,

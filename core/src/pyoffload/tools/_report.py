@@ -11,16 +11,16 @@ from time import perf_counter_ns
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from pyoffload import __version__
-from pyoffload._runtime.caller import Location
-from pyoffload._runtime.events import Tool
+from pyoffload._device.caller import Location
+from pyoffload._observers.events import Tool
 from pyoffload.tools import _files
 from pyoffload.tools._advice import advise
 from pyoffload.tools._report_text import render
 from pyoffload.tools._waste import Site, WasteFinder
 
 if TYPE_CHECKING:
-    from pyoffload._runtime.device import Device
-    from pyoffload._runtime.events import (
+    from pyoffload._api.device import Device
+    from pyoffload._observers.events import (
         DataOpEvent,
         DeviceEvent,
         MapEvent,

@@ -12,7 +12,7 @@ from pyoffload.tools._report import Report
 from pyoffload.tools._trace import Trace, check_path
 
 if TYPE_CHECKING:
-    from pyoffload._runtime.runtime import Runtime
+    from pyoffload._api.runtime import Runtime
 
 
 def settings(trace: str | None, report: bool, report_json: str | None) -> dict[str, str]:

@@ -6,20 +6,19 @@ import functools
 import json
 import os
 import threading
-from collections.abc import Mapping, Sequence
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING
 
 from pyoffload import __version__
-from pyoffload._runtime.events import Tool
+from pyoffload._observers.events import Tool
 from pyoffload._text import printable
-from pyoffload.errors import ArgumentError, BackendError
+from pyoffload.errors import ArgumentError
 from pyoffload.tools import _files
 from pyoffload.tools._trace_file import TraceFile
 
 if TYPE_CHECKING:
-    from pyoffload._runtime.caller import Location
-    from pyoffload._runtime.device import Device
-    from pyoffload._runtime.events import (
+    from pyoffload._api.device import Device
+    from pyoffload._device.caller import Location
+    from pyoffload._observers.events import (
         DataOpEvent,
         DeviceEvent,
         LoadEvent,
@@ -28,28 +27,12 @@ if TYPE_CHECKING:
         TargetEvent,
     )
 
-Fields = Mapping[str, Any]
-
 _FORMAT_VERSION = 1
 # Thread ids stay under 2**22, so that a queue's track never meets a thread's.
 _FIRST_QUEUE_TRACK = 1 << 22
 # Inside a construct, events wait for the next kernel or a copy that takes far longer than a write.
 _LONG_COPY = 1 << 20
 _MOST_PENDING = 1000
-# The marks of standin/trace.c. JSON escapes these characters, so no name can hold one.
-_TIME, _ID, _FLUSH = "\1", "\2", "\3"
-
-
-class Template(NamedTuple):
-    """A construct's records, with marks for the times, for its id and for when to write."""
-
-    file: Any
-    track: str
-    opening: bytes
-    operations: list[bytes]
-    ending: bytes
-    """It ends any slice, as does `failure`."""
-    failure: bytes
 
 
 class _ThisThread(threading.local):
@@ -74,8 +57,6 @@ class Trace(Tool):
         check_path(self.path)
         self._rank = _files.rank()
         self._file = TraceFile(self.path)
-        self._begun_in_c: dict[int, str] = {}
-        """By id, the track of each construct that C began and that Python is about to end."""
         self._thread = _ThisThread()
         self._named: set[object] = set()
         about = {
@@ -108,11 +89,6 @@ class Trace(Tool):
     def target(self, event: TargetEvent) -> None:
         if event.endpoint == "end":
             self._finish(event)
-            if self._pending:  # Even inside a kernel, since C may write the next construct.
-                self._flush()
-            return
-        if track := self._begun_in_c.pop(event.id, None):
-            self._thread.open.append(track)
             return
         label = _region_label(event.kind, event.location, event.kernel, event.fallback)
         self._start(event, None, label, event.id)
@@ -193,33 +169,6 @@ class Trace(Tool):
         pending, self._pending = self._pending, []
         return "".join(pending).encode()
 
-    def _template(self, region: Fields, operations: Sequence[Fields]) -> Template | None:
-        """Return the records of a construct that this thread has just run, for C to repeat."""
-        track = self._thread.tracks.get((region["device"], None))
-        if not (track and (file := self._file.share())):
-            return None
-
-        def begin(label: str, flushes: bool) -> bytes:
-            return (_begin(track, _TIME, label, _ID) + _FLUSH * flushes).encode()
-
-        def operation(fields: Fields) -> bytes:
-            if "kernel" in fields:
-                extents = fields["groups"], fields["group_size"]
-                return begin(_kernel_label(fields["kernel"], str(fields["image"]), *extents), True)
-            kind, size = fields["kind"], fields["size"]
-            return begin(_data_label(kind, fields["name"], size), _is_long_copy(kind, size))
-
-        place = region["kind"], region["location"], region["kernel"]
-        failure = BackendError("the backend failed while it repeated a construct")
-        return Template(
-            file,
-            track,
-            begin(_region_label(*place, "", replayed=True), False),
-            list(map(operation, operations)),
-            _end(track, _TIME, None).encode(),
-            _end(track, _TIME, failure).encode(),
-        )
-
 
 def check_path(path: str) -> None:
     """Keeping the file whole takes writing over its end, which a pipe does not allow."""
@@ -231,7 +180,7 @@ def _is_long_copy(kind: str, size: int) -> bool:
     return size >= _LONG_COPY and kind not in ("alloc", "delete")
 
 
-def _begin(track: str, time: str, label: str, region: int | str) -> str:
+def _begin(track: str, time: str, label: str, region: int) -> str:
     """`label` ends with the key under which the construct's id belongs."""
     return f',\n{{"ph":"B",{track},"ts":{time},{label}{region}}}}}'
 
@@ -264,9 +213,7 @@ def _label(category: str, name: str, **arguments: object) -> str:
 
 
 @functools.lru_cache(maxsize=4096)
-def _region_label(
-    kind: str, location: Location, kernel: str, fallback: str, *, replayed: bool = False
-) -> str:
+def _region_label(kind: str, location: Location, kernel: str, fallback: str) -> str:
     name, line = kind.replace("_", " "), ""
     if location.file:
         name, line = f"{name} {os.path.basename(location.file)}:{location.line}", str(location)
@@ -279,7 +226,6 @@ def _region_label(
         function=location.function,
         kernel=kernel,
         fallback=fallback,
-        replayed=replayed or "",
     )
 
 

@@ -11,14 +11,15 @@ from collections import Counter, OrderedDict
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Literal, NamedTuple
 
+from pyoffload._api.device import state_of_device
+from pyoffload._device.caller import Location
+from pyoffload._device.ranges import RangeMap
 from pyoffload._native.ffi import address_of, ffi, memory_at
-from pyoffload._runtime.caller import Location
-from pyoffload._runtime.ranges import RangeMap
 from pyoffload.errors import OffloadError
 
 if TYPE_CHECKING:
-    from pyoffload._runtime.device import Device
-    from pyoffload._runtime.events import DataOpEvent, MapEvent, TargetEvent
+    from pyoffload._api.device import Device
+    from pyoffload._observers.events import DataOpEvent, MapEvent, TargetEvent
 
 WasteKind = Literal["sent_again", "copied_back_unchanged", "allocated_again"]
 
@@ -277,7 +278,7 @@ def _host_digest(event: DataOpEvent) -> bytes:
 
 def _device_digest(memory: _Memory, address: int, size: int) -> bytes | None:
     """Read beneath the runtime, so that no tool sees the copy. None if the device has failed."""
-    context = memory.key.device._open_context
+    context = state_of_device(memory.key.device).newest_context
     assert context
     digest, staging = hashlib.sha256(), ffi.new("char[]", min(size, _READ_SIZE))
     try:

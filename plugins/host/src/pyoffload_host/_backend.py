@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import os
-import struct
 
 from pyoffload.errors import OutOfMemoryError
 from pyoffload.rtl import (
@@ -16,16 +15,15 @@ from pyoffload.rtl import (
     Launch,
     MemoryKind,
     Module,
-    NativeCall,
+    NativeOps,
     NativeQueue,
     PoolLimits,
     load_libomptarget,
 )
 from pyoffload_host import _pinning
-from pyoffload_host._frames import slot_offsets
-from pyoffload_host._holdings import Held, Holdings
 from pyoffload_host._module import HostModule, LinkError
-from pyoffload_host._native import MEMORY_SIZE, ffi, native
+from pyoffload_host._native import ffi, native
+from pyoffload_host._system import memory_size
 
 
 class CpuBackend(Backend):
@@ -52,10 +50,6 @@ class HostBackend(CpuBackend):
     def __init__(self) -> None:
         self._native = native()
         self._launch = self._native.launch
-        self._holdings = Holdings()
-
-    def close(self) -> None:
-        self._holdings.close()
 
     def allocate(self, size: int, kind: MemoryKind) -> int:
         address: int = self._native.allocate(size) if size < 1 << 63 else 0
@@ -68,7 +62,7 @@ class HostBackend(CpuBackend):
 
     def pool_limits(self, kind: MemoryKind) -> PoolLimits:
         # Large buffers gain the most: faulting their pages in costs more than copying them.
-        return PoolLimits(largest=MEMORY_SIZE // 16, size=MEMORY_SIZE // 8)
+        return PoolLimits(largest=memory_size() // 16, size=memory_size() // 8)
 
     def copy(
         self, target: int, source: int, size: int, direction: Direction, queue: NativeQueue | None
@@ -88,43 +82,28 @@ class HostBackend(CpuBackend):
         return True
 
     def load(self, image: Image) -> Module:
-        return HostModule(image, OwnLinker(self._holdings), self._holdings)
+        return HostModule(image, OwnLinker())
 
     def launch(self, kernel: EntryPoint, launch: Launch, queue: NativeQueue | None) -> None:
         self._launch(kernel.handle.packers[launch.types](launch))
 
-    def prepare_copy(self, target: int, source: int, size: int, direction: Direction) -> NativeCall:
-        return NativeCall(self._native.copy_address, struct.pack("PPN", target, source, size))
-
-    def prepare_launch(self, kernel: EntryPoint, launch: Launch) -> NativeCall:
-        frame = kernel.handle.packers[launch.types](launch)
-        return NativeCall(self._native.launch_address, frame, slot_offsets(len(launch.types)))
+    def native_ops(self) -> NativeOps:
+        return NativeOps(copy=self._native.copy_address, launch=self._native.launch_address)
 
 
 class OwnLinker:
-    """The dynamic linker of this process, for one image."""
-
-    def __init__(self, holdings: Holdings) -> None:
-        self._holdings = holdings
-        self._image: Held
+    """The dynamic linker of this process."""
 
     def provide_libomptarget(self, soname: str) -> None:
         load_libomptarget(soname)
 
     def open(self, path: str, elf: Elf | None = None) -> int:
-        libc, arguments = native(), (os.fsencode(path), os.RTLD_NOW)
-        if elf:
-            self._image = self._holdings.take(libc.dlclose, libc.dlopen, *arguments, failure=0)
-            handle = self._image.value
-        else:  # A dependency is never closed.
-            handle = libc.dlopen(*arguments)
-        if not handle:
-            raise LinkError(os.fsdecode(ffi.string(libc.dlerror())))
-        return handle
+        if not (handle := native().dlopen(os.fsencode(path), os.RTLD_NOW)):
+            raise LinkError(os.fsdecode(ffi.string(native().dlerror())))
+        return int(handle)
 
     def find(self, handle: int, name: str) -> int:
-        address: int = native().dlsym(handle, os.fsencode(name))
-        return address
+        return int(native().dlsym(handle, os.fsencode(name)))
 
     def close(self, handle: int) -> None:
-        self._image.release()
+        native().dlclose(handle)

@@ -18,11 +18,6 @@ _SLOTS = {
 _HEAD = "=16s6q"
 
 
-def slot_offsets(count: int) -> range:
-    first = struct.calcsize(_HEAD)
-    return range(first, first + 8 * count, 8)
-
-
 class Kernel:
     """A kernel's handle. `kernel.packers[launch.types](launch)` is a launch's frame."""
 

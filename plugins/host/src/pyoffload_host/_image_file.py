@@ -2,13 +2,9 @@
 
 from __future__ import annotations
 
-import itertools
-import os
-
 from pyoffload.errors import BackendError
 from pyoffload.rtl import Elf, Image
-from pyoffload_host._holdings import Holdings
-from pyoffload_host._native import memory_file
+from pyoffload_host._memory_file import MemoryFile
 from pyoffload_host._symbols import Exports
 
 _DYNAMIC_SYMBOLS = 11
@@ -16,24 +12,16 @@ _SYMBOL_SIZE = 24
 _GLOBAL, _UNIQUE = 1, 10
 _VISIBILITY, _PROTECTED = 3, 3
 
-_serials = itertools.count()
-
 
 class ImageFile:
-    def __init__(self, image: Image, holdings: Holdings) -> None:
+    def __init__(self, image: Image) -> None:
         self.elf = Elf(memoryview(bytearray(image.data)))
         self.exports = Exports(self.elf)
         _bind_to_itself(self.elf)
         try:
             # Open for as long as the image is loaded, so that debuggers can read it.
-            self._descriptor = memory_file("pyoffload-image", holdings)
-            try:
-                with open(self._descriptor.value, "wb", closefd=False) as file:
-                    file.write(self.elf.data)
-                self.path = _unique_path(self._descriptor.value)
-            except BaseException:
-                self.close()
-                raise
+            self._file = MemoryFile("pyoffload-image", self.elf.data)
+            self.path = self._file.path
         except OSError as error:
             raise BackendError(
                 f"cannot copy the {image} image to a file in memory: {error}",
@@ -41,21 +29,7 @@ class ImageFile:
             ) from None
 
     def close(self) -> None:
-        self._descriptor.release()
-
-
-def descriptor_folder() -> str:
-    """Return where other processes find this one's open files."""
-    return f"/proc/{os.readlink('/proc/self')}/fd/"
-
-
-def _unique_path(descriptor: int) -> str:
-    """Spell the path as never before.
-
-    The linker knows libraries by path, descriptors are reused, and some images never unload.
-    """
-    padding = f"{next(_serials):b}".replace("0", "/").replace("1", "./")
-    return f"{descriptor_folder()}{padding}{descriptor}"
+        self._file.close()
 
 
 def _bind_to_itself(elf: Elf) -> None:

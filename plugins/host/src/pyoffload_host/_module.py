@@ -7,10 +7,9 @@ import struct
 from typing import Protocol
 
 from pyoffload.errors import BackendError
-from pyoffload.rtl import Elf, EntryPoint, Image, Module, Parameter, Symbol
+from pyoffload.rtl import Convention, Elf, EntryPoint, Image, Module, Parameter, Symbol
 from pyoffload_host._debug import MODULE
 from pyoffload_host._frames import Kernel
-from pyoffload_host._holdings import Holdings
 from pyoffload_host._image_file import ImageFile
 from pyoffload_host._symbols import OPENMP_PREFIX, PARAMETERS_SUFFIX, TYPES_SUFFIX
 
@@ -38,9 +37,9 @@ class Linker(Protocol):
 
 
 class HostModule(Module):
-    def __init__(self, image: Image, linker: Linker, holdings: Holdings) -> None:
+    def __init__(self, image: Image, linker: Linker) -> None:
         self._linker = linker
-        self.file = ImageFile(image, holdings)
+        self.file = ImageFile(image)
         try:
             self._handle = self._open()
         except BaseException as error:
@@ -58,7 +57,8 @@ class HostModule(Module):
         types = exports.text(name + TYPES_SUFFIX)
         kernel = Kernel(name, self._linker.find(self._handle, name), is_grid=types is not None)
         if types is None:
-            return EntryPoint(kernel, "openmp" if name.startswith(OPENMP_PREFIX) else "plain")
+            convention: Convention = "openmp" if name.startswith(OPENMP_PREFIX) else "plain"
+            return EntryPoint(kernel, convention, native=kernel.address)
         declarations = exports.text(name + PARAMETERS_SUFFIX) or ""
         return EntryPoint(kernel, "grid", tuple(map(_parameter, types, _names(declarations))))
 

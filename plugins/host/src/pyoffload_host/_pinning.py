@@ -6,7 +6,8 @@ import threading
 import warnings
 
 from pyoffload.errors import OffloadWarning
-from pyoffload_host._native import PAGE, last_error, native
+from pyoffload_host._native import last_error, native
+from pyoffload_host._system import PAGE
 
 # The kernel keeps no count, and ranges share pages with each other and between devices.
 _pinned: list[tuple[int, int]] = []

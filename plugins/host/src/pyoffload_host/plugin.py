@@ -13,11 +13,9 @@ from pyoffload.rtl import (
     Image,
     RtlInfo,
     Verdict,
-    build_native,
     hookimpl,
     setting,
 )
-from pyoffload_host import include_dir
 from pyoffload_host._debug import DEVICE
 from pyoffload_host._symbols import kernel_names
 
@@ -71,7 +69,7 @@ def pyoffload_check_device(image: Image, device: DeviceInfo) -> Verdict:
 def pyoffload_devices() -> list[DeviceInfo]:
     from pyoffload_host._native import native
 
-    native()  # Says now, not at the first launch, that there is no compiler.
+    native()  # Says now, not at the first launch, that the library is missing.
     count = setting("PYOFFLOAD_HOST_DEVICES", _device_count, 4, expected="a count from 0 to 64")
     if not count:
         raise UnavailableError("PYOFFLOAD_HOST_DEVICES is 0", remedy="raise it, or unset it")
@@ -96,10 +94,9 @@ def pyoffload_executor() -> DeviceInfo:
 
 @hookimpl
 def pyoffload_conformance_kernels() -> str:
-    source = os.path.join(os.path.dirname(__file__), "conformance_kernels", "kernels.c")
-    header = os.path.join(include_dir(), "pyoffload_kernel.h")
-    flags = ["-shared", "-fPIC", f"-I{include_dir()}"]
-    return build_native("conformance-kernels.so", [source, header], flags)
+    from pyoffload_host._native import packaged
+
+    return packaged("conformance-kernels.so")
 
 
 def _device(arch: str) -> DeviceInfo:

@@ -19,8 +19,9 @@ from collections.abc import Iterable
 
 from pyoffload.errors import BackendError, OutOfMemoryError
 from pyoffload.rtl import MemoryKind, StrictBackend
-from pyoffload_host._holdings import Holdings
-from pyoffload_host._native import MEMORY_SIZE, PAGE, ffi, last_error, memory_file, native
+from pyoffload_host._memory_file import MemoryFile
+from pyoffload_host._native import ffi, last_error, native
+from pyoffload_host._system import PAGE, memory_size
 
 _ALIGNMENT = 16
 _SMALLEST_GUARD, _LARGEST_GUARD = 256 << 10, 64 << 20
@@ -111,7 +112,7 @@ class _Zone:
 
 
 class Arena:
-    def __init__(self, holdings: Holdings) -> None:
+    def __init__(self) -> None:
         self._native = native()
         self._lock = threading.Lock()
         self._live: set[Slot] = set()
@@ -121,10 +122,9 @@ class Arena:
         address_space: int = 1 << self._native.getauxval(_AT_RANDOM).bit_length()
         self.size = address_space // 256
         self.base = self._window = 0
-        self._file = memory_file("pyoffload-memory", holdings)
-        self.descriptor = self._file.value
+        self.file = MemoryFile("pyoffload-memory")
         try:
-            os.ftruncate(self.descriptor, self.size)
+            os.ftruncate(self.file.descriptor, self.size)
             self._reserve(address_space)
             self._window = self._map(self._aligned_gap(), _READ_WRITE)
         except BaseException:
@@ -143,14 +143,14 @@ class Arena:
     def close(self) -> None:
         for address in filter(None, (self.base, self._window)):
             self._native.munmap(address, self.size)
-        self._file.release()
+        self.file.close()
 
     def allocate(self, size: int, kind: MemoryKind) -> int:
         span = _rounded_up(size, PAGE)
         with self._lock:
             zone = self._zones[2 * (kind != "device") + (self._spacious_left == 0)]
             # Poison touches every page, so the system would rather kill us than refuse.
-            slot = zone.take(span) if self._live_bytes + span <= MEMORY_SIZE // 2 else None
+            slot = zone.take(span) if self._live_bytes + span <= memory_size() // 2 else None
             if slot is None:
                 raise OutOfMemoryError(
                     f"a strict device that holds {self._live_bytes} bytes has no room for {size}"
@@ -298,7 +298,9 @@ class Arena:
 
     def _map(self, wanted: int, protection: int) -> int:
         flags = mmap.MAP_SHARED | _MAP_NORESERVE
-        address: int = self._native.mmap(wanted, self.size, protection, flags, self.descriptor, 0)
+        address: int = self._native.mmap(
+            wanted, self.size, protection, flags, self.file.descriptor, 0
+        )
         if address == -1:
             raise BackendError(
                 f"cannot reserve addresses for a strict device: {last_error().strerror}",

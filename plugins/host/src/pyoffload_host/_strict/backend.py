@@ -23,8 +23,6 @@ from pyoffload.rtl import (
 from pyoffload_host._backend import CpuBackend
 from pyoffload_host._debug import DEVICE
 from pyoffload_host._frames import Kernel
-from pyoffload_host._holdings import Holdings
-from pyoffload_host._image_file import descriptor_folder
 from pyoffload_host._module import HostModule
 from pyoffload_host._native import ffi, native
 from pyoffload_host._strict.arena import Arena, Slot, protection_error
@@ -52,10 +50,9 @@ class StrictHostBackend(CpuBackend, StrictBackend):
         self._protecting = threading.Lock()
         self._last_kernel = ""
         self._loss = ""
-        self._holdings = Holdings()
         self._lacks_guards = False
         try:
-            self._arena = arena = Arena(self._holdings)
+            self._arena = arena = Arena()
         except OSError as error:
             raise BackendError(f"cannot make a strict device's memory: {error}") from None
         try:
@@ -64,7 +61,7 @@ class StrictHostBackend(CpuBackend, StrictBackend):
             arena.close()
             raise
         try:
-            path = f"{descriptor_folder()}{arena.descriptor}".encode()
+            path = arena.file.path.encode()
             if failure := self._ask(Request.MAP, arena.base, arena.size, path).first:
                 raise BackendError(
                     f"a strict device's process cannot map its memory: {os.strerror(failure)}",
@@ -80,7 +77,6 @@ class StrictHostBackend(CpuBackend, StrictBackend):
         self._native.flush_output()
         self._process.close()
         self._arena.close()
-        self._holdings.close()
 
     def allocate(self, size: int, kind: MemoryKind) -> int:
         self._check_alive()
@@ -127,7 +123,7 @@ class StrictHostBackend(CpuBackend, StrictBackend):
         return bool(view)
 
     def load(self, image: Image) -> Module:
-        return HostModule(image, self._linker, self._holdings)
+        return HostModule(image, self._linker)
 
     def launch(self, kernel: EntryPoint, launch: Launch, queue: NativeQueue | None) -> None:
         handle: Kernel = kernel.handle

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import os
 import struct
 import threading
@@ -9,10 +10,12 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 from pyoffload.rtl import Elf
+from pyoffload_host._memory_file import MemoryFile
 from pyoffload_host._module import LIBOMPTARGET, LinkError
-from pyoffload_host._native import build, ffi, native, source_path
+from pyoffload_host._native import ffi, native, packaged
 from pyoffload_host._strict.process import Reply, Request
 
+_PLACEHOLDER = b"libomptarget.so.a-soname-that-is-replaced-when-the-library-is-loaded"
 _ALREADY_THERE = ("libc.so", "ld-linux", LIBOMPTARGET)
 
 
@@ -26,10 +29,14 @@ class ProcessLinker:
     def __init__(self, ask: Callable[[Request, int, int, bytes], Reply]) -> None:
         self._ask = ask
         self._removing = threading.Lock()
+        self._provided: dict[str, int] = {}
         self.images: list[LoadedImage] = []
 
     def provide_libomptarget(self, soname: str) -> None:
-        handle = self._open(_build_libomptarget(soname), os.RTLD_NOW | os.RTLD_GLOBAL).first
+        if (handle := self._provided.get(soname)) is None:
+            with contextlib.closing(_libomptarget_named(soname)) as file:
+                opened = self._open(file.path, os.RTLD_NOW | os.RTLD_GLOBAL)
+            handle = self._provided.setdefault(soname, opened.first)
         count = struct.pack("=i", _application_device_count(soname))
         self._ask(Request.WRITE, self.find(handle, "pyoffload_device_count"), 0, count)
 
@@ -62,11 +69,11 @@ class ProcessLinker:
         return reply
 
 
-def _build_libomptarget(soname: str) -> str:
-    versions = "device_omptarget.map"
-    flags = ["-shared", "-fPIC", f"-Wl,-soname,{soname}"]
-    flags += ["-Xlinker", f"--version-script={source_path(versions)}"]
-    return build(soname, ("device_omptarget.c", versions), *flags)
+def _libomptarget_named(soname: str) -> MemoryFile:
+    """One library is compiled, and a copy of it gets the name that an image needs."""
+    name = os.fsencode(soname).ljust(len(_PLACEHOLDER), b"\0")[: len(_PLACEHOLDER)]
+    with open(packaged("device-omptarget.so"), "rb") as library:
+        return MemoryFile("libomptarget", library.read().replace(_PLACEHOLDER, name))
 
 
 def _loaded_path(soname: str) -> bytes | None:

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import contextlib
 import enum
-import functools
 import os
 import select
 import signal
@@ -14,7 +13,7 @@ import threading
 from typing import NamedTuple
 
 from pyoffload.errors import BackendError
-from pyoffload_host._native import LAUNCH_SOURCES, build
+from pyoffload_host._native import packaged
 
 _MESSAGE = struct.Struct("=4Q")
 _CONTROL_DESCRIPTOR = 3
@@ -108,7 +107,7 @@ class Process:
         self._idle: list[_Channel] = []
         self._busy: set[_Channel] = set()
         self._ending_lock = threading.Lock()
-        program = _program()
+        program = packaged("pyoffload-device")
         self._control, theirs = _socket_pair()
         with theirs:
             try:
@@ -124,7 +123,7 @@ class Process:
                 self._control.close()
                 raise BackendError(
                     f"cannot start a strict device's process: {error}",
-                    remedy="set PYOFFLOAD_CACHE_DIR to a folder from which programs can run",
+                    remedy="install pyoffload-host in a folder from which programs can run",
                 ) from None
         with contextlib.suppress(OSError):
             os.sched_setaffinity(self.pid, _cores_of_all_threads())
@@ -216,12 +215,6 @@ class Process:
             return os.waitstatus_to_exitcode(os.waitpid(self.pid, 0)[1])
         except ChildProcessError:
             return None
-
-
-@functools.cache
-def _program() -> str:
-    sources = (*LAUNCH_SOURCES, "process.c", "channel.c", "crash.c", "process.h")
-    return build("pyoffload-device", sources, "-fPIE", "-pie", "-rdynamic")
 
 
 def _environment() -> dict[str, str]:

@@ -71,13 +71,13 @@ __asm__(".pushsection .text\n"
         ".size pyoffload_call, . - pyoffload_call\n"
         ".popsection");
 
-static void call_once(const struct frame *frame) {
-  const char *types = (const char *)(frame->slots + frame->count);
+static void call_once(void (*function)(void), size_t count, const pyoffload_slot_ *slots,
+                      const char *types) {
   struct registers registers;
-  int64_t stack[frame->count + 1];
+  int64_t stack[count + 1];
   size_t integers = 0, floats = 0, spilled = 0;
-  for (uint32_t i = 0; i < frame->count; i++) {
-    const int64_t bits = frame->slots[i].integer;
+  for (size_t i = 0; i < count; i++) {
+    const int64_t bits = slots[i].integer;
     const int is_float = types[i] == 'e' || types[i] == 'f' || types[i] == 'd';
     if (is_float && floats < FLOAT_REGISTERS)
       registers.floats[floats++] = bits;
@@ -92,7 +92,7 @@ static void call_once(const struct frame *frame) {
   while (floats < FLOAT_REGISTERS)
     registers.floats[floats++] = 0;
   if (spilled % 2) stack[spilled++] = 0;
-  pyoffload_call(frame->function, &registers, stack, spilled);
+  pyoffload_call(function, &registers, stack, spilled);
 }
 
 static void run_groups(const void *context, long first, long end) {
@@ -103,11 +103,21 @@ static void run_groups(const void *context, long first, long end) {
 /* Two processes that share standard output keep its order by flushing before each hand-over. */
 void pyoffload_flush_output(void) { fflush(stdout); }
 
-int pyoffload_launch(const struct frame *frame) {
+void pyoffload_launch(const struct frame *frame) {
   const pyoffload_xyz *groups = &frame->grid.groups;
   if (frame->is_grid)
     pyoffload_parallel(run_groups, frame, groups->x * groups->y * groups->z);
   else
-    call_once(frame);
+    call_once(frame->function, frame->count, frame->slots,
+              (const char *)(frame->slots + frame->count));
+}
+
+/* For NativeOps. Each argument of an OpenMP kernel is one word. */
+int pyoffload_native_launch(void *state, void *stream, const struct native_launch *launch) {
+  (void)state, (void)stream;
+  pyoffload_slot_ slots[launch->count + 1];
+  for (size_t i = 0; i < launch->count; i++)
+    slots[i].integer = *(const int64_t *)launch->values[i];
+  call_once(launch->kernel, launch->count, slots, launch->types);
   return 0;
 }

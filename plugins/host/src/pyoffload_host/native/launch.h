@@ -2,6 +2,8 @@
 #ifndef PYOFFLOAD_LAUNCH_H
 #define PYOFFLOAD_LAUNCH_H
 
+#include <stddef.h>
+
 #include "../include/pyoffload_kernel.h"
 
 /* Packed by _frames.py. A struct-module letter for each slot follows the slots. */
@@ -13,8 +15,18 @@ struct frame {
   pyoffload_slot_ slots[];
 };
 
-/* Returns 0, so that it can serve as a NativeCall. */
-int pyoffload_launch(const struct frame *frame);
+/* What the core passes to the launch of NativeOps. */
+struct native_launch {
+  void (*kernel)(void);
+  uint32_t groups[3], group_size[3];
+  uint64_t group_memory, trip_count;
+  size_t count;
+  void *const *values;
+  const uint32_t *sizes;
+  const char *types;
+};
+
+void pyoffload_launch(const struct frame *frame);
 void pyoffload_flush_output(void);
 
 /* Calls `run` on disjoint ranges that cover 0 to `count`, on all cores, and waits for them. */

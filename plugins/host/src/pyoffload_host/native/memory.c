@@ -27,14 +27,11 @@ void pyoffload_free(void **buffer) { free(buffer[-1]); }
 
 void pyoffload_copy(void *target, const void *source, size_t size) { memcpy(target, source, size); }
 
-struct copy {
-  void *target;
-  const void *source;
-  size_t size;
-};
-
-int pyoffload_prepared_copy(const struct copy *copy) {
-  memcpy(copy->target, copy->source, copy->size);
+/* For NativeOps. */
+int pyoffload_native_copy(void *state, void *stream, void *target, const void *source, size_t size,
+                          int direction) {
+  (void)state, (void)stream, (void)direction;
+  memcpy(target, source, size);
   return 0;
 }
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from pyoffload._api.device import state_of_device
 from pyoffload.errors import DeviceSpecError
 from pyoffload.rtl import Container, DeviceInfo
 from pyoffload.testing.conformance._outcomes import Unsupported, expect, expect_equal
@@ -24,7 +25,9 @@ def every_hook_is_marked(rig: Rig) -> None:
 
 
 def devices_are_described(rig: Rig) -> None:
-    for info in rig.plugin.devices or [rig.device._target.info]:  # A simulated one, or a skip.
+    for info in rig.plugin.devices or [
+        state_of_device(rig.device).target.info
+    ]:  # A simulated one, or a skip.
         _expect_described(info)
         expect(rig.plugin.info.launches or not info.open, "it opens devices but has launches=False")
 

@@ -7,6 +7,8 @@ from array import array
 from ctypes import c_float, c_int8, c_int16, c_int32, c_int64
 from typing import get_args
 
+from pyoffload._api.device import state_of_device
+from pyoffload._api.library import program_of
 from pyoffload.rtl import Convention
 from pyoffload.testing.conformance._kernels import churn, churned, ramp, saxpy, words, words_in
 from pyoffload.testing.conformance._outcomes import Unsupported, expect, expect_equal
@@ -22,7 +24,9 @@ _GEOMETRIES = (
 
 def kernels_have_a_known_convention(rig: Rig) -> None:
     device = rig.device
-    convention = rig.library._loaded_kernel("conform_saxpy", device).entry.convention
+    convention = (
+        program_of(rig.library).kernel("conform_saxpy", state_of_device(device)).entry.convention
+    )
     known = get_args(Convention)
     expect(convention in known, f"the convention {convention!r} is none of {', '.join(known)}")
 

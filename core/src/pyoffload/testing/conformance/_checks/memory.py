@@ -4,9 +4,10 @@ from __future__ import annotations
 
 import itertools
 from array import array
-from ctypes import CFUNCTYPE, c_int, c_void_p
+from ctypes import c_void_p
 from typing import TYPE_CHECKING
 
+from pyoffload._api.device import state_of_device
 from pyoffload.errors import ArgumentError
 from pyoffload.rtl import Feature, MemoryKind
 from pyoffload.testing.conformance._kernels import churned, noise, words
@@ -71,20 +72,18 @@ def direct_peer_copies(rig: Rig) -> None:
 
 
 def prepared_copies_can_be_repeated(rig: Rig) -> None:
-    """Only compiled OpenMP programs reach these, so this check calls the backend itself."""
-    backend, buffer, host = rig.device._context().backend, rig.upload(words(0)), words(0, 0)
-    source = host.buffer_info()[0]
-    upload = backend.prepare_copy(buffer.address, source, 4, "to_device")
-    download = backend.prepare_copy(source + 4, buffer.address, 4, "to_host")
-    if not (upload and download):
-        raise Unsupported("the backend does not answer prepare_copy")
-    for value in (5, 6):
-        host[0] = value
-        for call in (upload, download):
-            frame = array("Q", call.frame + bytes(-len(call.frame) % 8))
-            status = CFUNCTYPE(c_int, c_void_p)(call.function)(frame.buffer_info()[0])
-            expect_equal("the status of a prepared copy", status, 0)
-        expect_equal("the value that went there and back", host[1], value)
+    """The copy of `native_ops`, which maps and updates use when nothing observes them."""
+    native = state_of_device(rig.device).context().native_ops
+    if not (native and native.copy):
+        raise Unsupported("the backend has no native copy")
+    host = words(0)
+    with rig.device.map(alloc=host):
+        for value in (5, 6):
+            host[0] = value
+            rig.device.update(to=host)
+            host[0] = 0
+            rig.device.update(from_=host)
+            expect_equal("the value that went there and back", host[0], value)
 
 
 def fills_of_any_pattern(rig: Rig) -> None:

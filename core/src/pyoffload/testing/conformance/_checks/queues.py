@@ -13,6 +13,7 @@ import threading
 import time
 from typing import TYPE_CHECKING
 
+from pyoffload._api.device import state_of_device
 from pyoffload.rtl import Feature, Launch
 from pyoffload.testing.conformance._kernels import churned, noise, ramp, saxpy, words, words_in
 from pyoffload.testing.conformance._outcomes import Failed, expect, expect_equal, raises
@@ -249,7 +250,11 @@ def a_native_queue_waits_for_another_on_the_device(rig: Rig) -> None:
 def a_native_queue_tells_whether_it_is_done(rig: Rig) -> None:
     """The core trusts callbacks more than `test`, so this check calls the backend itself."""
     rig.needs(Feature.QUEUES)
-    backend, state, seen = rig.device._context().backend, rig.upload(words(1)), words(0)
+    backend, state, seen = (
+        state_of_device(rig.device).context().backend,
+        rig.upload(words(1)),
+        words(0),
+    )
     module = rig.keep(contextlib.closing(backend.load(rig.library.images(rig.device)[0])))
     queue = rig.keep(contextlib.closing(backend.create_queue()))
     if not (kernel := module.kernel("conform_churn")):

@@ -1,0 +1,240 @@
+"""Checks Python values against a kernel and packs them, the same way for every backend."""
+
+from __future__ import annotations
+
+import ctypes
+import operator
+import struct
+from collections.abc import Callable, Sequence
+from typing import TYPE_CHECKING, Any
+
+from pyoffload._api.buffer import Buffer, memory_of
+from pyoffload._api.host_arrays import described, host_item
+from pyoffload._text import counted
+from pyoffload.errors import ArgumentError, ClosedError, MappingError
+from pyoffload.rtl import Parameter
+
+if TYPE_CHECKING:
+    from pyoffload._device.modules import LoadedKernel
+    from pyoffload._device.resource import Resource
+
+    Convert = Callable[[Any], int | float]
+
+OPENMP_ENVIRONMENT = (1 << 64) - 1
+"""The implicit first argument of an OpenMP kernel that needs no launch environment."""
+
+_CODES = {
+    "i": {1: "b", 2: "h", 4: "i", 8: "q"},
+    "u": {1: "B", 2: "H", 4: "I", 8: "Q"},
+    "b": {1: "B"},
+    "f": {2: "e", 4: "f", 8: "d"},
+}
+_CTYPES_KINDS = {
+    **dict.fromkeys("bhilq", "i"),
+    **dict.fromkeys("BHILQ?", "u"),
+    **dict.fromkeys("fd", "f"),
+}
+_value_of = operator.attrgetter("value")
+
+
+class Packer:
+    """Packs the arguments of one kernel. The checks run once for each combination of types."""
+
+    def __init__(self, kernel: LoadedKernel) -> None:
+        self._kernel = kernel
+        self._context = kernel.module.context
+        self._openmp = kernel.entry.convention == "openmp"
+        self._plans: dict[tuple[type, ...], tuple[str, list[Convert | None]]] = {}
+
+    def pack(self, arguments: Sequence[Any]) -> tuple[str, list[int | float], list[Resource]]:
+        """Return the struct codes, the values, and the memory that those point into."""
+        key = tuple(map(type, arguments))
+        if (plan := self._plans.get(key)) is None:
+            plan = self._plans[key] = self._plan(arguments)
+        values: list[int | float] = [OPENMP_ENVIRONMENT] if self._openmp else []
+        memory: list[Resource] = []
+        mapped = self._context.table.by_object
+        for index, convert in enumerate(plan[1]):
+            argument = arguments[index]
+            if convert:
+                values.append(convert(argument))
+            elif entry := mapped.get(id(argument)):
+                values.append(entry.begin + entry.offset)
+                memory.append(entry)
+            else:
+                values.append(self._address(index, argument, memory))
+        return plan[0], values, memory
+
+    def _address(self, index: int, argument: Any, memory: list[Resource]) -> int:
+        context, label = self._context, self._label(index)
+        if isinstance(argument, Buffer):
+            if argument.device is not context.device:
+                raise ArgumentError(
+                    f"{described(argument, label)} is on {argument.device}, not {context.device}",
+                    remedy="copy it with device.copy",
+                )
+            if (held := memory_of(argument)[1]).closed:
+                closed = held.closed_error()
+                raise ClosedError(
+                    f"{described(argument, label)}: {closed.cause}", remedy=closed.remedy
+                )
+            memory.append(held)
+            return argument.address
+        item = host_item(argument, label)
+        if not item.size:
+            return 0
+        if entry := context.table.find(item.begin, item.size):
+            memory.append(entry)
+            return item.begin + entry.offset
+        if allocation := context.heap.holder_of(item.begin, item.size):
+            memory.append(allocation)
+            return item.begin
+        partly = " as a whole" if context.table.holds(item.begin) else ""
+        raise MappingError(
+            f"{described(argument, label)} is not mapped{partly} on {context.device}",
+            remedy="launch inside `with device.map(to=[...], tofrom=[...])`",
+        )
+
+    def _plan(self, arguments: Sequence[Any]) -> tuple[str, list[Convert | None]]:
+        codes = "P" if self._openmp else ""
+        converters = []
+        for index, parameter in enumerate(self._parameters(len(arguments))):
+            code, convert = self._classify(index, arguments[index], parameter)
+            self._match(index, arguments[index], code, parameter)
+            if self._openmp and convert and code != "P":
+                code, convert = "Q", _widened(code, convert)
+            codes += code
+            converters.append(convert)
+        return codes, converters
+
+    def _parameters(self, count: int) -> Sequence[Parameter]:
+        signature = self._kernel.entry.signature
+        if signature is None:
+            return [Parameter()] * count
+        if self._openmp:  # Its slots are all 64 bits wide, which says nothing of their types.
+            signature = [Parameter()] * (len(signature) - 1)
+        if len(signature) != count:
+            expected = ", ".join(map(_spelt, signature))
+            raise ArgumentError(
+                f"{self._kernel.name} takes {counted(len(signature), 'argument')} and got {count}",
+                remedy=f"pass ({expected})",
+            )
+        return signature
+
+    def _classify(
+        self, index: int, argument: Any, parameter: Parameter
+    ) -> tuple[str, Convert | None]:
+        """Return the struct code, and how to get the value; None stands for an array."""
+        if argument is None:
+            return "P", lambda _none: 0
+        if isinstance(argument, ctypes.c_void_p):
+            return "P", lambda pointer: pointer.value or 0
+        if isinstance(argument, ctypes._SimpleCData):
+            kind, size = _CTYPES_KINDS.get(argument._type_, ""), ctypes.sizeof(argument)  # type: ignore[attr-defined]
+            return self._scalar_code(index, argument, kind, size), _value_of
+        if any(base.__name__ == "generic" for base in type(argument).__mro__):  # A NumPy scalar.
+            kind = argument.dtype.kind
+            code = self._scalar_code(index, argument, kind, argument.dtype.itemsize)
+            return code, float if kind == "f" else int
+        if isinstance(argument, int | float):
+            return self._untyped_number(index, argument, parameter)
+        return "P", None
+
+    def _scalar_code(self, index: int, argument: Any, kind: str, size: int) -> str:
+        if code := _CODES.get(kind, {}).get(size):
+            return code
+        raise ArgumentError(
+            f"{self._label(index)} is a {type(argument).__name__}, which cannot go by value",
+            remedy="pass an integer or a float of up to 64 bits, or map an array that holds it",
+        )
+
+    def _untyped_number(
+        self, index: int, number: int | float, parameter: Parameter
+    ) -> tuple[str, Convert]:
+        label, size = self._label(index), parameter.size or 0
+        if parameter.kind == "float" and size in _CODES["f"]:
+            return _CODES["f"][size], _fitting_float(label, _CODES["f"][size])
+        if parameter.kind == "int" and size in _CODES["u"] and isinstance(number, int):
+            return _CODES["u"][size], _fitting_int(label, 8 * size)
+        if parameter.kind in ("pointer", "int"):
+            raise self._mismatch(index, f"the Python {type(number).__name__} {number!r}", parameter)
+        example = "float32" if isinstance(number, float) else "int32"
+        raise ArgumentError(
+            f"{label} is the Python {type(number).__name__} {number!r}, whose C type is ambiguous",
+            remedy=f"say which, as in numpy.{example}({number!r}) or a ctypes scalar",
+        )
+
+    def _match(self, index: int, argument: Any, code: str, parameter: Parameter) -> None:
+        kind = "pointer" if code == "P" else "float" if code in "efd" else "int"
+        size = struct.calcsize(code)
+        if parameter.kind not in (None, kind) or parameter.size not in (None, size):
+            given = f"a {type(argument).__name__} ({_spelt(Parameter(kind, size))})"  # type: ignore[arg-type]
+            raise self._mismatch(index, given, parameter)
+
+    def _mismatch(self, index: int, given: str, parameter: Parameter) -> ArgumentError:
+        wanted = "a mapped array or a Buffer" if parameter.kind == "pointer" else "that type"
+        return ArgumentError(
+            f"{self._label(index)} is {given}, but the kernel takes {_spelt(parameter)}",
+            remedy=f"pass {wanted}",
+        )
+
+    def _label(self, index: int) -> str:
+        return f"argument {index + 1} of {self._kernel.name}"
+
+
+def extent(name: str, value: Any, unset: tuple[int, int, int]) -> tuple[int, int, int]:
+    """Return `groups` or `group_size` in three dimensions."""
+    if value is None:
+        return unset
+    if type(value) is int and 0 < value < 1 << 32:
+        return value, 1, 1
+    try:
+        sizes = [operator.index(v) for v in (value if isinstance(value, Sequence) else [value])]
+    except TypeError:
+        sizes = []
+    x, y, z = [*sizes, 1, 1, 1][:3]
+    if not (1 <= len(sizes) <= 3 and all(0 < s < 1 << 32 for s in sizes) and x * y * z < 1 << 63):
+        raise ArgumentError(
+            f"{name} is {value!r}",
+            remedy="pass one to three integers from 1 to 2**32 - 1, with a product under 2**63",
+        )
+    return x, y, z
+
+
+def _spelt(parameter: Parameter) -> str:
+    if parameter.kind == "pointer":
+        form = "pointer"
+    elif parameter.kind and parameter.size:
+        form = f"{parameter.kind}{8 * parameter.size}"
+    else:
+        form = parameter.kind or (f"{parameter.size} bytes" if parameter.size else "a value")
+    return f"{form} {parameter.name}".rstrip()
+
+
+def _widened(code: str, convert: Convert) -> Convert:
+    """OpenMP passes a scalar as its bits, in the low end of a 64-bit integer."""
+    pack = struct.Struct(code).pack
+    return lambda scalar: int.from_bytes(pack(convert(scalar)), "little")
+
+
+def _fitting_int(label: str, bits: int) -> Convert:
+    def convert(number: int) -> int:
+        # Signatures rarely tell signed from unsigned, so either reading will do.
+        if not -(1 << bits - 1) <= number < 1 << bits:
+            raise ArgumentError(f"{label} is {number}, which does not fit in {bits} bits")
+        return number % (1 << bits)
+
+    return convert
+
+
+def _fitting_float(label: str, code: str) -> Convert:
+    pack = struct.Struct("<" + code).pack
+
+    def convert(number: float) -> float:
+        try:
+            pack(number)
+        except (OverflowError, struct.error):
+            raise ArgumentError(f"{label} is {number}, which is too large for its type") from None
+        return float(number)
+
+    return convert

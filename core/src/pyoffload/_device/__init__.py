@@ -1,0 +1,1 @@
+"""One open device. `Context` is its centre."""

@@ -1,0 +1,56 @@
+"""What a device tells those who watch it. They live a layer above, in `_observers`."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Sequence
+from typing import TYPE_CHECKING, Any, Literal, Protocol
+
+if TYPE_CHECKING:
+    from pyoffload._device.mapping import MapEntry
+    from pyoffload._device.modules import LoadedModule
+    from pyoffload._engine.items import MapItem
+    from pyoffload.errors import KernelError
+    from pyoffload.rtl import Launch
+
+Device = Any
+"""The `pyoffload.Device` that users know a device by. This layer only prints it and hands it on."""
+
+TargetKind = Literal["target", "enter_data", "exit_data", "update"]
+DataOpKind = Literal[
+    "alloc", "to_device", "to_host", "on_device", "fill", "delete", "associate", "disassociate"
+]
+
+
+class Span(Protocol):
+    """A begin/end pair around the work in its `with`. Add to `fields` what the end learns."""
+
+    fields: dict[str, Any]
+
+    def __enter__(self) -> Span: ...
+    def __exit__(self, kind: object, error: BaseException | None, trace: object, /) -> None: ...
+
+
+class Tools(Protocol):
+    """The attached tools. `fields` are those of an event, less what every pair has."""
+
+    wants_maps: bool
+
+    def device_initialize(self, device: Device) -> None: ...
+    def device_finalize(self, device: Device, left: Iterable[tuple[MapItem, int]]) -> None: ...
+    def module(self, callback: str, module: LoadedModule) -> None: ...
+    def target_map(self, device: Device, items: Iterable[tuple[MapItem, int]]) -> None: ...
+    def target(self, fields: dict[str, Any]) -> Span: ...
+    def data_op(self, fields: dict[str, Any]) -> Span: ...
+    def submit(self, fields: dict[str, Any]) -> Span: ...
+
+
+class Checker(Protocol):
+    """The checks of a strict device."""
+
+    def mapped(self, entry: MapEntry) -> None: ...
+    def unmapped(self, entry: MapEntry) -> None: ...
+    def entered(self, items: Sequence[MapItem], found: Sequence[MapEntry | None]) -> None: ...
+    def copy_back(
+        self, entry: MapEntry, at: int, size: int, copy: Callable[[], None], /
+    ) -> None: ...
+    def explain(self, error: KernelError, kernel: str, launch: Launch) -> KernelError: ...

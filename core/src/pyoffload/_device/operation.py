@@ -1,0 +1,96 @@
+"""One piece of queued work, and the record of a failure."""
+
+from __future__ import annotations
+
+import threading
+import time
+from collections.abc import Callable, Sequence
+from typing import TYPE_CHECKING
+
+from pyoffload._device import caller
+from pyoffload._device.resource import InFlight, Resource
+from pyoffload.errors import QueueError
+
+if TYPE_CHECKING:
+    from pyoffload._device.observers import Span
+    from pyoffload._device.worker import Worker
+    from pyoffload.rtl import NativeQueue
+
+    Work = Callable[[NativeQueue | None], object]
+
+# Ctrl-C may be delivered to another thread, and then only a wait that ends lets Python see it.
+_SIGNAL_SECONDS = 0.1
+
+
+class Failure:
+    """What stopped a queue. The failed operation shares it with all that it made skip."""
+
+    def __init__(self, cause: str, error: BaseException) -> None:
+        self.cause = cause
+        self.error = error
+        self.reported = False
+
+    def exception(self) -> QueueError:
+        exception = QueueError(self.cause)
+        exception.__cause__ = self.error
+        return exception
+
+
+class Operation(InFlight):
+    """Queued work. It holds its resources, and `owner`, from its submission to its end.
+
+    `work` gets the native queue if `on_device`, else None. With `after`, it is a wait.
+    """
+
+    def __init__(
+        self,
+        worker: Worker,
+        what: str,
+        resources: Sequence[Resource] = (),
+        work: Work | None = None,
+        *,
+        on_device: bool = False,
+        after: Operation | None = None,
+        span: Span | None = None,
+        owner: object = None,
+    ) -> None:
+        super().__init__(resources)
+        self.worker = worker
+        self.what = what
+        self.origin = caller.location()
+        self.work = work
+        self.on_device = on_device
+        self.after = after
+        self.span = span
+        self.owner = owner
+        self.issued = False
+        """Handed to the native queue."""
+        self.landed = False
+        """Ended on the native queue, with `error`."""
+        self.error: Exception | None = None
+        self.failure: Failure | None = None
+        self.time = 0.0
+        self._latch = threading.Lock()
+        self._latch.acquire()
+
+    def forget_work(self) -> None:
+        self.resources = ()
+        self.work = self.after = self.span = self.owner = None
+
+    def wait(self) -> None:
+        self.await_end()
+
+    def end(self) -> None:
+        self.done = True
+        self._latch.release()
+
+    def await_issue(self) -> None:
+        with self.worker.lock:
+            self.worker.changed.wait_for(lambda: self.issued or self.done)
+
+    def await_end(self, timeout: float | None = None) -> bool:
+        deadline = float("inf") if timeout is None else time.monotonic() + timeout
+        while not self.done and (left := deadline - time.monotonic()) > 0:
+            if self._latch.acquire(timeout=min(left, _SIGNAL_SECONDS)):
+                self._latch.release()
+        return self.done

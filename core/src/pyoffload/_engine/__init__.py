@@ -1,0 +1,1 @@
+"""The mapping engine, which is C. Start with engine.h."""

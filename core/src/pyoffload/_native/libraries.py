@@ -1,0 +1,18 @@
+"""Finds the C that was compiled when the package was built."""
+
+import os
+
+from pyoffload.errors import UnavailableError
+
+FOLDER = os.path.join(os.path.dirname(os.path.abspath(__file__)), "lib")
+STANDIN = "libpyoffload-openmp.so"
+
+
+def packaged_library(name: str) -> str:
+    path = os.path.join(FOLDER, name)
+    if not os.path.exists(path):
+        raise UnavailableError(
+            f"this installation of pyoffload lacks {name}, so it can only check binaries",
+            remedy="running kernels needs Linux; there, reinstall pyoffload",
+        )
+    return path

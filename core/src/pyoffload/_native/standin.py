@@ -1,0 +1,31 @@
+"""Loads the stand-in for libomptarget: one library, and an alias for each of LLVM's sonames."""
+
+from __future__ import annotations
+
+import functools
+import os
+
+from pyoffload._native.abis import abi_of
+from pyoffload._native.libraries import STANDIN, packaged_library
+from pyoffload._native.loader import NativeLibrary
+
+
+@functools.cache
+def load_standin() -> NativeLibrary:
+    """Return the process's one stand-in, which `pyoffload run` may have preloaded."""
+    return _load(STANDIN)
+
+
+@functools.cache
+def load_libomptarget(soname: str) -> None:
+    """Satisfy `soname` with our stand-in, so that an image that needs it never loads LLVM's."""
+    abi_of(soname)
+    load_standin()
+    _load(soname)
+
+
+def _load(soname: str) -> NativeLibrary:
+    try:
+        return NativeLibrary(soname, mode=os.RTLD_NOW | os.RTLD_NOLOAD)
+    except OSError:
+        return NativeLibrary(packaged_library(soname))

@@ -1,0 +1,1 @@
+"""What watches a device: the dispatch of events to tools, and strict checks."""

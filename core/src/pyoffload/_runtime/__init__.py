@@ -1,1 +1,0 @@
-"""Devices, registration, memory, the mapping table, queues, launches and tool events."""

@@ -1,0 +1,117 @@
+/* The calls that clang makes for target constructs. A nowait construct is already inside a libomp
+   task that carries its depend clauses, so it is served like any other. */
+#include "standin.h"
+
+struct kernel_arguments {
+  uint32_t version, count;
+  void **bases, **begins;
+  int64_t *sizes, *types;
+  void **names, **mappers;
+  uint64_t trip_count, flags;
+  uint32_t teams[3], threads[3], group_memory;
+};
+
+/* Where a construct stands in the program. */
+struct site {
+  void *caller;
+  word source, device;
+};
+
+#define SITE(ident, device)                                                                        \
+  {CALLER, WORD((ident) ? (ident)->source : NULL), resolve_device(device)}
+
+static bool is_bound(struct engine_call *call) {
+  return call->construct != ENGINE_TARGET ||
+         engine_find_kernel(call->engine, call->kernel.key, &call->kernel);
+}
+
+/* The first time, Python opens the device, checks the version and binds the kernel. */
+static enum place find_engine(struct engine_call *call, const struct site *site, word version) {
+  call->engine = ready_engine(site->device);
+  while (!call->engine || !is_bound(call)) {
+    const enum place place = FORWARD_FROM(site->caller, "prepare construct", site->source,
+                                          call->construct, call->kernel.key, site->device, version);
+    if (place != ON_DEVICE) return place;
+    call->engine = published_engine(site->device);
+  }
+  return ON_DEVICE;
+}
+
+static void give_back_addresses(const struct engine_call *call, const struct clauses *clauses) {
+  void **base = clauses->bases;
+  for (const struct engine_item *item = call->items; item < call->items + call->count; item++) {
+    if (item->type & MAP_RETURN_PARAM) *base = POINTER(item->value);
+    base += !(item->type & MAP_PART);
+  }
+}
+
+static void perform(struct engine_call *call, const struct site *site,
+                    const struct clauses *clauses) {
+#define FORWARD_CALL(request, ...)                                                                 \
+  FORWARD_FROM(site->caller, request, site->source, call->construct, call->kernel.key, __VA_ARGS__)
+  struct item_list list;
+  const enum stride_problem problem = list_items(&list, clauses);
+  call->items = list.items;
+  call->count = list.count;
+  call->lenient = true;
+  bool done = false;
+  if (problem)
+    FORWARD_CALL("refuse strides", problem, WORD(list.items[list.count - 1].name));
+  else if (engine_has_option(call->engine, ENGINE_SEE_CONSTRUCTS))
+    done = FORWARD_CALL("observe construct", WORD(call));
+  else if (!(done = engine_perform(call)))
+    FORWARD_CALL("construct failed", WORD(call));
+  if (done && call->construct == ENGINE_ENTER_DATA) give_back_addresses(call, clauses);
+  free_items(&list);
+}
+
+int __tgt_target_kernel(const struct ident *ident, int64_t device, int32_t teams, int32_t threads,
+                        void *region, const struct kernel_arguments *kernel) {
+  const struct site site = SITE(ident, device);
+  struct engine_call call = {.construct = ENGINE_TARGET, .kernel.key = WORD(region)};
+  const enum place place = find_engine(&call, &site, kernel->version);
+  if (place != ON_DEVICE) return place == ON_HOST ? -1 : 0;
+  /* Clang writes -1 where there is no teams construct, and 0 where there is no count. */
+  struct engine_launch *launch = &call.launch;
+  launch->groups[0] = teams < 0 ? 1 : teams;
+  launch->group_size[0] = threads < 0 ? 1 : threads;
+  for (int axis = 1; axis < 3; axis++) {
+    launch->groups[axis] = kernel->teams[axis] ? kernel->teams[axis] : 1;
+    launch->group_size[axis] = kernel->threads[axis] ? kernel->threads[axis] : 1;
+  }
+  launch->group_memory = kernel->group_memory;
+  launch->trip_count = kernel->trip_count;
+  perform(&call, &site,
+          &(struct clauses){kernel->count, kernel->bases, kernel->begins, kernel->sizes,
+                            kernel->types, kernel->names, kernel->mappers});
+  return 0;
+}
+
+/* Static destructors unmap their data after a Python host has gone, and the devices with it. */
+static bool is_late_release(const struct clauses *clauses) {
+  if (!runtime_has_closed()) return false;
+  for (size_t i = 0; i < clauses->count; i++)
+    if (clauses->types[i] & MAP_FROM) return false;
+  return true;
+}
+
+static void data_construct(enum engine_construct construct, const struct site *site,
+                           const struct clauses *clauses) {
+  if (construct == ENGINE_EXIT_DATA && is_late_release(clauses)) return;
+  struct engine_call call = {.construct = construct, .claimant = current_claimant()};
+  if (find_engine(&call, site, 0) == ON_DEVICE) perform(&call, site, clauses);
+}
+
+#define DATA_CONSTRUCT(symbol, construct)                                                          \
+  void symbol(const struct ident *ident, int64_t device, int32_t count, void **bases,              \
+              void **begins, int64_t *sizes, int64_t *types, void **names, void **mappers) {       \
+    data_construct(construct, &(struct site)SITE(ident, device),                                   \
+                   &(struct clauses){count, bases, begins, sizes, types, names, mappers});         \
+  }
+
+DATA_CONSTRUCT(__tgt_target_data_begin_mapper, ENGINE_ENTER_DATA)
+DATA_CONSTRUCT(__tgt_target_data_begin_nowait_mapper, ENGINE_ENTER_DATA)
+DATA_CONSTRUCT(__tgt_target_data_end_mapper, ENGINE_EXIT_DATA)
+DATA_CONSTRUCT(__tgt_target_data_end_nowait_mapper, ENGINE_EXIT_DATA)
+DATA_CONSTRUCT(__tgt_target_data_update_mapper, ENGINE_UPDATE)
+DATA_CONSTRUCT(__tgt_target_data_update_nowait_mapper, ENGINE_UPDATE)

@@ -1,0 +1,87 @@
+/* What the files of the libomptarget stand-in share. Only exports.map makes a name public. */
+#pragma once
+
+#define _GNU_SOURCE
+#include "../../_engine/engine.h"
+#include "bridge.h"
+
+/* Every value that crosses to Python is one word. */
+typedef int64_t word;
+#define WORD(pointer) ((word)(intptr_t)(pointer))
+#define POINTER(value) ((void *)(intptr_t)(value))
+#define LENGTH(array) (sizeof(array) / sizeof *(array))
+
+/* Clang's ident_t. */
+struct ident {
+  int32_t reserved[4];
+  const char *source;
+};
+
+/* items.c: a construct's map clauses as the compiler's parallel arrays, and as the engine's items. */
+struct clauses {
+  size_t count;
+  void **bases, **begins;
+  int64_t *sizes, *types;
+  void **names, **mappers;
+};
+
+struct item_list {
+  struct engine_item *items;
+  size_t count, capacity;
+  struct engine_item first_items[32];
+};
+
+enum { MEMBER_OF_SHIFT = 48 };
+/* After a problem, the last item of the list is the one at fault. */
+enum stride_problem list_items(struct item_list *, const struct clauses *);
+void add_part(struct item_list *, struct engine_item, void *mapper);
+void free_items(struct item_list *);
+
+/* strides.c */
+enum stride_problem add_runs(struct item_list *, const struct clauses *, struct engine_item,
+                             void *mapper);
+
+/* devices.c */
+int device_count(void);
+struct engine *ready_engine(int64_t number);
+struct engine *published_engine(int64_t number);
+bool reaches_host_memory(int64_t number);
+bool calls_may_go_ahead(void);
+uint64_t current_claimant(void);
+
+/* bridge.c: the one way into Python. */
+word forward(const char *request, void *caller, const word *words, size_t count);
+#define CALLER __builtin_return_address(0)
+#define FORWARD_FROM(caller, request, ...)                                                         \
+  forward(request, caller, (const word[]){__VA_ARGS__}, LENGTH(((const word[]){__VA_ARGS__})))
+#define FORWARD_AS(request, ...) FORWARD_FROM(CALLER, request, __VA_ARGS__)
+#define FORWARD(...) FORWARD_AS(__func__, __VA_ARGS__)
+bool runtime_has_closed(void);
+bool process_is_exiting(void);
+void close_if_exiting(void);
+
+/* messages.c */
+void warn(const char *format, ...) __attribute__((format(printf, 1, 2)));
+_Noreturn void die(const char *format, ...) __attribute__((format(printf, 1, 2)));
+
+/* python.c: finds or starts an interpreter, and has it call pyoffload_bind. */
+void start_python(void);
+bool python_is_embedded(void);
+
+/* registry.c */
+bool registry_has_changes(void);
+bool registry_is_empty(void);
+bool registry_was_used(void);
+
+/* libomp.c */
+void hold_libomp(void);
+void *libomp_function(const char *name);
+void wait_for_dependences(int count, void *records);
+void wait_for_depobjs(int count, void *const *depobjs);
+
+/* ompt.c */
+void start_libomp(void);
+void involve_tool(server *serve, void *caller);
+
+/* default_device.c */
+int64_t resolve_device(int64_t device);

@@ -1,0 +1,1 @@
+from tests.core.runtime.conftest import bare, device, driver, library, native, runtime  # noqa: F401

@@ -1,0 +1,38 @@
+"""The pools stay near what a program uses."""
+
+import numpy as np
+import pytest
+
+from pyoffload.rtl import PoolLimits
+from pyoffload_host._system import memory_size
+
+
+def test_growing_sections_do_not_pile_up_in_the_pool(driver, bare):
+    driver.pool_limits = PoolLimits(largest=1 << 40, size=1 << 40)
+    array = np.zeros(80 << 20, np.int8)
+    for size in range(2 << 20, array.size + 1, 2 << 20):
+        bare.map(alloc=array[:size]).close()
+    assert bare.memory_statistics().peak_reserved <= 1.5 * array.size
+
+
+def test_sizes_that_vary_reuse_a_larger_chunk(driver, bare):
+    driver.pool_limits = PoolLimits(largest=1 << 40)
+    for megabytes in (8, 5, 7, 6):
+        bare.allocate(megabytes << 20).close()
+    assert driver.calls["allocate"] == 1
+
+
+@pytest.mark.parametrize(
+    ("group", "files"),
+    [
+        ("0::/job/step", {"job/memory.max": "4096000", "job/step/memory.max": "max"}),
+        ("0::/", {"memory.max": "4096000"}),
+        ("3:cpu:/x\n4:memory:/docker/id", {"memory/memory.limit_in_bytes": "4096000"}),
+    ],
+)
+def test_a_containers_limit_counts_as_the_size_of_memory(tmp_path, group, files):
+    files = {f"sys/fs/cgroup/{name}": text for name, text in files.items()}
+    for name, text in {**files, "proc/self/cgroup": group}.items():
+        (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
+        (tmp_path / name).write_text(f"{text}\n")
+    assert memory_size(str(tmp_path)) == 4096000
