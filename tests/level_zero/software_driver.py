@@ -7,6 +7,7 @@ import hashlib
 import os
 import subprocess
 import tempfile
+import time
 from collections import Counter
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -238,6 +239,11 @@ class Controls:
     def hold(self, after=0):
         """Let `after` more commands start, on all lists together, and then no more."""
         self._library.software_ze_allow_commands(ctypes.c_long(after))
+
+    def await_pending(self):
+        """Return once a command has reached the driver, which a queue's thread may delay."""
+        while not self.report().pending:
+            time.sleep(0.001)
 
     def release(self):
         self._library.software_ze_allow_commands(ctypes.c_long(-1))

@@ -168,6 +168,7 @@ struct allocation {
   struct device *device; /* or NULL */
   char *start, *pages;
   size_t size, pages_size;
+  struct allocation *next_on_device; /* see migration.c */
 };
 
 struct host_import {
@@ -294,6 +295,14 @@ ze_result_t submit(struct command_list *list, const struct command *command, str
 ze_result_t await_list(struct command_list *list, uint64_t timeout);
 ze_result_t report_failure(struct command_list *list);
 void abandon_work(struct command_list *list, ze_result_t failure);
+
+/* migration.c: shared memory on a discrete GPU */
+
+void migrate_for(const struct command *command);
+bool move_to_host(const void *address); /* false if it is not on the device */
+/* These surround a command's work. `host_copies` has a slot for each of its needs. */
+void begin_device_access(const struct command *command, void **host_copies);
+void end_device_access(const struct command *command, void **host_copies);
 
 /* Calls that are newer than the 1.8 headers, under names that no later header can clash with. */
 

@@ -78,7 +78,10 @@ static void run(struct command_list *list, struct command *command) {
   if (result == ZE_RESULT_SUCCESS) {
     list->running = command;
     pthread_mutex_unlock(&driver_lock);
+    void *host_copies[command->need_count + 1];
+    begin_device_access(command, host_copies);
     result = perform(command);
+    end_device_access(command, host_copies);
     pthread_mutex_lock(&driver_lock);
     list->running = NULL;
   }
@@ -192,6 +195,7 @@ ze_result_t submit(struct command_list *list, const struct command *described, s
     launch->arguments = copy_arguments(launch->arguments, launch->symbol);
     record_launch(launch);
   }
+  migrate_for(command);
 
   struct command **link = &list->queued;
   while (*link)

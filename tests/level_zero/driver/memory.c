@@ -180,6 +180,7 @@ ze_result_t zeMemFree(ze_context_handle_t context_handle, void *pointer) {
       allocation && allocation->start == pointer && allocation->object.parent == &context->object,
       INVALID_ARGUMENT, "%p is not a live allocation of this context", pointer);
   TRY(destroy_object(&allocation->object));
+  move_to_host(allocation->pages);
   reserve(allocation->pages, allocation->pages_size);
   if (allocation->device) allocation->device->allocated -= allocation->size;
   return injected;

@@ -1,5 +1,7 @@
 """Allocation, pools, fill, locking and peers."""
 
+import errno
+
 import numpy as np
 import pytest
 
@@ -22,6 +24,46 @@ def test_a_kernel_can_use_each_kind_of_memory(driver, runtime, device, kind):
         contents = buffer.read() if kind == "device" else bytes(buffer.view())
     assert contents == np.full(16, 3, dtype=np.float32).tobytes()
     assert driver.report().calls[ALLOCATORS[kind]] == 1
+
+
+@pytest.mark.parametrize("pools", ["", "all,1,16"])
+def test_touching_a_shared_buffer_loses_no_result_in_another(driver, monkeypatch, pools):
+    monkeypatch.setenv(POOL, pools)
+    with pyoffload.Runtime() as runtime:
+        device = runtime.devices[0]
+        saxpy, queue = runtime.load(images.spirv("basics.cl")).kernel("saxpy"), device.queue()
+        busy, idle = (np.frombuffer(device.allocate(64, "shared").view(), "f4") for _ in range(2))
+        busy[:] = 1
+        with driver.held():
+            saxpy.launch(2.0, busy, busy, 16, group_size=16, queue=queue)
+            driver.await_pending()
+            idle[:] = 7
+        queue.synchronize()
+        assert (busy.tolist(), idle.tolist()) == ([3] * 16, [7] * 16)
+
+
+@pytest.mark.parametrize(("machine", "allocations"), [("discrete", 4), ("integrated", 1)])
+def test_shared_buffers_share_a_block_only_where_nothing_migrates(driver, machine, allocations):
+    driver.configure(machine)
+    with pyoffload.Runtime() as runtime:
+        for _ in range(2):  # The second round is served by the pool.
+            for buffer in [runtime.devices[0].allocate(64, "shared") for _ in range(4)]:
+                buffer.close()
+    assert driver.report().calls["zeMemAllocShared"] == allocations
+
+
+def test_a_system_call_needs_shared_memory_to_be_touched_first(runtime, device, tmp_path):
+    """The limit that docs/level-zero.md describes, and both of its remedies."""
+    with (
+        device.allocate(64, "shared") as shared,
+        device.allocate(64, "host") as host,
+        open(tmp_path / "output", "wb", buffering=0) as file,
+    ):
+        runtime.load(images.spirv("basics.cl")).kernel("count").launch(1)
+        with pytest.raises(OSError, match=f"Errno {errno.EFAULT}"):
+            file.write(shared.view())
+        shared.view()[0]
+        assert file.write(shared.view()) == file.write(host.view()) == 64
 
 
 def pooled_kinds(driver, size):

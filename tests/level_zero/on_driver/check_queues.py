@@ -15,12 +15,12 @@ WAITS = ("zeCommandListHostSynchronize", "zeEventHostSynchronize")
 
 
 class Bench:
-    """A backend with two queues and two words of shared memory."""
+    """A backend with two queues and two words of host memory."""
 
     def __init__(self):
         self.backend = pyoffload_devices(LibraryLoader())[0].open(BackendOptions())
         self.queue, self.other = self.backend.create_queue(), self.backend.create_queue()
-        self.address = self.backend.allocate(8, "shared")
+        self.address = self.backend.allocate(8, "host")
         self.words = memory_at(self.address, 8).cast("i")
         self.words[0] = self.words[1] = 0
 
@@ -33,7 +33,7 @@ class Bench:
     def close(self):
         self.queue.close()
         self.other.close()
-        self.backend.free(self.address, "shared")
+        self.backend.free(self.address, "host")
         self.backend.close()
 
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import dataclasses
 import threading
 from typing import Any
 
@@ -70,7 +71,12 @@ class LevelZeroBackend(Backend):
                 steps.callback(commands.close)
 
     def pool_limits(self, kind: MemoryKind) -> PoolLimits:
-        return self._settings.pools[kind]
+        limits = self._settings.pools[kind]
+        if kind == "shared" and self._hardware.discrete:
+            # The driver migrates a whole allocation when the host touches it, without waiting for
+            # kernels. A buffer that shared its block would lose results to its neighbour's use.
+            return dataclasses.replace(limits, chunks_per_block=1)
+        return limits
 
     def allocate(self, size: int, kind: MemoryKind) -> int:
         limits = structure(
