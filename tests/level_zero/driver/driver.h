@@ -155,6 +155,7 @@ struct driver {
 };
 
 bool configure_machine(const char *description);
+ze_result_t answer_for_hidden_call(void);
 
 /* memory.c: contexts and allocations */
 
@@ -313,7 +314,7 @@ struct group_size {
 #define ENTER_NEWER(function, injected)                                                            \
     HOLD(driver_lock);                                                                             \
     if (newer_calls_hidden)                                                                        \
-        return ZE_RESULT_ERROR_UNSUPPORTED_FEATURE;                                                \
+        return answer_for_hidden_call();                                                           \
     ze_result_t injected = count_call(function)
 
 ze_result_t list_host_synchronize(ze_command_list_handle_t handle, uint64_t timeout);

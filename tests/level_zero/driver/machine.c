@@ -75,6 +75,12 @@ bool configure_machine(const char *description) {
   return valid;
 }
 
+/* With several drivers, loaders from 1.25 compare the driver's API version before its slot. */
+ze_result_t answer_for_hidden_call(void) {
+  return machine.driver_count > 1 ? ZE_RESULT_ERROR_UNSUPPORTED_VERSION
+                                  : ZE_RESULT_ERROR_UNSUPPORTED_FEATURE;
+}
+
 ze_result_t zeInit(ze_init_flags_t flags) {
   ENTER();
   bool wants_gpus = flags == 0 || flags & ZE_INIT_FLAG_GPU_ONLY;

@@ -5,6 +5,7 @@ import threading
 import numpy as np
 import pytest
 
+import pyoffload
 from pyoffload.errors import ArgumentError, OffloadWarning
 from tests.level_zero import images
 
@@ -48,6 +49,15 @@ def test_newer_calls_are_used_where_loader_and_driver_have_them(
     else:
         assert (calls[SEVERAL_CALLS], calls["zeEventHostSynchronize"]) == (3, 3)
         assert calls[ONE_CALL] <= 1
+
+
+def test_an_older_driver_launches_beside_the_driver_of_an_npu(driver):
+    driver.configure("integrated;integrated:gpu=0")
+    driver.hide_newer_calls()
+    with pyoffload.Runtime() as runtime:
+        library = runtime.load(images.spirv("basics.cl"))
+        library.kernel("count").launch(2)
+        assert library.symbol("counter").read() == np.int32(7).tobytes()
 
 
 def test_a_local_pointer_takes_its_size(library):

@@ -35,7 +35,9 @@ class NotOfferedError(BackendError):
 _ERRORS: dict[int, type[BackendError]] = {
     ze.ZE_RESULT_ERROR_OUT_OF_DEVICE_MEMORY: OutOfMemoryError,
     ze.ZE_RESULT_ERROR_OUT_OF_HOST_MEMORY: OutOfMemoryError,
-    # A loader answers for a function that the driver lacks with either, depending on its version.
+    # Which of these a loader answers for a function that the driver lacks depends on the loader's
+    # version, and on whether a second driver, such as an NPU's, is installed.
+    ze.ZE_RESULT_ERROR_UNSUPPORTED_VERSION: NotOfferedError,
     ze.ZE_RESULT_ERROR_UNSUPPORTED_FEATURE: NotOfferedError,
     ze.ZE_RESULT_ERROR_UNINITIALIZED: NotOfferedError,
 }
