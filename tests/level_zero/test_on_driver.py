@@ -57,6 +57,17 @@ def test_an_unmodified_openmp_program(loader, tmp_path):
     assert (seen.violations, dict(+seen.live)) == ([], {})
 
 
+def test_a_second_process_takes_its_code_from_the_cache(tmp_path):
+    report = tmp_path / "report"
+    variables = software_driver.environment(report=report) | {"PYOFFLOAD_CACHE_DIR": str(tmp_path)}
+    builds = []
+    for _ in range(2):
+        assert pyoffload("run", "--", images.built("bare.c"), env=variables).returncode == 0
+        seen = software_driver.Report.parse(report.read_text())
+        builds.append((seen.compilations, seen.native_loads))
+    assert builds == [(1, 0), (0, 1)]
+
+
 def test_a_region_that_clang_optimised_away_is_reported():
     program = images.built("bare.c", "-Xarch_device", "-O2")
     done = pyoffload("run", "--", program, env=software_driver.environment())

@@ -150,6 +150,7 @@ struct device {
 struct driver {
   struct object object;
   uint32_t index, version, device_count;
+  uint64_t started;
   bool broken;
   struct device *devices[MAX_DEVICES];
 };

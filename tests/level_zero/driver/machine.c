@@ -57,6 +57,7 @@ static bool add_driver(struct machine *target, char *description) {
       return false;
   }
   driver->version = version;
+  driver->started = now();
   driver->index = target->driver_count++;
   target->drivers[driver->index] = driver;
   return true;

@@ -18,7 +18,9 @@ ze_result_t zeDriverGetApiVersion(ze_driver_handle_t handle, ze_api_version_t *v
 ze_result_t zeDriverGetProperties(ze_driver_handle_t handle, ze_driver_properties_t *out) {
   ENTER();
   RESOLVE(driver, driver, handle);
-  ANSWER(out, .driverVersion = driver->version, .uuid = {{'s', 'w', 'z', 'e', driver->index}});
+  ANSWER(out, .driverVersion = driver->version);
+  /* Intel's driver puts the time of its start in the UUID, so no two processes see the same. */
+  memcpy(out->uuid.id, &driver->started, sizeof driver->started);
   return ZE_RESULT_SUCCESS;
 }
 

@@ -138,13 +138,19 @@ def test_an_unresolved_import_is_named(runtime, device):
 def test_the_cache_is_keyed_by_image_options_device_and_driver(driver, monkeypatch, cache):
     assert [build(driver), build(driver)] == ["compiled", "cached"]
     assert build(driver, images.spirv("basics.cl", "--target=spirv64v1.3")) == "compiled"
-    for machine in ("discrete:id=0x0bd9", "discrete,version=12345"):
+    for machine in ("discrete:id=0x0bd9", "discrete:ip=0x030f0006", "discrete,version=12345"):
         driver.configure(machine)
         assert [build(driver), build(driver)] == ["compiled", "cached"]
         assert driver.report().calls["zeModuleCreate"] == 1
     monkeypatch.setenv("LIBOMPTARGET_LEVEL_ZERO_COMPILATION_OPTIONS", "-g")
     assert build(driver) == "compiled"
-    assert len(os.listdir(cache)) == 5
+    assert len(os.listdir(cache)) == 6
+
+
+def test_nothing_is_cached_for_a_driver_with_a_uuid_and_no_version(driver, cache):
+    driver.configure("discrete,version=0")
+    assert build(driver) == "compiled"
+    assert not cache.exists()
 
 
 @pytest.mark.parametrize(

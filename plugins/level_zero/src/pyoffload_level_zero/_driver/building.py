@@ -134,10 +134,11 @@ class Builder:
 
     def _cache_entry(self, source: Spirv, options: str) -> CacheEntry | None:
         device, driver = self._hardware, self._hardware.driver
-        if not self._settings.cache_size or driver.is_anonymous:  # It might get another's code.
+        if not self._settings.cache_size or not driver.has_version:  # It might get another's code.
             return None
         compiler = (device.vendor_id, device.device_id, device.ip_version, device.native_uuid)
-        identity = repr((*compiler, driver.uuid, driver.version))
+        # Not the driver's UUID: Intel's holds the time at which the process started.
+        identity = repr((*compiler, driver.version))
         return CacheEntry(source.data, options, identity, self._settings.cache_size)
 
     def _load_native(self, program: Program, binary: bytes, options: str) -> None:

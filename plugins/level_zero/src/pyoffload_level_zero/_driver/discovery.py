@@ -123,7 +123,7 @@ def _properties(hardware: Hardware) -> dict[str, str | int | bool]:
     if hardware.module_flags != EVERY_FLAG:
         found["spirv"] = dotted(hardware.spirv_version)
         found["float64"] = bool(hardware.module_flags & ze.ZE_DEVICE_MODULE_FLAG_FP64)
-    if not driver.is_anonymous:
+    if driver.has_version:
         found["driver"] = driver.version
     if any(driver.api_version):
         found["api"] = dotted(driver.api_version)

@@ -40,8 +40,7 @@ class Driver:
         found = api.properties("zeDriverGetProperties", handle, "ze_driver_properties_t")
         word = found.driverVersion
         self.version = dotted((word >> 24, word >> 16 & 0xFF, word & 0xFFFF))
-        self.uuid = bytes(found.uuid).hex()
-        self.is_anonymous = not (word or any(found.uuid))
+        self.has_version = bool(word)
         api_version = ffi.new("uint32_t *")
         api.call_if_offered("zeDriverGetApiVersion", handle, api_version)
         self.api_version = divmod(api_version[0], 1 << 16)
