@@ -126,6 +126,11 @@ static ze_result_t allocate_memory(ze_memory_type_t type, ze_context_handle_t co
     REQUIRE(size <= device->max_allocation || relaxes_limits(extensions), UNSUPPORTED_SIZE,
             "%zu bytes exceed maxMemAllocSize, and the limit is not relaxed", size);
     if (size > device->capacity - device->allocated) return exhausted;
+  } else {
+    const struct device *first = ((const struct driver *)context->object.parent)->devices[0];
+    REQUIRE(!first || size <= first->max_allocation || relaxes_limits(extensions), UNSUPPORTED_SIZE,
+            "%zu bytes exceed the first device's maxMemAllocSize, and the limit is not relaxed",
+            size);
   }
   if (size > SIZE_MAX / 4 || alignment > SIZE_MAX / 4) return exhausted;
   if (alignment < MIN_ALIGNMENT) alignment = MIN_ALIGNMENT;

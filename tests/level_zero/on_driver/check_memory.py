@@ -124,6 +124,22 @@ def test_an_allocation_above_the_usual_limit(driver, kind):
         assert runtime.devices[0].allocate(16 * MB, kind).size == 16 * MB
 
 
+@pytest.mark.parametrize("first", ["integrated", "integrated:gpu=0"])
+def test_host_memory_above_the_limit_of_the_drivers_first_device(driver, first):
+    driver.configure(f"{first}:max_allocation={MB},discrete")
+    with pyoffload.Runtime() as runtime:
+        assert runtime.devices[0].properties["discrete"]
+        assert runtime.devices[0].allocate(16 * MB, "host").size == 16 * MB
+
+
+def test_host_memory_when_the_first_device_does_not_state_its_limit(driver):
+    driver.configure(f"integrated:broken:max_allocation={MB},discrete")
+    with pytest.warns(OffloadWarning, match="skipping device 0"):
+        runtime = pyoffload.Runtime()
+    with runtime:
+        assert runtime.devices[0].allocate(16 * MB, "host").size == 16 * MB
+
+
 @pytest.mark.parametrize(
     ("pattern", "by_driver"),
     [(b"a", True), (b"abcd", True), (b"aaa", True), (b"ababab", True), (b"abc", False),

@@ -83,7 +83,9 @@ class LevelZeroBackend(Backend):
             "ze_relaxed_allocation_limits_exp_desc_t",
             flags=ze.ZE_RELAXED_ALLOCATION_LIMITS_EXP_FLAG_MAX_SIZE,
         )
-        is_huge = size > self._hardware.max_allocation
+        is_huge = size > self._hardware.max_allocation or (
+            kind == "host" and size > self._driver.max_host_allocation
+        )
         chain = (
             limits if is_huge and self._driver.api_version >= _RELAXED_LIMITS_SINCE else ffi.NULL
         )

@@ -67,6 +67,8 @@ def _gpus_of_driver(api: Api, handle: Any, title: str, failures: list[str]) -> l
         except BackendError as error:
             failures.append(f"device {number} of {title}: {error}")
             continue
+        if number == 0:
+            driver.max_host_allocation = hardware.max_allocation
         if INIT.on:
             INIT.log(f"{title} {driver.version} has {hardware.name}", gpu=hardware.is_gpu)
         if hardware.is_gpu:

@@ -48,6 +48,8 @@ class Driver:
             "zeDriverGetExtensionProperties", handle, of="ze_driver_extension_properties_t"
         )
         self.extensions = {text(extension.name) for extension in extensions}
+        self.max_host_allocation = 0
+        """Intel's driver holds host memory to its first device's limit. 0 if that is unknown."""
         self._argument_size = self._extension("zexKernelGetArgumentSize", "uint32_t, uint32_t *")
         self._import = self._extension("zexDriverImportExternalPointer", "void *, size_t")
         self._release = self._extension("zexDriverReleaseImportedPointer", "void *")
