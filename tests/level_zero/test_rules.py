@@ -61,7 +61,17 @@ def check(tmp_path):
         ("Arc Pro A40", "dg2-g11"),
         ("Arc B580", "bmg"),
         ("bmg_g21", "bmg"),
+        ("Intel(R) Arc(TM) Pro B65 Graphics", "bmg-g31"),
+        ("Arc Pro B70", "bmg-g31"),
         ("Lunar Lake", "lnl"),
+        ("Intel(R) Arc(TM) B390 GPU", "ptl"),
+        ("Wildcat Lake", "wcl"),
+        ("30.3.1", "wcl"),
+        ("30.4.4", "nvl-s"),
+        ("nvl-h", "nvl-u"),
+        ("30.5.4", "nvl-u"),
+        ("35.10.4", "nvl-p"),
+        ("35.11.0", "cri"),
         ("Iris Xe", "tgllp"),
         ("Intel(R) UHD Graphics 770", "adl-s"),
         ("dg2:spirv=1.2", "dg2:spirv=1.2"),
@@ -85,7 +95,15 @@ def test_no_name_or_pci_id_belongs_to_two_models():
     patterns = [re.compile(model.pci_ids) for model in MODELS]
     for pci_id in map("{:04x}".format, range(1 << 16)):
         assert sum(1 for pattern in patterns if pattern.fullmatch(pci_id)) <= 1, pci_id
-    assert model_of_pci_id(0x56A0).arch == "dg2"
+
+
+@pytest.mark.parametrize(
+    ("pci_id", "arch"),
+    [(0x56A0, "dg2"), (0xE223, "bmg-g31"), (0xFD81, "wcl"), (0xD743, "nvl-s"), (0xD745, "nvl-u"),
+     (0xD74A, "nvl-p"), (0xD750, "nvl-p"), (0x6750, "cri")],
+)  # fmt: skip
+def test_pci_ids(pci_id, arch):
+    assert model_of_pci_id(pci_id).arch == arch
 
 
 @pytest.mark.parametrize(
@@ -121,6 +139,17 @@ def test_a_wrong_spec_gets_help(check, spec, message):
         (native(12, 55, 8), "Arc A380", None),
         (native(12, 56, 5), "Arc A770", "compiled for dg2-g11"),
         (native(20, 1, 0), "lnl", None),
+        (native(20, 1, 1), "bmg", None),
+        (native(20, 1, 4), "bmg", None),
+        (native(20, 1, 4), "Arc Pro B70", None),
+        (native(20, 1, 2), "lnl", r"\(20\.1\.2\), not lnl"),
+        (native(12, 55, 4), "Arc A380", r"\(12\.55\.4\), not dg2-g11"),
+        *((native(30, 0, 4), gpu, None) for gpu in ("ptl-u", "wcl", "nvl-s", "nvl-u", "nvl-h")),
+        (native(30, 0, 4), "nvl-p", "compiled for ptl"),
+        (native(30, 3, 1), "ptl", "compiled for wcl"),
+        (native(35, 10, 4), "nvl-p", None),
+        (native(35, 11, 0), "cri", None),
+        (module(IMAGE_BASIC), "cri", "needs ImageBasic"),
         (native(20, 4, 4), "bmg", "compiled for lnl"),
         (native(99, 1, 0), "bmg", r"compiled for 99\.1\.0"),
         (native(family=1270), "Arc A380", None),

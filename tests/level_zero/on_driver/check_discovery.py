@@ -4,6 +4,8 @@ import pytest
 
 import pyoffload
 from pyoffload.errors import NoImageError, OffloadWarning
+from pyoffload.rtl import LibraryLoader
+from pyoffload_level_zero.plugin import pyoffload_check_device, pyoffload_devices
 from tests.level_zero import images
 
 
@@ -69,6 +71,14 @@ def test_an_image_registers_only_on_the_devices_that_can_run_it(driver):
         assert library.devices == runtime.devices[1:]
         with pytest.raises(NoImageError, match="needs Float64"):
             library.kernel("halve", runtime.devices[0])
+
+
+@pytest.mark.parametrize(("revision", "accepted"), [(4, True), (1, False)])
+def test_only_the_released_stepping_runs_the_code_of_another_design(driver, revision, accepted):
+    driver.configure(f"integrated:ip={20 << 22 | 4 << 14 | revision}")
+    (gpu,) = pyoffload_devices(LibraryLoader())
+    (image,) = pyoffload.inspect(images.zebin(ip_version=(20, 1, 0)))[0].images
+    assert pyoffload_check_device(image, gpu).accepted == accepted
 
 
 def test_the_devices_of_a_driver_share_a_context_that_opens_on_first_use(driver):

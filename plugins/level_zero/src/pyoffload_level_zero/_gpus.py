@@ -35,13 +35,17 @@ class Model(NamedTuple):
     pci_ids: str
     """A pattern for its PCI device IDs, in hexadecimal."""
     aliases: tuple[str, ...] = ()
-    also_runs: tuple[str, ...] = ()
-    """The designs whose native code the driver accepts for it too."""
+    also_runs: tuple[IpVersion, ...] = ()
+    """The IP versions whose native code the driver accepts for `ip_version` too."""
 
 
 _NOTHING: frozenset[int] = frozenset()
 _NO_DOUBLES = frozenset({spirv.FLOAT64})
 _NO_IMAGES = frozenset({spirv.IMAGE_BASIC})
+_DG2_CODE = ((12, 55, 8),)
+_MTL_CODE = ((12, 70, 4),)
+_BMG_CODE = ((20, 1, 0), (20, 1, 1), (20, 1, 4))
+_PTL_CODE = ((30, 0, 4),)
 
 # fmt: off
 MODELS = (
@@ -65,28 +69,36 @@ MODELS = (
     Model("dg2-g11", "Arc A310 to A380", (12, 56, 5), 1270, _NO_DOUBLES,
           "4f8[78]|569[3-5]|56a[56]|56b[01a-d]|56c1",
           ("acm-g11", "ats-m75", "Arc A380", "Arc A370M", "Arc A350M", "Arc A310", "Arc Pro A40",
-           "Arc Pro A50", "Flex 140"), ("dg2",)),
+           "Arc Pro A50", "Flex 140"), _DG2_CODE),
     Model("dg2-g12", "Arc Pro A60", (12, 57, 0), 1270, _NO_DOUBLES,
           "4f8[56]|569[67]|56a[34]|56b[23]",
-          ("acm-g12", "Arc A570M", "Arc A530M", "Arc Pro A60"), ("dg2",)),
+          ("acm-g12", "Arc A570M", "Arc A530M", "Arc Pro A60"), _DG2_CODE),
     Model("pvc", "Data Center GPU Max", (12, 60, 7), 1271, _NO_IMAGES, "0bd[05-9ab]|0b6[9e]",
           ("xe-hpc", "Ponte Vecchio", "Max 1100", "Max 1350", "Max 1450", "Max 1550")),
     Model("pvc-vg", "Data Center GPU Max VG", (12, 61, 7), 1271, _NO_IMAGES, "0bd4",
           ("Max 1550VG",)),
     Model("mtl", "Meteor Lake U", (12, 70, 4), 1272, _NOTHING, "7d4[015]|7d67",
-          ("mtl-u", "mtl-s", "arl-u", "arl-s", "xe-lpg", "Meteor Lake")),
-    Model("mtl-h", "Meteor Lake H", (12, 71, 4), 1272, _NOTHING, "7d[5d]5", ("mtl-p",), ("mtl",)),
+          ("mtl-u", "mtl-s", "mtl-m", "arl-u", "arl-s", "xe-lpg", "Meteor Lake")),
+    Model("mtl-h", "Meteor Lake H", (12, 71, 4), 1272, _NOTHING, "7d[5d]5", ("mtl-p",), _MTL_CODE),
     Model("arl-h", "Arrow Lake H", (12, 74, 4), 1273, _NOTHING, "7d[5d]1",
           ("Arrow Lake", "Arc 130T", "Arc 140T")),
     Model("bmg", "Arc B570 and B580", (20, 1, 0), 1274, _NOTHING, "e2[01].",
           ("bmg-g21", "xe2-hpg", "Battlemage", "Arc B580", "Arc B570", "Arc Pro B50",
-           "Arc Pro B60")),
-    Model("bmg-g31", "Battlemage G31", (20, 2, 0), 1274, _NOTHING, "e22.", (), ("bmg",)),
+           "Arc Pro B60"), _BMG_CODE),
+    Model("bmg-g31", "Battlemage G31", (20, 2, 0), 1274, _NOTHING, "e22.",
+          ("Arc Pro B65", "Arc Pro B70"), _BMG_CODE),
     Model("lnl", "Lunar Lake", (20, 4, 4), 1275, _NOTHING, "64[2ab]0",
-          ("lnl-m", "xe2-lpg", "Lunar Lake", "Arc 130V", "Arc 140V"), ("bmg",)),
+          ("lnl-m", "xe2-lpg", "Lunar Lake", "Arc 130V", "Arc 140V"), _BMG_CODE),
     Model("ptl", "Panther Lake H", (30, 0, 4), 1300, _NOTHING, "b0[8ab].",
           ("ptl-h", "xe3-lpg", "Panther Lake", "Arc B370", "Arc B390")),
-    Model("ptl-u", "Panther Lake U", (30, 1, 0), 1300, _NOTHING, "b09.", (), ("ptl",)),
+    Model("ptl-u", "Panther Lake U", (30, 1, 0), 1300, _NOTHING, "b09.", (), _PTL_CODE),
+    Model("wcl", "Wildcat Lake", (30, 3, 1), 1300, _NOTHING, "fd8.", ("Wildcat Lake",), _PTL_CODE),
+    Model("nvl-s", "Nova Lake S", (30, 4, 4), 1340, _NOTHING, "d74[034]",
+          ("nvl-hx", "nvl-ul", "Nova Lake"), _PTL_CODE),
+    Model("nvl-u", "Nova Lake U", (30, 5, 4), 1340, _NOTHING, "d74[125]", ("nvl-h",), _PTL_CODE),
+    Model("nvl-p", "Nova Lake P", (35, 10, 4), 1360, _NOTHING, "d74[ab]|d75.", ("xe3p-lpg",)),
+    Model("cri", "Crescent Island", (35, 11, 0), 1380, _NO_IMAGES, "674[c-f]|6750",
+          ("xe3p-xpc", "Crescent Island")),
 )
 # fmt: on
 
@@ -173,4 +185,4 @@ def _named(name: str) -> Model | None:
 def _key(name: str) -> str:
     """Drop the punctuation and the brand words, which people leave out as they please."""
     letters = re.sub(r"\((r|tm)\)|[^a-z0-9]", "", name.lower())
-    return re.sub(r"^(intel)?(datacenter)?(gpu)?(arc)?(pro)?|graphics", "", letters)
+    return re.sub(r"^(intel)?(datacenter)?(gpu)?(arc)?(pro)?|graphics|gpu$", "", letters)

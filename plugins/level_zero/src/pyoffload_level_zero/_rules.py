@@ -11,7 +11,6 @@ from pyoffload_level_zero._gpus import (
     OPTIONAL_CAPABILITIES,
     Gpu,
     dotted,
-    model_of_ip_version,
 )
 
 # What needs no compiling comes first; what the driver may yet refuse comes last.
@@ -140,7 +139,7 @@ def _rank_of_code(native: Native, gpu: Gpu) -> tuple[int] | None:
         return _COMPATIBLE if gpu.model and native.family == gpu.model.family else None
     if native.ip_version == gpu.ip_version:
         return _EXACT
-    built_for = model_of_ip_version(native.ip_version)
-    if built_for and gpu.model and built_for.arch in gpu.model.also_runs:
+    model = gpu.model
+    if model and gpu.ip_version == model.ip_version and native.ip_version in model.also_runs:
         return _COMPATIBLE
     return None
