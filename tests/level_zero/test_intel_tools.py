@@ -123,6 +123,28 @@ def test_groups_are_not_split_where_the_driver_reports_local_memory():
     assert "cannot be split" in on_intel_driver("dg1", SHARING_GROUPS, module)
 
 
+FUNCTIONS = """
+import sys, pyoffload
+with pyoffload.Runtime() as runtime:
+    exporter, importer = map(runtime.load, sys.argv[1:])
+    try:
+        print(exporter.symbol("triple").size, importer.kernel("use_triple").name)
+    except pyoffload.errors.SymbolError as error:
+        print(error)
+"""
+
+
+@pytest.mark.parametrize("family", ["skl", "tgllp", "dg1"])
+def test_a_function_beside_a_kernel_is_kept(family):
+    modules = (images.built(name, OLD_SPIRV) for name in ("mixed.cl", "importer.cl"))
+    assert on_intel_driver(family, FUNCTIONS, *modules) == "0 use_triple\n"
+
+
+def test_native_code_that_was_built_without_its_functions_says_so():
+    modules = compiled("mixed.cl", "dg1", "--format", "zebin"), images.built("importer.cl")
+    assert "-options -library-compilation" in on_intel_driver("dg1", FUNCTIONS, *modules)
+
+
 EVERY_CALL = """
 import sys, numpy as np, pyoffload
 basics, exporter, importer, constructors, openmp, precompiled = sys.argv[1:]

@@ -196,12 +196,16 @@ struct module_set {
   size_t count;
 };
 
+/* The build options that have an effect. A native binary keeps those that it was built with. */
+enum { KEEPS_FUNCTIONS = 1 };
+
 struct module {
   struct object object; /* parent: its context */
   struct device *device;
   struct spirv *spirv;      /* its variables have addresses once there is a program */
   struct program *program;  /* NULL until its imports are linked */
   struct module_set linked; /* those whose code or variables its program uses */
+  uint32_t options;
   bool linking;
 };
 
@@ -234,6 +238,7 @@ struct launch {
 
 /* The size-then-bytes protocol. */
 ze_result_t copy_out(const void *bytes, size_t size, size_t *out_size, void *out);
+struct symbol *find_export(const struct module *module, enum symbol_type type, const char *name);
 const struct symbol *variable_at(const void *pointer, struct module **owner);
 struct argument *copy_arguments(const struct argument *arguments, const struct symbol *kernel);
 void free_arguments(struct argument *arguments, const struct symbol *kernel);
@@ -331,13 +336,13 @@ ze_result_t release_host_memory(ze_driver_handle_t handle, void *start);
 
 void *write_native(const struct module *module, size_t *size);
 /* Returns the SPIR-V inside, or NULL with the reason in the log. */
-const void *read_native(const uint8_t *bytes, size_t *size, const struct device *device, FILE *log);
+const void *read_native(const uint8_t *bytes, size_t *size, const struct device *device,
+                        uint32_t *options, FILE *log);
 
 /* opencl.c: programs on the CPU runtime. These do not need the driver's lock. */
 
 /* Gives the modules one program, and their variables addresses and initial values. */
 bool build_program(struct module *const *modules, size_t count, FILE *log);
 void release_program(struct program *program);
-ze_result_t function_address(const struct program *program, const struct symbol *function,
-                             void **address);
+void *function_address(const struct program *program, const struct symbol *function);
 ze_result_t run_launch(const struct launch *launch);

@@ -62,16 +62,28 @@ static bool build_unlocked(struct module *module, struct context *context, FILE 
   return built;
 }
 
+static uint32_t read_options(const char *text) {
+  if (!text) return 0;
+  return strstr(text, "-library-compilation") ? KEEPS_FUNCTIONS : 0;
+}
+
+struct symbol *find_export(const struct module *module, enum symbol_type type, const char *name) {
+  if (type == FUNCTION && !(module->options & KEEPS_FUNCTIONS)) return NULL;
+  return find_symbol(module->spirv, type, name);
+}
+
 static ze_result_t create_module(struct context *context, struct device *device,
                                  const ze_module_desc_t *desc, ze_module_handle_t *handle,
                                  FILE *log) {
   bool from_spirv = desc->format == ZE_MODULE_FORMAT_IL_SPIRV;
   record_build(from_spirv, desc->pBuildFlags);
   size_t size = desc->inputSize;
-  const void *bytes =
-      from_spirv ? desc->pInputModule : read_native(desc->pInputModule, &size, device, log);
+  uint32_t options = read_options(desc->pBuildFlags);
+  const void *bytes = from_spirv ? desc->pInputModule
+                                 : read_native(desc->pInputModule, &size, device, &options, log);
   if (!bytes) return ZE_RESULT_ERROR_INVALID_NATIVE_BINARY;
-  struct module draft = {.device = device, .spirv = read_spirv(bytes, size, log)};
+  struct module draft = {
+      .device = device, .spirv = read_spirv(bytes, size, log), .options = options};
   REQUIRE(draft.spirv, MODULE_BUILD_FAILURE, "malformed SPIR-V reached the driver");
   const ze_module_constants_t *constants = from_spirv ? desc->pConstants : NULL;
   for (uint32_t i = 0; constants && i < constants->numConstants; i++)
@@ -127,7 +139,7 @@ static void add_to_set(struct module_set *set, struct module *module) {
 static struct module *provider_of(const struct symbol *import, struct module_set offered) {
   for (size_t i = 0; i < offered.count; i++)
     if (find_object(KIND_module, offered.modules[i]) &&
-        find_symbol(offered.modules[i]->spirv, import->type, import->name))
+        find_export(offered.modules[i], import->type, import->name))
       return offered.modules[i];
   return NULL;
 }
@@ -250,11 +262,13 @@ ze_result_t zeModuleGetFunctionPointer(ze_module_handle_t handle, const char *na
                                        void **pointer) {
   ENTER();
   RESOLVE(module, module, handle);
-  const struct symbol *function = find_symbol(module->spirv, FUNCTION, name);
+  const struct symbol *function = find_export(module, FUNCTION, name);
   if (!function && !(function = find_symbol(module->spirv, KERNEL, name)))
-    return ZE_RESULT_ERROR_INVALID_FUNCTION_NAME;
+    return module->options & KEEPS_FUNCTIONS ? ZE_RESULT_ERROR_INVALID_FUNCTION_NAME
+                                             : ZE_RESULT_ERROR_UNSUPPORTED_FEATURE;
   if (!module->program) return ZE_RESULT_ERROR_INVALID_MODULE_UNLINKED;
-  return function_address(module->program, function, pointer);
+  *pointer = function_address(module->program, function);
+  return ZE_RESULT_SUCCESS;
 }
 
 const struct symbol *variable_at(const void *pointer, struct module **owner) {

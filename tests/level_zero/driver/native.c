@@ -10,7 +10,7 @@ enum { NO_SECTION, STAMP, SPIRV, TEXT, DATA, SYMBOLS, STRINGS, SECTION_COUNT };
 
 struct stamp {
   uint64_t checksum; /* of the whole file but this field */
-  uint32_t device_id, driver_version;
+  uint32_t device_id, driver_version, options, unused;
 };
 
 /* The file is this, the SPIR-V, the symbols and the strings. */
@@ -55,11 +55,12 @@ static Elf64_Sym describe_symbol(const struct symbol *symbol, Elf64_Shdr *sectio
 }
 
 /* Kernels are local symbols, as in a GPU's binary, and ELF lists those first. */
-static void write_symbols(const struct spirv *spirv, Elf64_Shdr *sections, FILE *out,
+static void write_symbols(const struct module *module, Elf64_Shdr *sections, FILE *out,
                           FILE *strings) {
   fwrite(&(Elf64_Sym){0}, sizeof(Elf64_Sym), 1, out);
   sections[SYMBOLS].sh_info = 1;
-  FOR_EACH_SYMBOL(spirv, symbol) {
+  FOR_EACH_SYMBOL(module->spirv, symbol) {
+    if (symbol->linkage == EXPORTED && !find_export(module, symbol->type, symbol->name)) continue;
     if (symbol->linkage == INTERNAL || (symbol->type != KERNEL && getenv("SOFTWARE_ZE_STRIP")))
       continue;
     Elf64_Sym entry = describe_symbol(symbol, sections, strings);
@@ -95,7 +96,9 @@ void *write_native(const struct module *module, size_t *size) {
                                 .sh_addralign = 8,
                                 .sh_entsize = sizeof(Elf64_Sym)},
                    [STRINGS] = {.sh_type = SHT_STRTAB}},
-      .stamp = {.device_id = module->device->id, .driver_version = driver_version(module->device)},
+      .stamp = {.device_id = module->device->id,
+                .driver_version = driver_version(module->device),
+                .options = module->options},
   };
   static const char *const names[SECTION_COUNT] = {"",     ".stamp",  ".spv",   ".text",
                                                    ".bss", ".symtab", ".strtab"};
@@ -108,7 +111,7 @@ void *write_native(const struct module *module, size_t *size) {
   while (ftell(out) % sections[SYMBOLS].sh_addralign)
     fputc(0, out);
   sections[SYMBOLS].sh_offset = ftell(out);
-  write_symbols(module->spirv, sections, out, strings);
+  write_symbols(module, sections, out, strings);
   fclose(strings);
   sections[SYMBOLS].sh_size = ftell(out) - sections[SYMBOLS].sh_offset;
   sections[STRINGS].sh_offset = ftell(out);
@@ -123,7 +126,7 @@ void *write_native(const struct module *module, size_t *size) {
 }
 
 const void *read_native(const uint8_t *bytes, size_t *size, const struct device *device,
-                        FILE *log) {
+                        uint32_t *options, FILE *log) {
   struct front front = {0};
   if (*size >= sizeof front) memcpy(&front, bytes, sizeof front);
   if (front.stamp.checksum != checksum(bytes, *size)) {
@@ -135,6 +138,7 @@ const void *read_native(const uint8_t *bytes, size_t *size, const struct device 
             front.stamp.device_id, front.stamp.driver_version);
     return NULL;
   }
+  *options = front.stamp.options;
   *size = front.sections[SPIRV].sh_size;
   return bytes + sizeof front;
 }

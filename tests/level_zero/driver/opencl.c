@@ -237,12 +237,10 @@ bool build_program(struct module *const *modules, size_t count, FILE *log) {
 
 void release_program(struct program *program) { program->users--; }
 
-ze_result_t function_address(const struct program *program, const struct symbol *function,
-                             void **address) {
-  cl_ulong found = emulated_address(function->id);
-  if (get_function_pointer &&
-      (get_function_pointer(device, program->built, function->name, &found) || !found))
-    return ZE_RESULT_ERROR_INVALID_FUNCTION_NAME;
-  *address = (void *)(uintptr_t)found;
-  return ZE_RESULT_SUCCESS;
+void *function_address(const struct program *program, const struct symbol *function) {
+  cl_ulong found = 0;
+  if (!get_function_pointer ||
+      get_function_pointer(device, program->built, function->name, &found) || !found)
+    found = emulated_address(function->id);
+  return (void *)(uintptr_t)found;
 }

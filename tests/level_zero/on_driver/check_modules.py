@@ -130,6 +130,35 @@ def test_imports_are_linked_and_outlive_their_library(driver, runtime, device):
     assert not driver.report().live["module"]
 
 
+def test_a_function_beside_a_kernel_has_an_address_and_can_be_imported(driver):
+    for compilations in (2, 0):  # The second round loads both from the cache.
+        driver.clear_records()
+        with pyoffload.Runtime() as runtime:
+            exporter = runtime.load(images.spirv("mixed.cl"))
+            assert exporter.symbol("triple").address != exporter.symbol("own_index").address
+            assert triple(runtime.devices[0], runtime.load(images.spirv("importer.cl"))) == 42
+        assert driver.report().compilations == compilations
+
+
+@pytest.mark.parametrize(
+    ("pci_id", "given", "options"),
+    [
+        (0x56A0, "", "-library-compilation"),
+        (0x56A0, "-library-compilation", "-library-compilation"),
+        (0x9A49, "", "-library-compilation -igc_opts 'EnableGlobalStateBuffer=1'"),
+        (0x9A49, "-igc_opts 'A=1'",
+         "-igc_opts 'EnableGlobalStateBuffer=1,A=1' -library-compilation"),
+    ],
+)  # fmt: skip
+def test_options_for_a_module_that_exports_functions(driver, pci_id, given, options):
+    driver.configure(f"discrete:id={pci_id}")
+    with pyoffload.Runtime() as runtime:
+        runtime.load(images.note_elf(images.spirv("mixed.cl"), compile_options=given)).kernel(
+            "clear"
+        )
+    assert driver.report().build_options == [f"{STANDARD} {options}"]
+
+
 def test_an_unresolved_import_is_named(runtime, device):
     with pytest.raises(SymbolError, match=r"(?s)imports:\n.*triple.*load a library"):
         triple(device, runtime.load(images.spirv("importer.cl")))

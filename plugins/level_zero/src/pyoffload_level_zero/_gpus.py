@@ -113,6 +113,11 @@ class Gpu(DeviceInfo):
     spirv_version: tuple[int, int]
     lacks: frozenset[int]
 
+    @property
+    def predates_xe_hpg(self) -> bool:
+        """Only an old driver states no IP version, so an unknown GPU counts as old."""
+        return not self.ip_version or self.ip_version < (12, 55, 0)
+
 
 def unpack_ip_version(word: int) -> IpVersion:
     return word >> 22, word >> 14 & 0xFF, word & 0x3F

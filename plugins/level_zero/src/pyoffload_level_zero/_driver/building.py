@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import re
 import threading
 from typing import Any
 
@@ -20,6 +21,9 @@ from pyoffload_level_zero._gpus import Gpu
 from pyoffload_level_zero._rules import can_rebuild, must_rebuild
 
 _LIBRARY = "-library-compilation"
+# Without it, the compiler of Intel's driver 22.43 crashes the process, before Xe-HPG, on a library
+# function that asks for a work-item's ID or calls printf.
+_STATE_BUFFER = "EnableGlobalStateBuffer=1"
 # Flags of Intel's host compilers that travel in images, and what the driver calls them.
 _SPELLINGS = {
     "-ftarget-compile-fast": "-igc_opts 'PartitionUnit=1,SubroutineThreshold=50000'",
@@ -84,10 +88,14 @@ class Builder:
         words = ["-cl-std=CL2.0", self._settings.build_options, "-cl-take-global-address"]
         for key in ("compile-opts", "link-opts"):
             words += (_SPELLINGS.get(word, word) for word in image.labels.get(key, "").split())
-        # Without it, Intel's compiler drops the functions that no kernel calls.
-        if source and source.exports and not source.kernels and _LIBRARY not in words:
-            words.append(_LIBRARY)
-        return " ".join(filter(None, words))
+        options = " ".join(filter(None, words))
+        # Without it, Intel's compiler keeps no symbol for a function.
+        is_library = source and (source.functions or (source.exports and not source.kernels))
+        if is_library and _LIBRARY not in options.split():
+            options += f" {_LIBRARY}"
+        if _LIBRARY in options.split() and self._hardware.is_intel and self._gpu.predates_xe_hpg:
+            options = _with_compiler_key(options, _STATE_BUFFER)
+        return options
 
     def _load_precompiled(
         self, program: Program, native: Native, data: memoryview, options: str
@@ -211,6 +219,12 @@ class Builder:
         except BackendError as error:
             return f"(no log: {error})"
         return text(found).strip()
+
+
+def _with_compiler_key(options: str, key: str) -> str:
+    """Add `key` to the first -igc_opts, because that compiler reads no second one."""
+    merged, found = re.subn(r"-igc_opts\s+'", rf"\g<0>{key},", options, count=1)
+    return merged if found else f"{options} -igc_opts '{key}'"
 
 
 def _may_supply(exporter: Program, importer: Program) -> bool:

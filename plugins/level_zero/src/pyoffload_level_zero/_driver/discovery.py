@@ -19,7 +19,6 @@ from pyoffload_level_zero._gpus import (
     model_of_pci_id,
 )
 
-_INTEL = 0x8086
 # Intel's driver 22.43 reports 1.2, yet builds most of the 1.4 that clang writes by default, and
 # names in the build log an instruction that it cannot take.
 _LEAST_INTEL_SPIRV = (1, 4)
@@ -80,14 +79,14 @@ def _describe(hardware: Hardware) -> Gpu:
     model = None
     if hardware.ip_version:
         model = model_of_ip_version(hardware.ip_version)
-    elif hardware.vendor_id == _INTEL:
+    elif hardware.is_intel:
         model = model_of_pci_id(hardware.device_id)
     ip_version = hardware.ip_version or (model.ip_version if model else None)
     lacks = {each for each, flag in _CAPABILITY_FLAGS.items() if not hardware.module_flags & flag}
     if not hardware.has_images:
         lacks.add(spirv.IMAGE_BASIC)
     spirv_version = hardware.spirv_version
-    if hardware.vendor_id == _INTEL and any(spirv_version):
+    if hardware.is_intel and any(spirv_version):
         spirv_version = max(spirv_version, _LEAST_INTEL_SPIRV)
 
     def open_backend(_options: BackendOptions) -> Backend:

@@ -23,6 +23,7 @@ from pyoffload_level_zero._gpus import IpVersion, dotted, unpack_ip_version
 
 Triple = tuple[int, int, int]
 
+_INTEL = 0x8086
 _IP_VERSION_EXTENSION = "ZE_extension_device_ip_version"
 # Stands for a limit that the driver does not state. It still refuses a launch that exceeds it.
 UNSTATED = 2**32 - 1
@@ -150,6 +151,7 @@ class Hardware:
         self.name = text(found.name) or "Level Zero GPU"
         self.is_gpu: bool = found.type in (ze.ZE_DEVICE_TYPE_GPU, 0)
         self.vendor_id: int = found.vendorId
+        self.is_intel = self.vendor_id == _INTEL
         self.device_id: int = found.deviceId
         self.uuid = bytes(found.uuid).hex()
         self.discrete = not found.flags & ze.ZE_DEVICE_PROPERTY_FLAG_INTEGRATED

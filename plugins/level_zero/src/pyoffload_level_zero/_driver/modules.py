@@ -8,7 +8,7 @@ import threading
 import warnings
 from typing import Any
 
-from pyoffload.errors import BackendError, OffloadWarning
+from pyoffload.errors import BackendError, OffloadWarning, SymbolError
 from pyoffload.rtl import Backend, Elf, EntryPoint, Image, Module, Symbol
 from pyoffload_level_zero._driver.api import (
     NotOfferedError,
@@ -76,6 +76,11 @@ class LevelZeroModule(Module):
                 lacking = lacking or error
         if lacking and name in self._defined:
             raise BackendError(f"this driver cannot give the address of {name}: {lacking}")
+        if (source := self._program.source) and name in source.functions:
+            raise SymbolError(
+                f"the image's SPIR-V exports the function {name}, and its native code lacks it",
+                remedy="load the SPIR-V, or run ocloc with -options -library-compilation",
+            )
         return None
 
     def close(self) -> None:

@@ -100,12 +100,19 @@ class Spirv:
         """The module, without any padding after it."""
         self.imports: set[str] = set()
         self.exports: set[str] = set()
+        self._exported_functions: set[str] = set()
         self._kernels: dict[str, int] = {}
         self.requirements = self._read_structure()
 
     @property
     def kernels(self) -> tuple[str, ...]:
         return tuple(sorted(self._kernels))
+
+    @property
+    def functions(self) -> set[str]:
+        """The exported functions, but for kernels and the copy that clang makes of each."""
+        copies = (f"__clang_ocl_kern_imp_{name}" for name in self._kernels)
+        return self._exported_functions.difference(self._kernels, copies)
 
     def parameters(self, kernel: str) -> list[KernelParameter] | None:
         """Return the parameters of `kernel`, or None if there is no such kernel."""
@@ -158,6 +165,8 @@ class Spirv:
                     raise FormatError("the starts and ends of the SPIR-V functions do not pair up")
                 if in_function := opcode == _OP_FUNCTION:
                     defined.add(operands[1])
+                    if needed.get(operands[1]) in self.exports:
+                        self._exported_functions.add(needed[operands[1]])
             elif opcode == _OP_CAPABILITY:
                 capabilities.add(operands[0])
             elif opcode == _OP_ENTRY_POINT:
