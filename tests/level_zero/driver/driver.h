@@ -197,7 +197,7 @@ struct module_set {
 };
 
 /* The build options that have an effect. A native binary keeps those that it was built with. */
-enum { KEEPS_FUNCTIONS = 1 };
+enum { KEEPS_FUNCTIONS = 1, WIDE_OFFSETS = 2 };
 
 struct module {
   struct object object; /* parent: its context */

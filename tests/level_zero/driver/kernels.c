@@ -131,6 +131,14 @@ ze_result_t zeKernelGetIndirectAccess(ze_kernel_handle_t handle,
   return ZE_RESULT_SUCCESS;
 }
 
+/* A real GPU would wrap the offset in silence. Meteor Lake (12.70) is of the older kind. */
+static bool can_address(const struct module *module, const struct allocation *allocation) {
+  uint32_t architecture = module->device->ip_version >> 22,
+           release = module->device->ip_version >> 14 & 0xff;
+  bool xe_hpc_or_later = architecture > 12 || (architecture == 12 && release / 10 == 6);
+  return allocation->size <= 1ull << 32 || xe_hpc_or_later || module->options & WIDE_OFFSETS;
+}
+
 static ze_result_t append_launch(ze_command_list_handle_t list_handle, struct kernel *kernel,
                                  ze_group_count_t groups, struct events events) {
   RESOLVE(command_list, list, list_handle);
@@ -156,6 +164,9 @@ static ze_result_t append_launch(ze_command_list_handle_t list_handle, struct ke
          */
     bool is_pointer = symbol->parameters[i].passing == POINTER;
     needs[i] = is_pointer ? (struct object *)allocation_at(*(void **)argument->value) : NULL;
+    REQUIRE(!needs[i] || can_address(module, (struct allocation *)needs[i]), INVALID_ARGUMENT,
+            "argument %u of %s is in an allocation above 4 GiB, which it cannot address", i,
+            symbol->name);
   }
   struct command command = {
       LAUNCH, .launch = {module->program, symbol, kernel->arguments, .group_count = {x, y, z},

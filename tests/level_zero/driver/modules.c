@@ -64,7 +64,8 @@ static bool build_unlocked(struct module *module, struct context *context, FILE 
 
 static uint32_t read_options(const char *text) {
   if (!text) return 0;
-  return strstr(text, "-library-compilation") ? KEEPS_FUNCTIONS : 0;
+  return (strstr(text, "-library-compilation") ? KEEPS_FUNCTIONS : 0) |
+         (strstr(text, "-greater-than-4GB-buffer-required") ? WIDE_OFFSETS : 0);
 }
 
 struct symbol *find_export(const struct module *module, enum symbol_type type, const char *name) {

@@ -1,16 +1,20 @@
 """Allocation, pools, fill, locking and peers."""
 
 import errno
+import warnings
 
 import numpy as np
 import pytest
 
 import pyoffload
-from pyoffload.errors import OffloadWarning, OutOfMemoryError
+from pyoffload.errors import BackendError, OffloadWarning, OutOfMemoryError
+from pyoffload_level_zero._gpus import parse_spec
 from tests.level_zero import images
 from tests.level_zero.software_driver import OUT_OF_DEVICE_MEMORY
 
 MB = 1 << 20
+GB = 1 << 30
+WIDE_OFFSETS = "-ze-opt-greater-than-4GB-buffer-required"
 POOL = "LIBOMPTARGET_LEVEL_ZERO_MEMORY_POOL"
 ALLOCATORS = {"device": "zeMemAllocDevice", "host": "zeMemAllocHost", "shared": "zeMemAllocShared"}
 
@@ -122,6 +126,53 @@ def test_an_allocation_above_the_usual_limit(driver, kind):
     driver.configure(f"discrete:max_allocation={MB}")
     with pyoffload.Runtime() as runtime:
         assert runtime.devices[0].allocate(16 * MB, kind).size == 16 * MB
+
+
+def configure_large(driver, arch):
+    architecture, release, revision = parse_spec(arch).ip_version
+    driver.configure(
+        f"discrete:memory={16 * GB}:ip={architecture << 22 | release << 14 | revision}"
+    )
+
+
+def launch_on(runtime, buffer):
+    runtime.load(images.spirv("basics.cl")).kernel("geometry").launch(buffer, groups=3)
+    assert buffer[:4].read() == np.int32(3).tobytes()
+
+
+@pytest.mark.parametrize("kind", ALLOCATORS)
+@pytest.mark.parametrize("arch", ["tgllp", "dg2", "mtl", "arl-h"])
+def test_an_allocation_that_kernels_cannot_address_is_warned_of(driver, arch, kind):
+    configure_large(driver, arch)
+    with pyoffload.Runtime() as runtime:
+        with pytest.warns(OffloadWarning, match=f"{arch}.*{WIDE_OFFSETS}"):
+            buffer = runtime.devices[0].allocate(4 * GB + 1, kind)
+        with pytest.raises(BackendError):
+            launch_on(runtime, buffer)
+    (violation,) = driver.report().violations
+    assert "above 4 GiB" in violation
+    driver.clear_records()
+
+
+def test_nothing_is_leaked_when_that_warning_is_an_error(driver):
+    configure_large(driver, "dg2")
+    with pyoffload.Runtime() as runtime, warnings.catch_warnings():
+        warnings.simplefilter("error")
+        with pytest.raises(OffloadWarning):
+            runtime.devices[0].allocate(5 * GB)
+        assert not driver.report().live["allocation"]
+
+
+@pytest.mark.parametrize(
+    ("arch", "size", "options"),
+    [("dg2", 4 * GB, ""), ("dg2", 5 * GB, WIDE_OFFSETS), ("pvc", 5 * GB, ""), ("lnl", 5 * GB, "")],
+)
+def test_a_large_allocation_that_kernels_can_address(driver, monkeypatch, arch, size, options):
+    monkeypatch.setenv("LIBOMPTARGET_LEVEL_ZERO_COMPILATION_OPTIONS", options)
+    configure_large(driver, arch)
+    with pyoffload.Runtime() as runtime, warnings.catch_warnings():
+        warnings.simplefilter("error")
+        launch_on(runtime, runtime.devices[0].allocate(size))
 
 
 @pytest.mark.parametrize("first", ["integrated", "integrated:gpu=0"])

@@ -118,6 +118,13 @@ class Gpu(DeviceInfo):
         """Only an old driver states no IP version, so an unknown GPU counts as old."""
         return not self.ip_version or self.ip_version < (12, 55, 0)
 
+    @property
+    def has_32_bit_offsets(self) -> bool:
+        """Whether kernels index a buffer with 32 bits by default, as all before Xe-HPC do."""
+        architecture, release, _ = self.ip_version or (0, 0, 0)
+        # Meteor Lake and Arrow Lake, from 12.70, derive from Xe-HPG.
+        return architecture < 12 or (architecture == 12 and not 60 <= release < 70)
+
 
 def unpack_ip_version(word: int) -> IpVersion:
     return word >> 22, word >> 14 & 0xFF, word & 0x3F

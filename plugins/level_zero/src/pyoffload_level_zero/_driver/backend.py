@@ -5,9 +5,10 @@ from __future__ import annotations
 import contextlib
 import dataclasses
 import threading
+import warnings
 from typing import Any
 
-from pyoffload.errors import BackendError, OutOfMemoryError
+from pyoffload.errors import BackendError, OffloadWarning, OutOfMemoryError
 from pyoffload.rtl import (
     Backend,
     Direction,
@@ -42,12 +43,14 @@ from pyoffload_level_zero._gpus import Gpu
 
 _ALIGNMENT = 128  # That of the widest OpenCL type, double16.
 _RELAXED_LIMITS_SINCE = (1, 1)
+_WIDE_OFFSETS = "-greater-than-4GB-buffer-required"  # After -ze-opt or -cl-intel.
 _ALWAYS = Feature.HOST_MEMORY | Feature.VARIABLES | Feature.FILL | Feature.PEER_COPY
 
 
 class LevelZeroBackend(Backend):
     def __init__(self, hardware: Hardware, gpu: Gpu) -> None:
         self._hardware = hardware
+        self._gpu = gpu
         self._driver = hardware.driver
         self._api = hardware.driver.api
         self._settings = Settings.from_environment()
@@ -103,12 +106,13 @@ class LevelZeroBackend(Backend):
             raise OutOfMemoryError(f"the driver cannot allocate {size} bytes of {kind} memory")
         check(function, result)
         address = address_of(created[0])
-        if kind == "device":
+        with undone_on_failure(lambda: self.free(address, kind)):
             # A driver may promise more than it has. This way the lack shows here, not in a kernel.
-            with undone_on_failure(lambda: self.free(address, kind)):
+            if kind == "device":
                 self._api.call_if_offered(
                     "zeContextMakeMemoryResident", self._context, device, created[0], size
                 )
+            self._warn_if_out_of_reach(size, kind)
         if ALLOC.on:
             ALLOC.log(f"{function} gave {size} bytes at {address:#x}", level=2)
         return address
@@ -166,6 +170,23 @@ class LevelZeroBackend(Backend):
                 return Queue(self._api, commands, synchronous=self._settings.synchronous)
             except RuntimeError as error:
                 raise BackendError(f"cannot start the thread of a queue: {error}") from error
+
+    def _warn_if_out_of_reach(self, size: int, kind: MemoryKind) -> None:
+        """Not an error, because copies work, and an image may bring the option itself."""
+        if (
+            size > 1 << 32
+            and self._hardware.is_intel
+            and self._gpu.has_32_bit_offsets
+            and _WIDE_OFFSETS not in self._settings.build_options
+        ):
+            warnings.warn(
+                f"an allocation of {size} bytes of {kind} memory exceeds the 4 GiB that kernels on "
+                f"{self._gpu.arch} address correctly; allocate smaller pieces, or add "
+                f"-ze-opt{_WIDE_OFFSETS} to LIBOMPTARGET_LEVEL_ZERO_COMPILATION_OPTIONS and to the "
+                "ocloc -options of any native code",
+                OffloadWarning,
+                stacklevel=1,
+            )
 
     def _create_list(self) -> CommandList | BlockingList:
         if Feature.QUEUES in self.features:
