@@ -16,6 +16,7 @@ from pyoffload._device.resource import call_all
 from pyoffload.errors import ArgumentError
 
 __all__ = [
+    "DEFAULT",
     "NOVAL",
     "SYNC",
     "get_default_async",
@@ -30,13 +31,15 @@ __all__ = [
 ]
 
 NOVAL = -1
-"""The calling thread's default queue. At first that is a queue with no number, not queue 0."""
+"""The calling thread's default queue. At first that is DEFAULT."""
 SYNC = -2
 """No queue: the work is done before the call returns."""
+DEFAULT = -3
+"""The first default queue of every thread. It has no number, and is not queue 0."""
 
 
 class _Default(threading.local):
-    number = NOVAL
+    number = DEFAULT
 
 
 _default = _Default()
@@ -60,8 +63,8 @@ def get_default_async() -> int:
 
 
 def set_default_async(number: int) -> None:
-    """Make NOVAL stand for `number` on this thread. NOVAL itself restores the first default."""
-    _default.number = _checked(number)
+    """Make NOVAL stand for `number` on this thread. DEFAULT resets it; NOVAL changes nothing."""
+    _default.number = _resolved(number)
 
 
 def test(device: Device, number: int = NOVAL) -> bool:
@@ -134,8 +137,10 @@ def _resolved(number: int) -> int:
 
 def _checked(number: int) -> int:
     try:
-        if (checked := operator.index(number)) >= SYNC:
+        if (checked := operator.index(number)) >= DEFAULT:
             return checked
     except TypeError:
         pass
-    raise ArgumentError(f"{number!r} is no queue number", remedy="pass 0 or more, NOVAL or SYNC")
+    raise ArgumentError(
+        f"{number!r} is no queue number", remedy="pass 0 or more, NOVAL, SYNC or DEFAULT"
+    )

@@ -34,7 +34,31 @@ def test_the_default_queue_is_per_thread(bare):
     thread.start()
     thread.join()
     assert seen == [7, acc.queue(bare, 7)]
-    assert acc.get_default_async() == acc.NOVAL
+    assert acc.get_default_async() == acc.DEFAULT
+
+
+@pytest.fixture
+def default_restored():
+    yield
+    acc.set_default_async(acc.DEFAULT)
+
+
+@pytest.mark.parametrize("number", [7, acc.SYNC])
+def test_noval_keeps_the_default_and_default_resets_it(bare, default_restored, number):
+    first = acc.queue(bare)
+    acc.set_default_async(number)
+    acc.set_default_async(acc.NOVAL)
+    assert acc.get_default_async() == number
+    assert acc.queue(bare, acc.DEFAULT) is first is not acc.queue(bare)
+    acc.set_default_async(acc.DEFAULT)
+    assert acc.queue(bare) is first
+
+
+def test_the_first_default_can_be_saved_and_restored(bare, default_restored):
+    first, saved = acc.queue(bare), acc.get_default_async()
+    acc.set_default_async(7)
+    acc.set_default_async(saved)
+    assert acc.queue(bare) is first
 
 
 def test_an_unused_queue_has_finished_and_is_not_created(driver, native):
@@ -77,7 +101,7 @@ def test_async_waits_order_queues_without_blocking(device, everything):
     assert order == [1, 2]
 
 
-@pytest.mark.parametrize("number", [-3, 1.0, None])
+@pytest.mark.parametrize("number", [-4, 1.0, None])
 def test_bad_numbers(bare, number):
     with pytest.raises(ArgumentError, match="no queue number"):
         acc.queue(bare, number)

@@ -24,7 +24,7 @@ def numbers_name_queues(rig: Rig) -> None:
 
 def the_default_queue_belongs_to_a_thread(rig: Rig) -> None:
     first = _queue(rig, acc.NOVAL)
-    rig.cleanup.callback(acc.set_default_async, acc.NOVAL)
+    rig.cleanup.callback(acc.set_default_async, acc.get_default_async())
     acc.set_default_async(3)
     expect(_queue(rig, acc.NOVAL) is _queue(rig, 3), "the default did not change")
     elsewhere = rig.keep(ThreadPoolExecutor(1)).submit(_queue, rig, acc.NOVAL).result()
