@@ -10,7 +10,7 @@ import contextlib
 import functools
 import warnings
 from collections.abc import Callable, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Literal
 
 from pyoffload import _debug
 from pyoffload._debug import DATA_TRANSFER, DEINIT, KERNEL, KERNEL_ARGS, MODULE, PLUGIN_KERNEL
@@ -62,7 +62,7 @@ class Context(Resource):
         """The queues that are busy, or have a failure to report."""
         self.numbered_queues: dict[int, Any] = {}
         self.was_reset = False
-        self._awaits_engine = False
+        self._stage: Literal["open", "awaits engine", "dismantled"] = "open"
         self._left_mapped: list[tuple[MapItem, int]] = []
 
     def __str__(self) -> str:
@@ -284,17 +284,20 @@ class Context(Resource):
         self.wait_for_operations()
         if this_thread.may_wait:
             wait_until(lambda: not self.engine.is_busy)
-        self._awaits_engine = True
+        self._stage = "awaits engine"
         call_all([self.finish_closing, self.warn_of_failures])
 
     def finish_closing(self) -> None:
         """Run by the closer or, if that could not wait, by the last construct to end."""
-        if not self._awaits_engine or self.engine.is_busy:
+        if self._stage != "awaits engine" or self.engine.is_busy:
+            self.release_if_unused()
             return
-        self._awaits_engine = False
-        for entry in self.table.entries() if self.tools else ():
-            if not (entry.native.permanent or entry.native.implied):
-                self._left_mapped.append((entry.item, entry.begin + entry.offset))
+        self._left_mapped += (
+            (entry.item, entry.begin + entry.offset)
+            for entry in (self.table.entries() if self.tools else ())
+            if not (entry.native.permanent or entry.native.implied)
+        )
+        self._stage = "dismantled"
         # Destructors run while the memory that they may use is still there.
         unloads = [module.close for module in reversed(self.modules())]
         children = [u for u in list(self.users) if isinstance(u, Resource) and u.has_parent(self)]
@@ -302,7 +305,7 @@ class Context(Resource):
         call_all([*steps, *(child.close for child in children), self.release_if_unused])
 
     def release_if_unused(self) -> None:
-        if not self.engine.is_busy:
+        if self._stage == "dismantled":
             super().release_if_unused()
 
     def warn_of_failures(self) -> None:

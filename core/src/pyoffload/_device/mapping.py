@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 from pyoffload._debug import MAPPING_CHANGED
 from pyoffload._device.heap import Memory
-from pyoffload._device.resource import call_all
+from pyoffload._device.resource import InFlight, call_all
 from pyoffload._engine.engine import constant, ffi
 from pyoffload._engine.items import POINTER_SIZE, MapItem, name_at
 
@@ -110,18 +110,22 @@ class MappingTable:
     def find(self, begin: int, size: int) -> MapEntry | None:
         """Return the entry that holds a whole range. Size 0 asks where a pointer leads."""
         self._context.check()
-        native = self._engine.run(self._engine.lib.engine_watch_range, begin, size)
-        return self._adopt(native, None) if native else None
+        return InFlight((self._context,)).run(self._find, begin, size)
 
     def entries(self) -> Iterator[MapEntry]:
         """Yield the entries in order. Each is pinned for at least its turn."""
-        engine, at = self._engine, 0
-        while native := engine.lib.engine_watch_next(engine.pointer, at):
-            try:
-                at = native.end
-                yield self.entry_of(native)
-            finally:
-                engine.run(engine.lib.engine_unpin, native)
+        engine, at, hold = self._engine, 0, InFlight((self._context,))
+        try:
+            self._context.users.add(hold)  # Not `hold.hold()`, which refuses a closing device.
+            while native := engine.lib.engine_watch_next(engine.pointer, at):
+                try:
+                    at = native.end
+                    yield self.entry_of(native)
+                finally:
+                    engine.run(engine.lib.engine_unpin, native)
+        finally:
+            hold.done = True
+            hold.release()
 
     def entry_of(self, native: Any, owner: object = None) -> MapEntry:
         """Return the handle on an entry that the engine keeps for the moment."""
@@ -163,6 +167,10 @@ class MappingTable:
         """Unmap all that is left, and free what a program allocated. The engine is closed."""
         steps = [functools.partial(self.note_unmapped, id_) for id_ in list(self.by_id)]
         call_all([*steps, functools.partial(self._engine.run, self._engine.lib.engine_clear)])
+
+    def _find(self, begin: int, size: int) -> MapEntry | None:
+        native = self._engine.run(self._engine.lib.engine_watch_range, begin, size)
+        return self._adopt(native, None) if native else None
 
     def _adopt(self, native: Any, owner: object) -> MapEntry:
         """Return the one handle on an entry, given a pin that the caller has taken."""

@@ -92,7 +92,6 @@ class Engine:
             self.run(self.lib.engine_release)
         finally:
             _clients.pop(self.pointer, None)
-            del self._client
 
 
 @functools.cache
