@@ -1,6 +1,7 @@
 """Loading and unloading: each device has its own copy of an image."""
 
 import ctypes
+import gc
 import itertools
 import os
 import sys
@@ -73,8 +74,8 @@ def test_closing_leaves_no_mapping_and_no_descriptor(build, strict):
     assert held() == before
 
 
-def test_ctrl_c_anywhere_in_a_load_leaves_a_usable_runtime(build):
-    image = build("saxpy.c").read_bytes()
+def test_ctrl_c_anywhere_in_a_load_leaves_a_usable_runtime_and_no_leak(build):
+    image, before = build("saxpy.c").read_bytes(), held()
 
     def interrupt(frame, _event, _argument):
         # Not the parsing of the image, which is long and holds nothing.
@@ -99,7 +100,8 @@ def test_ctrl_c_anywhere_in_a_load_leaves_a_usable_runtime(build):
             with library.devices[0].map(to=x, tofrom=y):
                 library.kernel("saxpy").launch(2.0, x, y, 1)
             assert y[0] == 3, steps
-    assert steps > 30
+    gc.collect()
+    assert steps > 30 and held() == before
 
 
 def test_a_dependencys_symbols_are_not_the_images(build, runtime):

@@ -50,6 +50,12 @@ class HostBackend(CpuBackend):
     def __init__(self) -> None:
         self._native = native()
         self._launch = self._native.launch
+        self._linkers: dict[OwnLinker, None] = {}
+
+    def close(self) -> None:
+        # The core never learns of an image whose load was interrupted.
+        for linker in reversed(list(self._linkers)):
+            linker.close(0)
 
     def allocate(self, size: int, kind: MemoryKind) -> int:
         address: int = self._native.allocate(size) if size < 1 << 63 else 0
@@ -82,7 +88,7 @@ class HostBackend(CpuBackend):
         return True
 
     def load(self, image: Image) -> Module:
-        return HostModule(image, OwnLinker())
+        return HostModule(image, OwnLinker(self._linkers))
 
     def launch(self, kernel: EntryPoint, launch: Launch, queue: NativeQueue | None) -> None:
         self._launch(kernel.handle.packers[launch.types](launch))
@@ -92,18 +98,26 @@ class HostBackend(CpuBackend):
 
 
 class OwnLinker:
-    """The dynamic linker of this process."""
+    """The dynamic linker of this process, for one image. It is in `linkers` until it closes."""
+
+    def __init__(self, linkers: dict[OwnLinker, None]) -> None:
+        self._image = ffi.new("size_t *")
+        self._linkers = linkers
 
     def provide_libomptarget(self, soname: str) -> None:
         load_libomptarget(soname)
 
     def open(self, path: str, elf: Elf | None = None) -> int:
-        if not (handle := native().dlopen(os.fsencode(path), os.RTLD_NOW)):
+        handle = self._image if elf else ffi.new("size_t *")  # A dependency is never closed.
+        self._linkers[self] = None
+        native().open_image(handle, os.fsencode(path))
+        if not handle[0]:
             raise LinkError(os.fsdecode(ffi.string(native().dlerror())))
-        return int(handle)
+        return int(handle[0])
 
     def find(self, handle: int, name: str) -> int:
         return int(native().dlsym(handle, os.fsencode(name)))
 
     def close(self, handle: int) -> None:
-        native().dlclose(handle)
+        native().close_image(self._image)
+        self._linkers.pop(self, None)

@@ -4,11 +4,8 @@ from __future__ import annotations
 
 import itertools
 import os
-import weakref
 
-from pyoffload_host._native import last_error, native
-
-_CLOSE_ON_EXEC = 1
+from pyoffload_host._native import ffi, last_error, native
 
 _serials = itertools.count()
 
@@ -17,15 +14,16 @@ class MemoryFile:
     """It is closed by `close`, or when nothing refers to it, as after Ctrl-C."""
 
     def __init__(self, name: str, contents: bytes | memoryview = b"") -> None:
-        # Some Pythons lack os.memfd_create.
-        self.descriptor: int = native().memfd_create(name.encode(), _CLOSE_ON_EXEC)
+        self._record = ffi.gc(ffi.new("int64_t[3]", [-1]), native().close_file)
+        self.descriptor: int = native().open_file(self._record, name.encode())
         if self.descriptor < 0:
             raise last_error()
-        self.close = weakref.finalize(self, os.close, self.descriptor)
-        self.close.atexit = False
         with open(self.descriptor, "wb", closefd=False) as file:
             file.write(contents)
         # Spelt as never before: the linker knows libraries by path, descriptors are reused, and
         # some images never unload.
         padding = f"{next(_serials):b}".replace("0", "/").replace("1", "./")
         self.path = f"/proc/{os.readlink('/proc/self')}/fd/{padding}{self.descriptor}"
+
+    def close(self) -> None:
+        native().close_file(self._record)
