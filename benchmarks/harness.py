@@ -30,8 +30,11 @@ def compare(
     peer: str,
     goal: float | None = None,
     rounds: int = 15,
-) -> None:
-    """Print both medians, and the median of each round's ratio, which drift does not bend."""
+) -> float:
+    """Print both medians, and the median of each round's ratio, which drift does not bend.
+
+    Return that ratio.
+    """
     ours(), theirs()  # Caches, pools and thread teams warm up.
     pairs = []
     for round_ in range(rounds):
@@ -42,8 +45,12 @@ def compare(
             pairs.append((ours(), peer_seconds))
     ratio = statistics.median(mine / other for mine, other in pairs)
     mine, other = (_duration(statistics.median(side)) for side in zip(*pairs, strict=True))
-    verdict = "" if goal is None else f"{goal:g}" + (" (missed)" if ratio > goal else "")
-    row(work, mine, f"{other} ({peer})", f"{ratio:.2f}", verdict)
+    row(work, mine, f"{other} ({peer})", f"{ratio:.2f}", verdict(ratio, goal))
+    return ratio
+
+
+def verdict(ratio: float, goal: float | None) -> str:
+    return "" if goal is None else f"{goal:g}" + (" (missed)" if ratio > goal else "")
 
 
 def header() -> None:

@@ -16,13 +16,13 @@ OURS = [Path(sys.executable).with_name("pyoffload"), "run", "--"]
 ENVIRONMENT = {**os.environ, "OMP_TARGET_OFFLOAD": "mandatory"}
 
 OVERHEADS = [
-    ("empty target region", "empty", 1, 0.2),
-    ("region with 3 arrays already present", "present", 1024, 0.2),
-    ("region that maps and copies 3 x 8 KB", "copied", 1024, 1.0),
-    ("`map(tofrom:)` of 64 MB", "large", 8 << 20, 0.4),
+    ("empty target region", "empty", 1, 0.15),
+    ("region with 3 arrays already present", "present", 1024, 0.1),
+    ("region that maps and copies 3 x 8 KB", "copied", 1024, 0.25),
+    ("`map(tofrom:)` of 64 MB", "large", 8 << 20, 0.35),
     ("stream triad on resident data", "triad", 4 << 20, 1.05),
-    ("`target data` around one region, 3 x 8 KB (not replayed)", "data", 1024, None),
-    ("mapper over 10,000 elements (not replayed)", "mapper", 10_000, None),
+    ("`target data` around one region, 3 x 8 KB", "data", 1024, None),
+    ("mapper over 10,000 elements", "mapper", 10_000, None),
 ]
 
 
@@ -44,9 +44,18 @@ def reported(*command: object) -> harness.Measurement:
     return lambda: float(run(*command))
 
 
-def compare(work: str, goal: float | None, *command: object, rounds: int = 9) -> None:
+def compare(work: str, goal: float | None, *command: object, rounds: int = 9) -> float:
     ours, theirs = reported(*OURS, *command), reported(*command)
-    harness.compare(work, ours, theirs, peer="LLVM 22", goal=goal, rounds=rounds)
+    return harness.compare(work, ours, theirs, peer="LLVM 22", goal=goal, rounds=rounds)
+
+
+def on_a_python_backend(folder: Path) -> list[object]:
+    """Return the start of a command whose only plugin has no native operations."""
+    record = folder / "python_backend-1.dist-info"
+    record.mkdir()
+    (record / "METADATA").write_text("Name: python-backend\nVersion: 1\n")
+    (record / "entry_points.txt").write_text("[pyoffload.rtl]\npython = python_backend\n")
+    return ["env", f"PYTHONPATH={folder}:{PROGRAMS}", "PYOFFLOAD_PLUGINS=python", *OURS]
 
 
 def per_item(measure: harness.Measurement, count: int) -> harness.Measurement:
@@ -73,6 +82,14 @@ def main() -> None:
         overhead = build(PROGRAMS / "overhead.c", folder)
         for work, case, size, goal in OVERHEADS:
             compare(work, goal, overhead, case, size)
+        harness.compare(
+            "region with 3 arrays already present, on a backend in Python",
+            reported(*on_a_python_backend(folder), overhead, "present", 1024),
+            reported(overhead, "present", 1024),
+            peer="LLVM 22",
+            goal=3,
+            rounds=9,
+        )
         harness.compare(
             "start to exit of a one-region program",
             harness.timed(functools.partial(run, *OURS, overhead)),

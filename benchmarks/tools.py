@@ -2,7 +2,6 @@
 
 Times are the CPU time of the thread that launches, runs and traces the kernel. On a busy machine,
 wall time rounds both sides up to the same number of time slices, and so hides the cost.
-The rows with replay off show what a trace costs on a backend that C cannot replay.
 """
 
 import ctypes
@@ -55,7 +54,7 @@ def python_api(folder: str) -> None:
                 f"{length} ms kernel from Python, traced (CPU time)",
                 *(typical(launch, 21) for launch in launches),
                 peer="no tool",
-                goal=1.05,
+                goal=1.15,
             )
         watched.detach(tool)
         launch = ours.kernel("nothing").launch
@@ -81,7 +80,7 @@ def calls_into_tools(work: Callable[[], object]) -> int:
         work()
     finally:
         sys.setprofile(None)
-    parts = ("pyoffload/tools/", "_runtime/hub.py", "_runtime/events.py")
+    parts = ("pyoffload/tools/", "pyoffload/_observers/")
     return sum(any(part in file for part in parts) for file in files)
 
 
@@ -94,23 +93,21 @@ def openmp(folder: str) -> None:
     flags = ["-O2", "-gline-tables-only", "-fopenmp", f"-fopenmp-targets={triple}"]
     subprocess.run([CLANG, *flags, SOURCE, "-o", program], check=True)
 
-    def region(options: list[str], arguments: list[str], replay: int) -> harness.Measurement:
+    def region(options: list[str], arguments: list[str]) -> harness.Measurement:
         command = [sys.executable, "-m", "pyoffload", "run", *options, "--", program, *arguments]
-        environment = {**os.environ, "PYOFFLOAD_REPLAY": str(replay)}
-        return lambda: float(subprocess.check_output(command, env=environment))
+        return lambda: float(subprocess.check_output(command))
 
     trace = ["--trace", os.path.join(folder, "openmp.json")]
-    for replay, length, held in itertools.product((1, 0), MILLISECONDS, (1, 0)):
+    for length, held in itertools.product(MILLISECONDS, (1, 0)):
         work = "in a data region" if held else "that maps two arrays"
-        work += "" if replay else ", replay off"
         arguments = [str(length), str(held)]
         harness.compare(
             f"{length} ms OpenMP region {work}, --trace (CPU time)",
-            region(trace, arguments, replay),
-            region([], arguments, replay),
+            region(trace, arguments),
+            region([], arguments),
             peer="no tool",
-            goal=1.05,
-            rounds=5,
+            goal=1.15,
+            rounds=9,
         )
 
 

@@ -40,7 +40,6 @@ static void triad(void) {
     z[i] = 2 * x[i] + 0.5 * y[i];
 }
 
-/* The table changes on every round, so nothing can be replayed. */
 static void data_region(void) {
   double *x = a, *y = b, *z = c;
 #pragma omp target data map(to : x[0 : n], y[0 : n]) map(tofrom : z[0 : n])
