@@ -1,4 +1,6 @@
-"""The pools stay near what a program uses."""
+"""The pools stay near what a program uses, and the table copes with many entries."""
+
+import random
 
 import numpy as np
 import pytest
@@ -36,3 +38,14 @@ def test_a_containers_limit_counts_as_the_size_of_memory(tmp_path, group, files)
         (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
         (tmp_path / name).write_text(f"{text}\n")
     assert memory_size(str(tmp_path)) == 4096000
+
+
+def test_thousands_of_entries_come_and_go_in_any_order(bare):
+    rows, generator, mapped = list(np.zeros((3000, 4), np.int8)), random.Random(1), set()
+    for share in (0.9, 0.1, 0.5, 0):
+        wanted = {index for index in range(len(rows)) if generator.random() < share}
+        changes = generator.sample(sorted(wanted ^ mapped), len(wanted ^ mapped))
+        bare.map(alloc=[rows[index] for index in changes if index in wanted])
+        bare.unmap(release=[rows[index] for index in changes if index in mapped])
+        mapped = {index for index, row in enumerate(rows) if bare.mapped(row[1:])}
+        assert mapped == wanted

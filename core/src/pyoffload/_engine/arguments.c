@@ -1,12 +1,6 @@
 /* What a kernel gets apart from the table: firstprivate copies, and the captures of lambdas. */
 #include "internal.h"
 
-/* A field of a lambda, whose base is the field's address and whose begin is what it refers to. */
-bool is_capture(const struct engine_item *item) {
-  const uint64_t both = MAP_LITERAL | MAP_PTR_AND_OBJ;
-  return (item->type & both) == both;
-}
-
 /* For `this`, clang gives the field's address where it means the field's value. */
 uintptr_t captured_address(const struct engine_item *item) {
   return item->begin == item->base ? pointer_at(item->base) : item->begin;
@@ -44,6 +38,7 @@ static bool make_private_copy(struct engine_call *call, struct engine_item *item
 }
 
 bool make_private_copies(struct engine_call *call) {
+  if (!(call->map_types & MAP_FIRSTPRIVATE)) return true;
   for (struct engine_item *item = call->items; item < call->items + call->count; item++) {
     if (needs_private_copy(item) && !make_private_copy(call, item)) return false;
     const struct engine_item *closure;
@@ -57,6 +52,7 @@ bool make_private_copies(struct engine_call *call) {
 }
 
 void free_private_copies(struct engine_call *call) {
+  if (!(call->map_types & MAP_FIRSTPRIVATE)) return;
   for (struct engine_item *item = call->items; item < call->items + call->count; item++)
     if (item->scratch) deallocate(call, item->scratch, 0, "");
 }

@@ -46,6 +46,7 @@ static struct engine_entry *pinned(struct entry *entry) {
 }
 
 static void keep_busy(struct engine_call *call, struct entry *entry) {
+  call->working = true;
   entry->owner = call;
   entry->owning_thread = pthread_self();
 }
@@ -54,6 +55,7 @@ static void read_through(struct engine_call *call, struct engine_item *item) {
   if (ENTRY(item->entry)->owner == call) return;
   ENTRY(item->entry)->readers++;
   item->marks |= READING;
+  call->working = true;
 }
 
 /* Says whether this is the first item of the plan to meet its entry with that kind of count. */
@@ -91,6 +93,8 @@ static void stop_working_on(struct engine_call *call, struct engine_entry *entry
 }
 
 static void stop_working(struct engine_call *call) {
+  if (!call->working) return;
+  call->working = false;
   FOR_EACH_ITEM(item) {
     if (item->marks & READING) ENTRY(item->entry)->readers--;
     item->marks &= ~READING;
@@ -100,7 +104,7 @@ static void stop_working(struct engine_call *call) {
   if (call->engine->waiters && !call->blocked) pthread_cond_broadcast(&call->engine->entry_freed);
 }
 
-static void let_go_of(struct engine_call *call, struct engine_entry **pin) {
+static inline void let_go_of(struct engine_call *call, struct engine_entry **pin) {
   struct entry *entry = ENTRY(*pin);
   if (!entry) return;
   if (entry->public.mapped && !entry->owner && !is_referenced(entry)) remove_entry(call, entry);
@@ -119,7 +123,7 @@ static void let_go(struct engine_call *call) {
 }
 
 static struct attachment *attachment_at(struct entry *holder, uintptr_t pointer) {
-  struct range *range = range_at_or_after(holder->attachments, pointer);
+  struct range *range = range_at_or_after(&holder->attachments, pointer);
   return range && range->begin < pointer + POINTER_SIZE ? (struct attachment *)range : NULL;
 }
 
@@ -230,13 +234,12 @@ static bool plan_entry(struct engine_call *call) {
     plan_pointers(call);
     if (is_stopped(call)) roll_back(call);
   } while (await_entries(call));
-  bool works = call->creates;
+  if (!call->working && !(call->map_types & MAP_ALWAYS)) return false;
   FOR_EACH_ITEM(item) {
     if (item->holder && ENTRY(item->holder)->owner == call) item->marks |= ATTACHES;
     if (item->entry && is_section(item) && item->type & MAP_ALWAYS) read_through(call, item);
-    works |= item->marks & (ATTACHES | READING);
   }
-  return works;
+  return call->working;
 }
 
 static bool give_memory(struct engine_call *call, struct entry *entry, struct engine_item *item) {
@@ -260,8 +263,9 @@ static bool record_attachment(struct engine_call *call, const struct engine_item
     if (!(attachment = malloc(sizeof *attachment))) return fail(call, ENGINE_NO_HOST_MEMORY, NULL);
     attachment->range = (struct range){.begin = item->base, .end = item->base + POINTER_SIZE};
     lock(call->engine);
-    range_insert(&holder->attachments, &attachment->range);
+    const bool inserted = range_insert(&holder->attachments, &attachment->range);
     unlock(call->engine);
+    if (!inserted) return free(attachment), fail(call, ENGINE_NO_HOST_MEMORY, NULL);
   }
   attachment->value = device_pointer(item);
   attachment->stale = false;
@@ -338,14 +342,16 @@ static void plan_lookups(struct engine_call *call) {
 
 /* Locked. Drops the references, and returns whether anything must be copied back. */
 static bool plan_exit(struct engine_call *call) {
+  bool may_copy = call->map_types & MAP_ALWAYS, copies = false;
   FOR_EACH_ITEM(item) {
     if (!item->entry || !is_section(item)) continue;
     if (item->marks & COUNTED && call->construct == ENGINE_EXIT_DATA && call->claimant)
       drop_claim(call, ENTRY(item->entry), is_held(item));
     drop_reference(item);
     if (item->type & MAP_DELETE) item->entry->counts[is_held(item)] = 0;
+    may_copy |= !is_referenced(ENTRY(item->entry));
   }
-  bool copies = false;
+  if (!may_copy) return false;
   FOR_EACH_ITEM(item)
     if (item->entry && item->entry->mapped && !ENTRY(item->entry)->owner &&
         !is_referenced(ENTRY(item->entry)))
@@ -464,9 +470,11 @@ static void target(struct engine_call *call) {
   if (finish_work(call)) await_queues(call);
 
   lock(engine);
-  if (meets_busy_entry(call)) stop_working(call);
-  while (!call->failed && (call->blocked = meets_busy_entry(call)))
+  while (!call->failed && meets_busy_entry(call)) {
+    stop_working(call);
+    call->blocked = true;
     await_entries(call);
+  }
   if (call->failed) return roll_back(call);
   if (!plan_exit(call)) return;
   unlock(engine);
@@ -482,8 +490,13 @@ bool engine_perform(struct engine_call *call) {
       [ENGINE_UPDATE] = update,
   };
   begin_call(call);
-  FOR_EACH_ITEM(item)
+  FOR_EACH_ITEM(item) {
+    item->entry = item->holder = NULL;
+    item->scratch = NULL;
+    item->marks = 0;
+    call->map_types |= item->type;
     if (item->size < 0) fail(call, ENGINE_NEGATIVE_SIZE, item);
+  }
   if (call->failed) return end_call(call);
   CONSTRUCTS[call->construct](call);
   call->blocked = false;

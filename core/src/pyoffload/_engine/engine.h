@@ -66,7 +66,7 @@ struct engine_entry {
   bool implied; /* It was made only so that a pointer to another entry could be attached. */
 };
 
-/* One item of a map clause. The caller fills in the first five fields, and zeroes the rest. */
+/* One item of a map clause. The caller fills in the first five fields. */
 struct engine_item {
   uintptr_t base; /* With PTR_AND_OBJ or ATTACH, the address of a pointer to the base. */
   uintptr_t begin;
@@ -131,7 +131,8 @@ struct engine_call {
 
   uintptr_t stream;
   struct engine_entry *leaving;
-  bool blocked, creates;
+  uint64_t map_types; /* Those of all its items. */
+  bool blocked, creates, working;
 };
 
 /* An allocation that is about to be made or freed, or an association. */

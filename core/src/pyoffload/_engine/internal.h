@@ -14,25 +14,24 @@
 #define OUTER(pointer, type, member) ((type *)((char *)(pointer) - offsetof(type, member)))
 enum { POINTER_SIZE = sizeof(void *) };
 
-/* ranges.c: a tree of disjoint ranges, which lie inside the records that they order. */
+/* ranges.c: disjoint ranges in order. Each is a part of the record that it stands for. */
 struct range {
   uintptr_t begin, end;
-  struct range *left, *right;
 };
-void range_insert(struct range **root, struct range *);
-void range_remove(struct range **root, struct range *);
-void range_free_all(struct range **root); /* For records that start with their range. */
+
+struct ranges {
+  struct keyed {
+    uintptr_t end;
+    void *pointer;
+  } *items;
+  uint32_t count, capacity;
+};
 
 /* Returns the range that holds `address`, else the next one. */
-static inline struct range *range_at_or_after(struct range *at, uintptr_t address) {
-  struct range *next = NULL;
-  while (at && (address < at->begin || address >= at->end))
-    if (address < at->begin)
-      next = at, at = at->left;
-    else
-      at = at->right;
-  return at ? at : next;
-}
+struct range *range_at_or_after(const struct ranges *, uintptr_t address);
+bool range_insert(struct ranges *, struct range *); /* It may lack the memory. */
+void range_remove(struct ranges *, const struct range *);
+void ranges_clear(struct ranges *, void (*release)(void *range));
 
 /* A pointer inside an entry whose device copy points to device memory. */
 struct attachment {
@@ -45,7 +44,9 @@ struct attachment {
  * wait for that. Readers only copy through it, and hold up nothing but a change of attachments. */
 struct entry {
   struct engine_entry public;
-  struct range range, *attachments;
+  struct range range;
+  struct ranges attachments;
+  struct entry *next_leaving;
   struct engine_allocation *allocation;
   const struct engine_call *owner;
   pthread_t owning_thread;
@@ -71,7 +72,7 @@ struct engine {
   pthread_cond_t entry_freed;
   unsigned waiters;
   uint64_t serial;
-  struct range *entries, *kernels;
+  struct ranges entries, kernels;
   struct pool *pools;
   struct stream *idle_streams;
   LIST_HEAD(, claim) claims;
@@ -123,6 +124,12 @@ static inline uintptr_t pointer_at(uintptr_t address) {
   return value;
 }
 
+/* A field of a lambda, whose base is the field's address and whose begin is what it refers to. */
+static inline bool is_capture(const struct engine_item *item) {
+  const uint64_t both = MAP_LITERAL | MAP_PTR_AND_OBJ;
+  return (item->type & both) == both;
+}
+
 static inline uintptr_t host_base(const struct engine_item *item) {
   return item->type & (MAP_PTR_AND_OBJ | MAP_ATTACH) ? pointer_at(item->base) : item->base;
 }
@@ -148,7 +155,6 @@ bool finish_work(struct engine_call *);
 void forget_streams(struct engine *);
 
 /* arguments.c */
-bool is_capture(const struct engine_item *);
 uintptr_t captured_address(const struct engine_item *);
 struct engine_item *private_closure(const struct engine_call *, const struct engine_item *capture);
 bool make_private_copies(struct engine_call *);

@@ -37,9 +37,10 @@ void engine_close(struct engine *engine) { engine->closed = true; }
 bool engine_clear(struct engine_call *call) {
   struct engine *engine = call->engine;
   lock(engine);
-  while (engine->entries)
-    remove_entry(call, OUTER(engine->entries, struct entry, range));
-  range_free_all(&engine->kernels);
+  for (struct range *range; (range = range_at_or_after(&engine->entries, 0));)
+    remove_entry(call, OUTER(range, struct entry, range));
+  ranges_clear(&engine->entries, NULL);
+  ranges_clear(&engine->kernels, free);
   unlock(engine);
   dispose_of_leaving(call);
   free_program_memory(call);

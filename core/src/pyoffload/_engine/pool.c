@@ -30,7 +30,7 @@ LIST_HEAD(blocks, block);
 struct pool {
   struct engine_statistics statistics;
   size_t idle_size;
-  struct range *listed;     /* The program's allocations, and all that the host can see. */
+  struct ranges listed;     /* The program's allocations, and all that the host can see. */
   TAILQ_HEAD(, block) idle; /* Oldest first. */
   struct blocks all, with_room[CLASSES];
 };
@@ -86,8 +86,7 @@ static void cut(struct pool *pool, struct block *block, struct engine_memory *me
     LIST_REMOVE(block, room_link);
   memory->address = chunk->range.begin;
   chunk->range.end = chunk->range.begin + memory->size;
-  chunk->is_programs = false;
-  if ((chunk->listed = block->kind != ENGINE_DEVICE)) range_insert(&pool->listed, &chunk->range);
+  chunk->listed = chunk->is_programs = false;
   struct engine_statistics *counts = &pool->statistics;
   counts->allocations++;
   counts->requested += memory->size;
@@ -154,7 +153,7 @@ static bool refuse(struct engine_call *call, enum engine_status status,
   return false;
 }
 
-bool engine_take(struct engine_call *call, struct engine_memory *memory) {
+static bool take(struct engine_call *call, struct engine_memory *memory) {
   struct engine *engine = call->engine;
   struct pool *pool = &engine->pools[memory->kind];
   const struct engine_pool_limits *limits = &engine->setup.pools[memory->kind];
@@ -179,6 +178,21 @@ bool engine_take(struct engine_call *call, struct engine_memory *memory) {
   unreserve(call, &surplus);
   return (!call->failed && grow(call, memory, UNPOOLED, memory->size, 1)) ||
          refuse(call, ENGINE_NO_MEMORY, memory);
+}
+
+static bool list(struct engine_call *call, struct engine_memory *memory, bool is_programs) {
+  struct engine_allocation *chunk = memory->allocation;
+  lock(call->engine);
+  const bool listed = chunk->listed =
+      chunk->listed || range_insert(&call->engine->pools[memory->kind].listed, &chunk->range);
+  chunk->is_programs = is_programs;
+  unlock(call->engine);
+  if (!listed) fail(call, ENGINE_NO_HOST_MEMORY, NULL), engine_give(call, memory);
+  return listed;
+}
+
+bool engine_take(struct engine_call *call, struct engine_memory *memory) {
+  return take(call, memory) && (memory->kind == ENGINE_DEVICE || list(call, memory, false));
 }
 
 bool engine_give(struct engine_call *call, struct engine_memory *memory) {
@@ -229,13 +243,7 @@ uintptr_t allocation_address(const struct engine_allocation *chunk) { return chu
 
 uintptr_t engine_allocate(struct engine_call *call, enum engine_kind kind, size_t size) {
   struct engine_memory memory = {.kind = kind, .size = size, .name = ""};
-  if (begin_call(call) && allocate(call, &memory)) {
-    struct engine_allocation *chunk = memory.allocation;
-    lock(call->engine);
-    if (!chunk->listed) range_insert(&call->engine->pools[kind].listed, &chunk->range);
-    chunk->listed = chunk->is_programs = true;
-    unlock(call->engine);
-  }
+  if (begin_call(call) && allocate(call, &memory)) list(call, &memory, true);
   return end_call(call) ? memory.address : 0;
 }
 
@@ -243,7 +251,7 @@ uintptr_t engine_allocate(struct engine_call *call, enum engine_kind kind, size_
 static bool free_first(struct engine_call *call, int kind, uintptr_t from, uintptr_t last) {
   struct engine_allocation *chunk;
   lock(call->engine);
-  struct range *listed = call->engine->pools[kind].listed;
+  const struct ranges *listed = &call->engine->pools[kind].listed;
   while ((chunk = (void *)range_at_or_after(listed, from)) && chunk->range.begin <= last &&
          !(chunk->is_programs && chunk->range.begin >= from))
     from = chunk->range.end;
@@ -277,8 +285,10 @@ void release_pools(struct engine_call *call) {
   struct pool *pools = engine->pools;
   engine->pools = NULL;
   unlock(engine);
-  for (int kind = 0; pools && kind < ENGINE_KINDS; kind++)
+  for (int kind = 0; pools && kind < ENGINE_KINDS; kind++) {
+    ranges_clear(&pools[kind].listed, NULL);
     unreserve(call, &pools[kind].all);
+  }
   free(pools);
 }
 
@@ -286,7 +296,7 @@ uintptr_t engine_visible(struct engine *engine, uintptr_t begin, size_t size) {
   uintptr_t start = 0;
   lock(engine);
   for (int kind = ENGINE_HOST; engine->pools && kind < ENGINE_KINDS; kind++) {
-    const struct range *range = range_at_or_after(engine->pools[kind].listed, begin);
+    const struct range *range = range_at_or_after(&engine->pools[kind].listed, begin);
     if (range && range->begin <= begin && size <= range->end - begin) start = range->begin;
   }
   unlock(engine);

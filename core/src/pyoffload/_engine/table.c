@@ -16,7 +16,7 @@ struct claim {
 /* Returns the first entry that a range touches. With size 0 it is a pointer, which also leads to an
  * entry from the part of its variable before the section. */
 static struct entry *touched_entry(struct engine *engine, uintptr_t begin, size_t size) {
-  struct range *range = range_at_or_after(engine->entries, begin);
+  struct range *range = range_at_or_after(&engine->entries, begin);
   if (!range) return NULL;
   struct entry *entry = OUTER(range, struct entry, range);
   if (range->begin <= begin) return entry;
@@ -68,12 +68,13 @@ struct entry *add_entry(struct engine_call *call, const struct engine_item *item
                                      .end = end,
                                      .name = entry->name,
                                      .mapped = true},
-                          .range = {item->begin, end, NULL, NULL},
+                          .range = {item->begin, end},
                           .pins = 1};
   /* A copy, because the library that holds the name may be unloaded before the entry goes. */
   memcpy(entry->name, length ? item->name : "", length + 1);
-  range_insert(&call->engine->entries, &entry->range);
-  return entry;
+  if (range_insert(&call->engine->entries, &entry->range)) return entry;
+  free(entry);
+  return fail(call, ENGINE_NO_HOST_MEMORY, NULL), NULL;
 }
 
 static void free_claim(struct claim *claim) {
@@ -82,9 +83,9 @@ static void free_claim(struct claim *claim) {
   free(claim);
 }
 
-/* The list takes over one of the entry's pins, and borrows the range's link. */
+/* The list takes over one of the entry's pins. */
 static void list_as_leaving(struct engine_call *call, struct entry *entry) {
-  entry->range.left = (struct range *)call->leaving;
+  entry->next_leaving = ENTRY(call->leaving);
   call->leaving = &entry->public;
 }
 
@@ -118,7 +119,7 @@ void remove_entry(struct engine_call *call, struct entry *entry) {
 void unpin_entry(struct engine_call *call, struct entry *entry) {
   if (entry->pins > 1)
     entry->pins--;
-  else if (entry->allocation || entry->attachments)
+  else if (entry->allocation || entry->attachments.count)
     list_as_leaving(call, entry);
   else
     free(entry);
@@ -127,7 +128,7 @@ void unpin_entry(struct engine_call *call, struct entry *entry) {
 void dispose_of_leaving(struct engine_call *call) {
   for (struct entry *entry; (entry = ENTRY(call->leaving));) {
     lock(call->engine);
-    call->leaving = (struct engine_entry *)entry->range.left;
+    call->leaving = (struct engine_entry *)entry->next_leaving;
     const uint64_t id = entry->public.id;
     const bool last = !--entry->pins, announce = entry->unannounced && entry->watched;
     entry->unannounced = false;
@@ -136,7 +137,7 @@ void dispose_of_leaving(struct engine_call *call) {
       if (entry->allocation)
         deallocate(call, entry->allocation, entry->range.begin,
                    entry->watched ? NULL : entry->name);
-      range_free_all(&entry->attachments);
+      ranges_clear(&entry->attachments, free);
       free(entry);
     }
     if (announce) (void)INSIST(call, unmapped, id);
@@ -193,7 +194,7 @@ struct engine_entry *engine_watch_range(struct engine_call *call, uintptr_t begi
 struct engine_entry *engine_watch_next(struct engine *engine, uintptr_t address) {
   struct range *range;
   lock(engine);
-  while ((range = range_at_or_after(engine->entries, address)) &&
+  while ((range = range_at_or_after(&engine->entries, address)) &&
          OUTER(range, struct entry, range)->fresh)
     address = range->end;
   struct engine_entry *found = range ? watch(OUTER(range, struct entry, range)) : NULL;
@@ -218,7 +219,7 @@ bool engine_unpin(struct engine_call *call, struct engine_entry *entry) {
 uintptr_t engine_next_attachment(struct engine *engine, struct engine_entry *entry,
                                  uintptr_t address) {
   lock(engine);
-  const struct range *range = range_at_or_after(ENTRY(entry)->attachments, address);
+  const struct range *range = range_at_or_after(&ENTRY(entry)->attachments, address);
   const uintptr_t pointer = range ? range->begin : 0;
   unlock(engine);
   return pointer;

@@ -12,7 +12,7 @@ struct binding {
 };
 
 static struct binding *binding_of(struct engine *engine, uintptr_t key) {
-  struct range *range = range_at_or_after(engine->kernels, key);
+  struct range *range = range_at_or_after(&engine->kernels, key);
   return range && range->begin == key ? (struct binding *)range : NULL;
 }
 
@@ -21,7 +21,7 @@ bool engine_bind(struct engine *engine, const struct engine_kernel *kernel) {
   struct binding *binding = binding_of(engine, kernel->key);
   if (!binding && !engine->closed && (binding = malloc(sizeof *binding))) {
     binding->range = (struct range){.begin = kernel->key, .end = kernel->key + 1};
-    range_insert(&engine->kernels, &binding->range);
+    if (!range_insert(&engine->kernels, &binding->range)) free(binding), binding = NULL;
   }
   if (binding) binding->kernel = *kernel;
   unlock(engine);
@@ -124,7 +124,7 @@ bool copy_item(struct engine_call *call, struct engine_item *item, struct entry 
       begin + item->size < entry->range.end ? begin + item->size : entry->range.end;
   if (begin < entry->range.begin) begin = entry->range.begin;
   while (begin < end) {
-    const struct range *pointer = range_at_or_after(entry->attachments, begin);
+    const struct range *pointer = range_at_or_after(&entry->attachments, begin);
     const uintptr_t stop = pointer && pointer->begin < end ? pointer->begin : end;
     const uintptr_t address = begin + entry->public.offset;
     const bool in = direction == ENGINE_TO_DEVICE;

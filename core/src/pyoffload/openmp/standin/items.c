@@ -16,19 +16,24 @@ struct mapping {
 typedef void mapper_function(struct mapping *, uintptr_t base, uintptr_t begin, int64_t size,
                              uint64_t type, const char *name);
 
-static void append(struct item_list *list, struct engine_item item) {
-  if (list->count == list->capacity) {
-    const bool moves = list->items == list->first_items;
-    list->items = reallocarray(moves ? NULL : list->items, list->capacity *= 2, sizeof item);
-    if (!list->items) die("out of memory for the items of a map clause");
-    if (moves) memcpy(list->items, list->first_items, sizeof list->first_items);
-  }
-  list->items[list->count++] = item;
+static void grow(struct item_list *list) {
+  const bool moves = list->items == list->first_items;
+  list->items = reallocarray(moves ? NULL : list->items, list->capacity *= 2, sizeof *list->items);
+  if (!list->items) die("out of memory for the items of a map clause");
+  if (moves) memcpy(list->items, list->first_items, sizeof list->first_items);
+}
+
+static inline struct engine_item *append(struct item_list *list, uintptr_t base, uintptr_t begin,
+                                         int64_t size, uint64_t type, const char *name) {
+  if (list->count == list->capacity) grow(list);
+  struct engine_item *item = &list->items[list->count++];
+  item->base = base, item->begin = begin, item->size = size, item->type = type, item->name = name;
+  return item;
 }
 
 static void append_part(struct item_list *list, struct engine_item part) {
-  part.type = (part.type & ~(MAP_TARGET_PARAM | MAP_RETURN_PARAM)) | MAP_PART;
-  append(list, part);
+  const uint64_t type = (part.type & ~(MAP_TARGET_PARAM | MAP_RETURN_PARAM)) | MAP_PART;
+  append(list, part.base, part.begin, part.size, type, part.name);
 }
 
 int64_t __tgt_mapper_num_components(const struct mapping *mapping) {
@@ -60,17 +65,17 @@ enum stride_problem list_items(struct item_list *list, const struct clauses *cla
   list->count = 0;
   list->capacity = LENGTH(list->first_items);
   for (size_t i = 0; i < clauses->count; i++) {
-    const struct engine_item item = {WORD(clauses->bases[i]), WORD(clauses->begins[i]),
-                                     clauses->sizes[i], clauses->types[i],
-                                     .name = clauses->names ? clauses->names[i] : NULL};
-    append(list, item);
-    void *mapper = clauses->mappers && item.size ? clauses->mappers[i] : NULL;
-    const bool is_strided = item.type & NON_CONTIGUOUS;
-    if (!(mapper || is_strided) || item.size < 0 || item.type & (MAP_LITERAL | MAP_FIRSTPRIVATE))
+    struct engine_item *item =
+        append(list, WORD(clauses->bases[i]), WORD(clauses->begins[i]), clauses->sizes[i],
+               clauses->types[i], clauses->names ? clauses->names[i] : NULL);
+    void *mapper = clauses->mappers && item->size ? clauses->mappers[i] : NULL;
+    const bool is_strided = item->type & NON_CONTIGUOUS;
+    if (!(mapper || is_strided) || item->size < 0 || item->type & (MAP_LITERAL | MAP_FIRSTPRIVATE))
       continue;
-    list->items[list->count - 1].type |= MAP_WHOLE;
-    if (!is_strided) add_part(list, item, mapper);
-    const enum stride_problem problem = is_strided ? add_runs(list, clauses, item, mapper) : 0;
+    const struct engine_item whole = *item;
+    item->type |= MAP_WHOLE;
+    if (!is_strided) add_part(list, whole, mapper);
+    const enum stride_problem problem = is_strided ? add_runs(list, clauses, whole, mapper) : 0;
     if (problem) return problem;
   }
   return STRIDES_UNDERSTOOD;
