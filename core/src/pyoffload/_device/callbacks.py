@@ -25,6 +25,7 @@ if TYPE_CHECKING:
 
 _DIRECTIONS: tuple[Direction, ...] = ("to_device", "to_host", "on_device")
 _ACTIONS: tuple[DataOpKind, ...] = ("alloc", "delete", "associate", "disassociate")
+_UNOBSERVED = contextlib.nullcontext()
 _NOT_IN_TABLE = LITERAL | FIRSTPRIVATE | WHOLE
 _ENTERING = constant("TARGET"), constant("ENTER_DATA")
 
@@ -63,7 +64,7 @@ class Callbacks:
         if kind == "delete" and ALLOC.on:
             ALLOC.log(f"freeing {name or 'memory'} at {memory.address:#x} on {context}")
         span = context.data_op(kind, memory.host, memory.address, memory.size, name)
-        with span or contextlib.nullcontext():
+        with span or _UNOBSERVED:
             if kind == "delete":
                 context.engine.run(context.engine.lib.engine_give, memory)
 

@@ -31,10 +31,11 @@ os.register_at_fork(after_in_child=_note_fork)
 
 
 class _ThreadState(threading.local):
-    may_wait = True
-    """False in queue threads and tool callbacks, where the awaited work may be waiting for us."""
-    worker: Worker | None = None
-    """The queue that this thread serves."""
+    def __init__(self) -> None:
+        self.may_wait = True
+        """False in queue threads and tool callbacks, where the awaited work may wait for us."""
+        self.worker: Worker | None = None
+        """The queue that this thread serves."""
 
 
 this_thread = _ThreadState()

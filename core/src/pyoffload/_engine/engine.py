@@ -109,10 +109,10 @@ def _keep(_type: object, error: BaseException, trace: TracebackType | None) -> N
 
 
 def _callback(name: str, signature: Any) -> Any:
-    def relay(call: Any, *arguments: object) -> int:
+    def relay(*arguments: Any) -> int:
         # A program in C can still call an engine that was released. That call fails as closed.
-        client = _clients.get(call.engine)
-        return (client and getattr(client, name)(call, *arguments)) or 0
+        client = _clients.get(arguments[0].engine)
+        return (client and getattr(client, name)(*arguments)) or 0
 
     return ffi.callback(signature, relay, error=constant("CALLBACK_FAILED"), onerror=_keep)
 

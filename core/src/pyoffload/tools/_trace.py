@@ -37,11 +37,10 @@ _MOST_PENDING = 1000
 
 class _ThisThread(threading.local):
     def __init__(self) -> None:
-        self.tracks: dict[tuple[Device | None, int | None], str] = {}
+        self.state: tuple[dict[tuple[Device | None, int | None], str], list[str]] = {}, []
+        """Its tracks by device and queue, and the track of each slice that has not ended."""
         self.queue: int | None = None
         """The queue that this thread serves, on whose track its late releases belong too."""
-        self.open: list[str] = []
-        """The track of each slice that has begun and not ended."""
 
 
 class Trace(Tool):
@@ -91,15 +90,15 @@ class Trace(Tool):
             self._finish(event)
             return
         label = _region_label(event.kind, event.location, event.kernel, event.fallback)
-        self._start(event, None, label, event.id)
+        self._start(event, None, label, event)
 
     def target_data_op(self, event: DataOpEvent) -> None:
         if event.endpoint == "end":
             self._finish(event)
             return
-        label = _data_label(event.kind, event.name, event.size)
-        self._start(event, event.queue, label, event.target.id if event.target else 0)
-        if _is_long_copy(event.kind, event.size):
+        size = event.size
+        self._start(event, event.queue, _data_label(event.kind, event.name, size), event.target)
+        if size >= _LONG_COPY and event.kind not in ("alloc", "delete"):
             self._flush()
 
     def target_submit(self, event: SubmitEvent) -> None:
@@ -107,7 +106,7 @@ class Trace(Tool):
             self._finish(event)
             return
         label = _kernel_label(event.kernel, str(event.image), event.groups, event.group_size)
-        self._start(event, event.queue, label, event.target.id if event.target else 0)
+        self._start(event, event.queue, label, event.target)
         self._flush()  # The kernel may be the last thing that the process does.
 
     def close(self) -> None:
@@ -118,17 +117,20 @@ class Trace(Tool):
         event: TargetEvent | DataOpEvent | SubmitEvent,
         queue: int | None,
         label: str,
-        region: int,
+        region: TargetEvent | None,
     ) -> None:
-        thread = self._thread
-        track = thread.tracks.get((event.device, queue)) or self._track(event.device, queue)
-        thread.open.append(track)
-        self._pending.append(_begin(track, _time(event.time), label, region))
+        """`label` ends with the key under which the construct's id belongs."""
+        tracks, still_open = self._thread.state
+        track = tracks.get((event.device, queue)) or self._track(event.device, queue)
+        still_open.append(track)
+        time, id_ = str(event.time), region.id if region else 0
+        self._pending.append(f',\n{{"ph":"B",{track},"ts":{time[:-3]}.{time[-3:]},{label}{id_}}}}}')
 
     def _finish(self, event: PairedEvent) -> None:
-        still_open = self._thread.open
-        self._pending.append(_end(still_open.pop(), _time(event.time), event.error))
-        if event.error is not None or not still_open or len(self._pending) > _MOST_PENDING:
+        still_open, time, error = self._thread.state[1], str(event.time), event.error
+        track, failure = still_open.pop(), "" if error is None else _failure(error)
+        self._pending.append(f',\n{{"ph":"E",{track},"ts":{time[:-3]}.{time[-3:]}{failure}}}')
+        if failure or not still_open or len(self._pending) > _MOST_PENDING:
             self._flush()
 
     def _instant(self, event: DeviceEvent | LoadEvent, name: str, arguments: str) -> None:
@@ -149,7 +151,7 @@ class Trace(Tool):
             self._name(pid, "process_name", f'"pid":{pid}', prefix + name)
         thread.queue = served = queue or thread.queue
         tid = _FIRST_QUEUE_TRACK + served if served else threading.get_native_id()
-        track = thread.tracks[device, queue] = f'"pid":{pid},"tid":{tid}'
+        track = thread.state[0][device, queue] = f'"pid":{pid},"tid":{tid}'
         if track not in self._named:
             own = "main thread" if tid == os.getpid() else f"thread {tid}"
             self._name(track, "thread_name", track, f"queue {served}" if served else own)
@@ -176,20 +178,9 @@ def check_path(path: str) -> None:
         raise ArgumentError(f"cannot write a trace to {path}", remedy="name a plain file")
 
 
-def _is_long_copy(kind: str, size: int) -> bool:
-    return size >= _LONG_COPY and kind not in ("alloc", "delete")
-
-
-def _begin(track: str, time: str, label: str, region: int) -> str:
-    """`label` ends with the key under which the construct's id belongs."""
-    return f',\n{{"ph":"B",{track},"ts":{time},{label}{region}}}}}'
-
-
-def _end(track: str, time: str, error: BaseException | None) -> str:
-    if error is None:
-        return f',\n{{"ph":"E",{track},"ts":{time}}}'
+def _failure(error: BaseException) -> str:
     text = _string(f"{type(error).__name__}: {error}")
-    return f',\n{{"ph":"E",{track},"ts":{time},"args":{{"error":{text}}}}}'
+    return f',"args":{{"error":{text}}}'
 
 
 def _time(nanoseconds: int) -> str:
