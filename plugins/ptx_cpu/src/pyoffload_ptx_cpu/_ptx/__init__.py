@@ -1,0 +1,1 @@
+"""Reads PTX: from an image to text, and from text to records."""

@@ -1,0 +1,1 @@
+"""Translates a kernel, and the functions that it calls, to C."""

@@ -1,0 +1,77 @@
+"""Every instruction that computes a value, on its edge cases, against an independent answer."""
+
+import re
+
+import numpy as np
+import pytest
+
+from pyoffload_ptx_cpu._translation.modifiers import match
+from pyoffload_ptx_cpu._translation.table import FORMS
+from tests.ptx_cpu import exact, float_cases, integer_cases
+from tests.ptx_cpu.instructions import Case, disagreements, kernel_text
+from tests.ptx_cpu.support import Gpu
+from tests.support import nvidia
+from tests.support.processes import execute
+
+FAMILIES = [
+    integer_cases.arithmetic,
+    integer_cases.carries,
+    integer_cases.bits,
+    integer_cases.comparisons,
+    integer_cases.conversions,
+    integer_cases.atomics,
+    float_cases.single_precision,
+    float_cases.double_precision,
+    float_cases.half_precision,
+    float_cases.selection,
+    float_cases.comparisons,
+    float_cases.to_integers,
+    float_cases.to_floats,
+    float_cases.approximations,
+    float_cases.atomic_sums,
+]
+each_family = pytest.mark.parametrize(
+    "family", FAMILIES, ids=lambda f: f"{f.__module__.rpartition('.')[2]}.{f.__name__}"
+)
+
+
+@each_family
+def test_results_are_the_models(family):
+    with Gpu(checked=False, shared_memory=64 << 10) as gpu:
+        assert disagreements(gpu, list(family())) == []
+
+
+@each_family
+def test_ptxas_takes_the_same_text(family, tmp_path):
+    (source := tmp_path / "k.ptx").write_text(kernel_text(list(family())))
+    ptxas = nvidia.toolkit_file("bin/ptxas")
+    done = execute(ptxas, "-arch=sm_90", "-O0", source, "-o", tmp_path / "k.cubin")
+    assert done.returncode == 0, done.stderr
+
+
+def test_every_row_of_the_table_has_a_case():
+    text = " ".join(case.text for family in FAMILIES for case in family())
+    spellings = [word.split(".") for word in set(re.findall(r"\w+(?:\.\w+)+", text))]
+    untested = [
+        (opcode, form.modifiers, form.types)
+        for opcode, forms in FORMS.items()
+        for form in forms
+        if not any(s[0] == opcode and match(tuple(s[1:]), *form[:2]) for s in spellings)
+    ]
+    assert untested == []
+
+
+def test_a_wrong_result_would_be_noticed(gpu):
+    nearest = next(c for c in float_cases.single_precision() if c.text == "add.rn.f32")
+    cases = [nearest._replace(text="add.rz.f32"), Case("shr.u32", "s32 s32 count", int.__rshift__)]
+    assert len(disagreements(gpu, cases)) == 2
+
+
+@pytest.mark.parametrize(("type_", "dtype"), [("f16", np.float16), ("f32", np.float32)])
+def test_the_model_rounds_as_numpy_does(type_, dtype):
+    chance = np.random.default_rng(1)
+    values = chance.normal(size=2000) * 2.0 ** chance.integers(-160, 140, 2000)
+    values[:1000] = chance.normal(size=1000) * 2.0 ** chance.integers(-28, 18, 1000)
+    with np.errstate(over="ignore"):
+        bits = values.astype(dtype).view(f"u{exact.width(type_) // 8}")
+    assert [exact.encode(value, type_) for value in values.tolist()] == bits.tolist()
