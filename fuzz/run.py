@@ -1,4 +1,4 @@
-"""Fuzzes the readers and the spec parsers with atheris: `python fuzz/run.py [SECONDS] [TARGET]`.
+"""Fuzzes the readers and the parsers with atheris: `python fuzz/run.py [SECONDS] [TARGET]`.
 
 Each corpus, and any input that fails, is kept under build/fuzz.
 """
@@ -9,13 +9,14 @@ import sys
 from pathlib import Path
 
 WORK = Path(__file__).resolve().parents[1] / "build" / "fuzz"
-TARGETS = ("binaries", "specs")
+TARGETS = ("binaries", "specs", "ptx")
 PACKAGES = [
     "pyoffload",
     "pyoffload_amdgpu_stub",
     "pyoffload_cuda_stub",
     "pyoffload_host",
     "pyoffload_level_zero",
+    "pyoffload_ptx_cpu",
 ]
 
 
@@ -30,6 +31,10 @@ def fuzz(target, seconds):
         if target == "binaries":
             seeds, length = [path.read_bytes() for path in targets.SEEDS], 1 << 16
             attempt = targets.read_anything
+        elif target == "ptx":
+            import ptx
+
+            seeds, length, attempt = ptx.SEEDS, 1 << 13, ptx.translate_anything
         else:
             seeds, length = [spec.encode() for spec in targets.SPEC_SEEDS], 256
 
