@@ -25,7 +25,7 @@ _OWN_WORDS = set(re.findall("[A-Za-z]+", _OWN_TEXT))
 
 
 def translate_anything(data):
-    """Return the C of each kernel. It may hold no word or character that is not the translator's."""
+    """Return the C of each kernel, which may hold only the translator's own words."""
     try:
         program = Program(texts_of(memoryview(data)))
         kernels = [

@@ -16,15 +16,21 @@ from tests.support.processes import python
 
 BUGS = KERNELS / "bugs.cu"
 MESSAGES = {
-    "global_overrun": "thread (36, 0, 0) of block (1, 0, 0) wrote 4 bytes at * AT, which is byte 400 of an allocation of 400 bytes",
-    "shared_overrun": "thread (63, 0, 0) of block (1, 0, 0) wrote 4 bytes out of bounds AT: byte 256 of the shared variable tile, which has 256 bytes",
-    "dynamic_overrun": "thread (25, 0, 0) * AT: byte 100 of the dynamic shared memory staged, which has 100 bytes; * more group_memory",
-    "variable_overrun": "thread (10, 0, 0) * updated 4 bytes out of bounds AT: byte 40 of the variable totals, which has 40 bytes",
+    "global_overrun": "thread (36, 0, 0) of block (1, 0, 0) wrote 4 bytes at * AT, which is byte "
+    "400 of an allocation of 400 bytes",
+    "shared_overrun": "thread (63, 0, 0) of block (1, 0, 0) wrote 4 bytes out of bounds AT: byte "
+    "256 of the shared variable tile, which has 256 bytes",
+    "dynamic_overrun": "thread (25, 0, 0) * AT: byte 100 of the dynamic shared memory staged, "
+    "which has 100 bytes; * more group_memory",
+    "variable_overrun": "thread (10, 0, 0) * updated 4 bytes out of bounds AT: byte 40 of the "
+    "variable totals, which has 40 bytes",
     "local_overrun": "thread (4, 0, 0) * AT: byte 16 of its own local memory, which has 16 bytes",
     "misaligned": "thread (6, 0, 0) of block (1, 0, 0) read 8 bytes at a misaligned address AT",
     "use_after_free": "read 4 bytes at * AT, which is byte 0 of 8 bytes from malloc that was freed",
-    "barriers": "thread (0, 0, 0) of block (0, 0, 0) waits at barrier 1 AT, which cannot complete: thread (32, 0, 0) waits at bugs.cu:",
-    "absent_lanes": "waits for the lanes 0xffffffff AT, which cannot all come: thread (16, 0, 0) waits at bugs.cu:",
+    "barriers": "thread (0, 0, 0) of block (0, 0, 0) waits at barrier 1 AT, which cannot "
+    "complete: thread (32, 0, 0) waits at bugs.cu:",
+    "absent_lanes": "waits for the lanes 0xffffffff AT, which cannot all come: thread (16, 0, 0) "
+    "waits at bugs.cu:",
     "spins": "of block (0, 0, 0) passed the time limit of 0.3 s AT",
 }
 
@@ -68,7 +74,7 @@ def test_each_kind_of_bad_address(gpu):
         (live + 4, "out_of_bounds", range(live + 8, live + 62)),
         (live - 4096, "out_of_bounds", range(live + 8, live + 62)),
     ]:
-        with pytest.raises(MemoryFault, match="read 4 bytes .* at PTX line 7, in k") as caught:
+        with pytest.raises(MemoryFault, match=r"read 4 bytes .* at PTX line 7, in k") as caught:
             gpu.run(kernel, address)
         fault = caught.value
         assert (fault.address, fault.kind, fault.allocation) == (address, kind, allocation)
@@ -162,8 +168,9 @@ def test_shared_memory_starts_as_poison_in_each_block(gpu):
         ("", "again: bar.sync 0; bra again;", 4),
         ("", "", (2**31 - 1, 65535)),
         (
-            ".func f(.param .b32 n) { .reg .b32 r; .reg .pred p; .param .b32 m; ld.param.b32 r, [n];"
-            "setp.eq.u32 p, r, 0; @p ret; sub.u32 r, r, 1; st.param.b32 [m], r; call f, (m); call f, (m); }",
+            ".func f(.param .b32 n) { .reg .b32 r; .reg .pred p; .param .b32 m;"
+            "ld.param.b32 r, [n]; setp.eq.u32 p, r, 0; @p ret; sub.u32 r, r, 1;"
+            "st.param.b32 [m], r; call f, (m); call f, (m); }",
             "{ .param .b32 m; st.param.b32 [m], 90; call f, (m); }",
             1,
         ),

@@ -130,7 +130,7 @@ def test_atomics_from_all_cores(run):
 
 def test_named_barriers(run):
     run("handover", out := np.zeros((3, 32), np.int32), block=64)
-    assert (out == np.arange(31, -1, -1) + [[0], [100], [200]]).all()
+    assert (out == np.add.outer([0, 100, 200], range(31, -1, -1))).all()
 
 
 def test_structures_go_by_value(run):

@@ -19,7 +19,6 @@ TILE = 128 * 4
 
 @pytest.fixture(params=["sm_80", "sm_120"])
 def cub(request, gpu):
-    nvidia.toolkit_file("include/cccl")
     return gpu.load(nvidia.nvcc(KERNELS / "cub.cu", "-ptx", arch=request.param))
 
 

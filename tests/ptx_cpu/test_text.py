@@ -83,7 +83,7 @@ def test_a_cubin_without_ptx_names_the_flag(gpu):
 @pytest.mark.parametrize(
     "instruction",
     [
-        "mma.sync.aligned.m8n8k4.row.col.f64.f64.f64.f64 {%rd1, %rd2}, {%rd3}, {%rd4}, {%rd5, %rd6};",
+        "mma.sync.aligned.m8n8k4.row.col.f64.f64.f64.f64 {%rd1,%rd2}, {%rd3}, {%rd4}, {%rd5,%rd6};",
         "wmma.load.a.sync.aligned.row.m16n16k16.f16 {%r1, %r2}, [%rd0];",
         "tex.2d.v4.s32.f32 {%r1, %r2, %r3, %r4}, [picture, {%r5, %r6}];",
         "suld.b.1d.b32.trap %r1, [%rd0, {%r2}];",

@@ -38,4 +38,5 @@ def cached(compiler, *arguments, output="output"):
 
 
 def nvcc(source, *flags, arch="sm_80", output="output"):
+    toolkit_file("include/cccl")  # The toolkit's own headers include these.
     return cached(toolkit_file("bin/nvcc"), f"-arch={arch}", *flags, source, output=output)

@@ -92,24 +92,24 @@ INLINE void set_rounding(enum Rounding mode) {
 // A subnormal of a format whose least normal number is `least` becomes a zero of its sign.
 #define FLUSH(T, name, least)                                                                     \
   INLINE T flush_##name(T value) { return value > -least && value < least ? value * 0 : value; }
-FLUSH(f32, f32, 0x1p-126f)
-FLUSH(f64, f64, 0x1p-1022) FLUSH(f64, f16, 0x1p-14) FLUSH(f64, bf16, 0x1p-126)
+FLUSH(f32, f32, 0x1p-126f);
+FLUSH(f64, f64, 0x1p-1022);
+FLUSH(f64, f16, 0x1p-14);
+FLUSH(f64, bf16, 0x1p-126);
 
-    INLINE f64 saturate(f64 value) {
-  return value > 1 ? 1 : value > 0 ? value : 0;
-}
+INLINE f64 saturate(f64 value) { return value > 1 ? 1 : value > 0 ? value : 0; }
 INLINE f64 relu(f64 value) { return value <= 0 ? 0 : value; }
 
 // A NaN loses to a number, and -0 is less than +0.
 #define EXTREMES(T)                                                                               \
   INLINE T min_##T(T a, T b) { return a < b || b != b || (a == b && __builtin_signbit(a)) ? a : b; } \
   INLINE T max_##T(T a, T b) { return a > b || b != b || (a == b && __builtin_signbit(b)) ? a : b; }
-EXTREMES(f32)
-EXTREMES(f64)
+EXTREMES(f32);
+EXTREMES(f64);
 
-    // Halves are computed as doubles. An inexact double is rounded to odd, so that rounding it again
-    // gives what one rounding would have.
-    static inline f64 sum_to_odd(f64 a, f64 b) {
+// Halves are computed as doubles. An inexact double is rounded to odd, so that rounding it again
+// gives what one rounding would have.
+static inline f64 sum_to_odd(f64 a, f64 b) {
   f64 sum = a + b, part = sum - a, error = (a - (sum - part)) + (b - part);
   u64 bits = bits_f64(sum);
   if (!(error < 0 || error > 0) || bits & 1) return sum;

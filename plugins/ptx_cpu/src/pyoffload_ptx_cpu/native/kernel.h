@@ -2,10 +2,18 @@
 #pragma once
 #include "arithmetic.h"
 
-#define ANYWHERE(T) typedef T any_##T __attribute__((aligned(1), may_alias));
-ANYWHERE(u8)
-ANYWHERE(u16) ANYWHERE(u32) ANYWHERE(u64) ANYWHERE(u128) ANYWHERE(f32) ANYWHERE(f64) ANYWHERE(s8)
-    ANYWHERE(s16) ANYWHERE(s32) ANYWHERE(s64)
+#define ANYWHERE(T) typedef T any_##T __attribute__((aligned(1), may_alias))
+ANYWHERE(u8);
+ANYWHERE(u16);
+ANYWHERE(u32);
+ANYWHERE(u64);
+ANYWHERE(u128);
+ANYWHERE(s8);
+ANYWHERE(s16);
+ANYWHERE(s32);
+ANYWHERE(s64);
+ANYWHERE(f32);
+ANYWHERE(f64);
 #define AT(T, pointer) (*(any_##T *)(pointer))
 
 // A frame starts with where its function resumes, the site of the call and, if that is indirect, its
@@ -33,8 +41,8 @@ ANYWHERE(u16) ANYWHERE(u32) ANYWHERE(u64) ANYWHERE(u128) ANYWHERE(f32) ANYWHERE(
       (char *)__builtin_frame_address(0) < b->stack_floor)                                        \
     FAIL(CALLER_SITE(frame), PTX_STACK_OVERFLOW, 0)
 
-    // Takes local memory, and returns its offset.
-    INLINE u32 push(Block *b, Thread *t, u32 site, u64 size, u32 alignment) {
+// Takes local memory, and returns its offset.
+INLINE u32 push(Block *b, Thread *t, u32 site, u64 size, u32 alignment) {
   u64 offset = (((u64)t->local + t->top + alignment - 1) & -(u64)alignment) - (u64)t->local;
   if (size > b->launch->local_size || offset + size > b->launch->local_size)
     FAIL(site, PTX_STACK_OVERFLOW, 0);
