@@ -65,6 +65,76 @@ def site(tmp_path):
     return Site(tmp_path)
 
 
+EXTENSION = """
+import dataclasses, os
+
+@hookimpl
+def pyoffload_rtl():
+    return RtlInfo(api_version=1, extends={base!r})
+
+@hookimpl
+def pyoffload_devices(loader, describe):
+    loader.load("libtoy.so", override="TOY_LIBRARY", remedy="install the toy driver")
+    return [dataclasses.replace(describe(os.environ["TOY"]), name="Toy", open=print)]
+"""
+
+
+@pytest.fixture
+def extended(site, tmp_path):
+    """An outside AMD backend, on a machine whose kernel driver lists one gfx1100."""
+    site.add("toy", EXTENSION.format(base="amdgpu_stub"), introduced=False)
+    (node := tmp_path / "nodes" / "1").mkdir(parents=True)
+    (node / "properties").write_text("gfx_target_version 110000\n")
+    return {"PYOFFLOAD_PLUGINS": "toy", "PYOFFLOAD_KFD_TOPOLOGY": str(tmp_path), "TOY": "gfx1100"}
+
+
+@pytest.mark.parametrize(("library", "rtl"), [("libm.so.6", "toy"), ("", "amdgpu_stub")])
+def test_an_extension_lists_each_gpu_once_and_inherits_verdicts(site, extended, library, rtl):
+    env = extended | {"TOY_LIBRARY": library}
+    devices = json.loads(site.run("devices", "--json", **env).stdout)["devices"]
+    assert [(device["rtl"], device["arch"]) for device in devices] == [(rtl, "gfx1100")]
+    done = site.run("check", "--json", SAMPLES / "hip_cov5.hsaco", **env)
+    (result,) = json.loads(done.stdout)["results"]
+    assert (result["device"], result["verdict"]) == ("gfx1100", "none")
+    assert "--offload-arch=gfx1100" in done.stdout
+
+
+def test_an_extension_explains_what_it_lacks(site, extended):
+    toy = site.plugins(**extended)["toy"]
+    assert (toy["libraries"][0]["name"], toy["remedy"]) == ("libtoy.so", "install the toy driver")
+    toy = site.plugins(**extended | {"TOY_LIBRARY": "libm.so.6", "TOY": "gfx99999"})["toy"]
+    assert "gfx99999" in toy["reason"] and toy["remedy"] == "update pyoffload-amdgpu-stub"
+
+
+@pytest.mark.parametrize(("base", "words"), [("absent", "not installed"), ("toy", "so itself")])
+def test_an_extension_of_nothing_is_broken(site, base, words):
+    site.add("toy", EXTENSION.format(base=base), introduced=False)
+    toy = site.plugins()["toy"]
+    assert toy["state"] == "broken" and words in toy["reason"]
+
+
+def test_a_stub_serves_when_its_replacement_has_no_driver(site):
+    site.add("replacement", NO_DRIVER, name="amdgpu_stub", priority=9)
+    done = site.run("check", "--json", "--device=gfx1100", SAMPLES / "hip_cov5.hsaco")
+    assert json.loads(done.stdout)["results"][0]["device"] == "gfx1100"
+
+
+@pytest.mark.parametrize(
+    "body",
+    [
+        "from pyoffload.rtl import FromTheFuture",
+        "from pyoffload import rtl; rtl.FromTheFuture",
+        "from pyoffload import rtl; rtl.Feature.FROM_THE_FUTURE",
+        "RtlInfo(api_version=1, from_the_future=True)",
+        "@hookimpl\ndef pyoffload_devices(from_the_future): pass",
+    ],
+)
+def test_a_core_that_is_too_old_says_so(site, body):
+    site.add("toy", body)
+    toy = site.plugins(PYOFFLOAD_PLUGINS="toy")["toy"]
+    assert "too old" in toy["reason"] and toy["remedy"].startswith("update pyoffload")
+
+
 def test_broken_plugins_are_skipped_with_their_reasons(site):
     site.add("raises", "raise RuntimeError('no luck')", name="a")
     site.add("exits", "raise SystemExit(3)", name="b")

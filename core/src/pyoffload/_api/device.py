@@ -174,9 +174,9 @@ class Device:
             return None
         return Buffer(context, entry, item.begin + entry.offset, item.size, entry)
 
-    def queue(self) -> Queue:
-        """Return a new queue."""
-        return Queue(self._context())
+    def queue(self, *, handle: int | None = None) -> Queue:
+        """Return a new queue. With `handle`, it works on that stream of another library."""
+        return Queue(self._context(), handle)
 
     def synchronize(self) -> None:
         """Wait for every queue of this device, then raise the first failure."""

@@ -12,11 +12,12 @@ from pyoffload._debug import SYNC
 from pyoffload._device.operation import Failure, Operation
 from pyoffload._device.resource import this_thread
 from pyoffload._device.worker import Worker
-from pyoffload.errors import ArgumentError, QueueError
+from pyoffload.errors import ArgumentError, QueueError, UnavailableError
 
 if TYPE_CHECKING:
     from pyoffload._api.device import Device
     from pyoffload._device.context import Context
+    from pyoffload.rtl import NativeQueue
 
 
 class Queue:
@@ -26,8 +27,8 @@ class Queue:
     Work that is queued after that runs.
     """
 
-    def __init__(self, context: Context) -> None:
-        self._worker = Worker(context)
+    def __init__(self, context: Context, handle: int | None = None) -> None:
+        self._worker = Worker(context, None if handle is None else _wrapped(context, handle))
         context.engine.set_option("SEE_QUEUES", True)
 
     @property
@@ -40,6 +41,24 @@ class Queue:
         """The number by which errors and tools know this queue."""
         return self._worker.id
 
+    @property
+    def handle(self) -> int:
+        """The driver's stream, such as a CUstream. It is valid until the queue is closed."""
+        if handle := self._worker.share_native():
+            return handle
+        if self._worker.shared:  # A wrapped default stream.
+            return 0
+        raise UnavailableError(
+            f"the queues of {self.device} have no native handle",
+            remedy="order other libraries' work with call() or synchronize()",
+        )
+
+    def flush(self) -> None:
+        """Return when the work so far is on the driver's stream, so that others' can follow it."""
+        self._worker.check()
+        if (last := self._worker.last) and this_thread.worker is not self._worker:
+            last.await_issue()
+
     def call(self, function: Callable[..., object], /, *arguments: object) -> None:
         """Queue a call on the host. It runs on the queue's thread, and later work waits for it."""
         if not callable(function):
@@ -50,7 +69,7 @@ class Queue:
 
     def record(self) -> Event:
         """Return an event that happens when the work queued so far has ended."""
-        return Event(self._worker.mark("an event"))
+        return Event(self._worker.record())
 
     def wait(self, other: Event | Queue) -> None:
         """Make later work wait for an event, or for another queue's present work.
@@ -77,6 +96,8 @@ class Queue:
     def synchronize(self, timeout: float | None = None) -> None:
         """Wait for the work queued so far. Raise TimeoutError after `timeout` seconds."""
         self._worker.check()
+        if self._worker.shared:
+            self._worker.mark("the work of another library")
         synchronize(self._worker, _checked_timeout(timeout))
 
     def close(self) -> None:
@@ -113,12 +134,19 @@ class Event:
         self.query()
 
     def seconds_since(self, earlier: Event) -> float:
-        """Return the time between two events that have both happened."""
+        """Return the time between two events that have both happened.
+
+        It is the device's own where both are of one device that has a clock, else the host's.
+        """
         if not isinstance(earlier, Event):
             raise ArgumentError(f"{earlier!r} is no event", remedy="pass what record() returns")
         if not (earlier.query() and self.query()):
             raise QueueError("an event has not happened yet", remedy="synchronize it first")
-        return self._operation.time - earlier._operation.time
+        start, end = earlier._operation, self._operation
+        one_clock = start.worker.context is end.worker.context
+        if one_clock and start.device_time is not None and end.device_time is not None:
+            return end.device_time - start.device_time
+        return end.time - start.time
 
 
 def state_of_queue(queue: Queue) -> Worker:
@@ -161,6 +189,17 @@ def close(worker: Worker) -> None:
         if this_thread.worker and worker.last:  # `stop` does not wait in a queued call.
             _await_if_possible(worker.last, None)
         _raise_if(worker, worker.failure)
+
+
+def _wrapped(context: Context, handle: int) -> NativeQueue:
+    if type(handle) is not int or not 0 <= handle < 1 << 64:
+        raise ArgumentError(f"handle is {handle!r}", remedy="pass the stream's address as an int")
+    if native := context.backend.wrap_queue(handle):
+        return native
+    raise UnavailableError(
+        f"{context.device} cannot use another library's stream",
+        remedy="make a queue of its own with device.queue()",
+    )
 
 
 def _await(operation: Operation, timeout: float | None) -> None:

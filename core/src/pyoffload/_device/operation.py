@@ -70,8 +70,15 @@ class Operation(InFlight):
         self.error: Exception | None = None
         self.failure: Failure | None = None
         self.time = 0.0
+        self.read_clock: Callable[[], float] | None = None
+        self.device_time: float | None = None
         self._latch = threading.Lock()
         self._latch.acquire()
+
+    def note_device_time(self) -> None:
+        if read_clock := self.read_clock:
+            self.read_clock = None
+            self.device_time = read_clock()
 
     def forget_work(self) -> None:
         self.resources = ()

@@ -3,7 +3,7 @@
 Device work goes to the backend's native queue without waiting, where there is one. Host calls and
 waits for other devices run on this thread, which submits nothing after one until it has returned.
 If it fails, the later work is dropped.
-The thread and the native queue exist only while there is work.
+The thread exists only while there is work, and so does the native queue unless its handle is known.
 """
 
 from __future__ import annotations
@@ -20,6 +20,7 @@ from typing import TYPE_CHECKING
 from pyoffload._debug import SYNC
 from pyoffload._device.operation import Failure, Operation
 from pyoffload._device.resource import Resource, call_all, this_thread
+from pyoffload._device.shared_stream import SharedStream
 from pyoffload.rtl import Feature
 
 if TYPE_CHECKING:
@@ -35,7 +36,7 @@ _ids = itertools.count(1)
 
 
 class Worker(Resource):
-    def __init__(self, context: Context) -> None:
+    def __init__(self, context: Context, foreign: NativeQueue | None = None) -> None:
         self.context = context
         self.id = next(_ids)
         self.lock = threading.RLock()  # Taken directly: Ctrl-C can split a Condition's `with`.
@@ -48,8 +49,10 @@ class Worker(Resource):
         """What the host call that is running here waits for, with no timeout."""
         self._waiting: deque[Operation] = deque()
         self._flying: deque[Operation] = deque()
-        self._native: NativeQueue | None = None
+        self.shared = SharedStream(context, foreign) if foreign else None
+        self._native = foreign
         self._native_lock = threading.Lock()
+        self._opening = threading.RLock()
         # No parent: an idle queue holds nothing, so the context does not keep it alive.
         super().__init__()
 
@@ -87,6 +90,28 @@ class Worker(Resource):
         """Queue an operation that does nothing, and ends when the earlier ones have."""
         return self.submit(Operation(self, what, [self.context, *resources], on_device=True))
 
+    def record(self) -> Operation:
+        """Queue a mark that also reads the device's clock, where there is one."""
+
+        def stamp(native: NativeQueue | None) -> None:
+            operation.read_clock = native.timestamp() if native else None
+
+        operation = Operation(self, "an event", [self.context], stamp, on_device=True)
+        return self.submit(operation)
+
+    def share_native(self) -> int:
+        """Return the native queue's handle, which is then valid until `stop`, or 0 for none."""
+        self.check()
+        with self._opening:
+            if self.shared is None and (native := self._open_native()):
+                if native.handle:
+                    self.shared = SharedStream(self.context, native)
+                    self.shared.check_parent()
+                elif self.thread is None:
+                    self._native = None
+                    native.close()
+        return self.shared.native.handle if self.shared else 0
+
     def report(self, failure: Failure) -> None:
         """Note that the user has been told, which makes the queue usable again."""
         with self.lock:
@@ -107,6 +132,8 @@ class Worker(Resource):
             if self.last:  # Ctrl-C in `join` can leave a thread marked as ended while it runs.
                 self.last.await_end()
             thread.join()
+        if self.thread is None:  # Otherwise it does this as it ends.
+            self._close_native()
 
     def holds_up(self, awaited: Operation) -> bool:
         """Return whether `awaited` cannot end before the call that this queue is running."""
@@ -155,6 +182,8 @@ class Worker(Resource):
                     self.thread = None
                     self._leave_if_idle()
                     break
+        if self.closed:  # `stop` may have come just after the last look.
+            self._close_native()
         if self.context.closed:
             call_all([self.context.release_if_unused, self.context.warn_of_failures])
 
@@ -310,7 +339,7 @@ class Worker(Resource):
         if operation.after:  # Even a skipped wait orders the work that comes after the failure.
             operation.after.await_end()
         try:
-            operation.release()
+            call_all([operation.note_device_time, operation.release])
         except BaseException as error:
             if not operation.failure:
                 self._fail(operation, error)
@@ -321,9 +350,10 @@ class Worker(Resource):
 
     def _open_native(self) -> NativeQueue | None:
         backend = self.context.backend
-        if self._native is None and Feature.QUEUES in backend.features:
-            self._native = backend.create_queue()
-        return self._native
+        with self._opening:
+            if self._native is None and Feature.QUEUES in backend.features:
+                self._native = backend.create_queue()
+            return self._native
 
     def _synchronize(self) -> None:
         assert self._native
@@ -337,11 +367,13 @@ class Worker(Resource):
                 self._synchronize()
 
     def _close_native(self) -> None:
-        with self._native_lock:
+        with self._opening, self._native_lock:
+            if self.shared and not self.closed:
+                return
             native, self._native = self._native, None
         try:
             if native:
-                native.close()
+                (self.shared or native).close()
         except Exception as error:
             with self.lock:
                 if not self.failure:

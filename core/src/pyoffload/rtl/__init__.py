@@ -36,6 +36,7 @@ from pyoffload.rtl._descriptions import (
     RtlInfo,
     Verdict,
 )
+from pyoffload.rtl._event_queue import EventQueue
 from pyoffload.rtl._faults import MemoryFault, StrictBackend
 from pyoffload.rtl._hooks import hookimpl
 
@@ -50,6 +51,7 @@ __all__ = [
     "Direction",
     "Elf",
     "EntryPoint",
+    "EventQueue",
     "Feature",
     "HostFile",
     "Image",

@@ -151,7 +151,7 @@ class NativeQueue(ABC):
     """
 
     handle: int = 0
-    """The driver's own stream, which `NativeOps` are called with."""
+    """The driver's own stream, for `NativeOps` and `Queue.handle`."""
 
     @abstractmethod
     def test(self) -> bool:
@@ -180,6 +180,14 @@ class NativeQueue(ABC):
     @abstractmethod
     def close(self) -> None:
         """Destroy the queue, which is idle."""
+
+    def timestamp(self) -> Callable[[], float] | None:
+        """Mark the end of the work so far, or return None if the device has no clock.
+
+        The core calls the result exactly once, after that work has ended or failed. It gives the
+        seconds on a clock that all queues of this backend share, and releases the mark.
+        """
+        return None
 
 
 class Backend(ABC):
@@ -253,6 +261,10 @@ class Backend(ABC):
     def create_queue(self) -> NativeQueue:
         """Return a new queue. See `Feature.QUEUES`."""
         raise NotImplementedError
+
+    def wrap_queue(self, handle: int) -> NativeQueue | None:
+        """Return a queue on another library's stream, which its `close` leaves alive, or None."""
+        return None
 
     def native_ops(self) -> NativeOps | None:
         """Return C functions that copy, launch and wait. A backend without is only slower."""

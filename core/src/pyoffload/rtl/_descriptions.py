@@ -22,6 +22,8 @@ class RtlInfo:
     """Of two packages with one RTL name, the higher is tried first."""
     launches: bool = True
     """False if its real devices can only be checked against, so that a runtime need not look."""
+    extends: str = ""
+    """The RTL whose formats, specs and verdicts serve this plugin's devices too."""
 
 
 @dataclass(frozen=True, kw_only=True)

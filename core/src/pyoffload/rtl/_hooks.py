@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING
 
 import pluggy
@@ -61,8 +61,13 @@ def pyoffload_check_device(image: Image, device: DeviceInfo) -> Verdict | None:
 
 
 @_question
-def pyoffload_devices(loader: LibraryLoader) -> Sequence[DeviceInfo] | None:
-    """Which devices are here? Raise UnavailableError to say why there are none."""
+def pyoffload_devices(
+    loader: LibraryLoader, describe: Callable[[str], DeviceInfo]
+) -> Sequence[DeviceInfo] | None:
+    """Which devices are here? Raise UnavailableError to say why there are none.
+
+    `describe` turns a spec into the record that the extended RTL's rules expect.
+    """
 
 
 @_question

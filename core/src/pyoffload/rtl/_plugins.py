@@ -3,9 +3,11 @@
 from __future__ import annotations
 
 import functools
+import re
 import threading
 import warnings
 from collections.abc import Iterable, Iterator
+from types import ModuleType
 from typing import Any, Literal
 
 import pluggy
@@ -13,6 +15,7 @@ import pluggy
 from pyoffload import _debug
 from pyoffload._debug import INIT
 from pyoffload._environment import chosen_rtls
+from pyoffload._images.signatures import how_to_get
 from pyoffload._native.loader import Attempt, LibraryLoader
 from pyoffload._text import suggestion
 from pyoffload.errors import (
@@ -31,6 +34,9 @@ State = Literal["ready", "formats-only", "broken"]
 
 GROUP = "pyoffload.rtl"
 
+# Formats and specs need no inheriting, since the core asks every plugin about those.
+_INHERITED = {"pyoffload_check_image", "pyoffload_check_device", "pyoffload_conformance_kernels"}
+
 
 class Plugin:
     """One package's offer of an RTL."""
@@ -41,6 +47,9 @@ class Plugin:
         self.version = source.version
         self.info = RtlInfo(api_version=API_VERSION)
         self.broken = False
+        self.base: Plugin | None = None
+        """The plugin that this one extends."""
+        self.extensions: list[Plugin] = []
         self._problem: OffloadError | None = None
         self._devices: tuple[DeviceInfo, ...] | None = None
         self._probing = threading.Lock()
@@ -55,6 +64,33 @@ class Plugin:
 
         FormatError and DeviceSpecError pass through, since they blame the input.
         """
+        answer = self._ask(hook, arguments)
+        if answer is None and self.base and hook in _INHERITED and not self.broken:
+            answer = self.base.ask(hook, **arguments)
+            if self.base.broken:
+                self.extend(self.base)
+        return answer
+
+    def extend(self, base: Plugin | None) -> None:
+        """Link this plugin to the one that it names, or say why it cannot work."""
+        name = self.info.extends
+        if base is None:
+            self._break(f"it extends the {name} plugin, which is not installed", how_to_get(name))
+        elif any(plugin.name == self.name for plugin in base.lineage):
+            remedy = f"give the entry point of {self.package} a name of its own"
+            self._break(f"it extends {name}, and so itself", remedy)
+        elif problem := base.broken and base.problem:
+            self._break(f"it extends the broken {name} plugin: {problem.cause}", problem.remedy)
+        else:
+            self.base = base
+            base.extensions.append(self)
+
+    @property
+    def lineage(self) -> list[Plugin]:
+        """This plugin, the one that it extends, and so on."""
+        return [self, *(self.base.lineage if self.base else ())]
+
+    def _ask(self, hook: str, arguments: dict[str, object]) -> Any:
         if self.broken:
             return None
         try:
@@ -70,12 +106,14 @@ class Plugin:
         self._break(problem)
         # Its answers so far were used, so results change from here on.
         message = f"skipping the {self.name} plugin: {self._problem}"
-        warnings.warn(message, OffloadWarning, stacklevel=2)
+        warnings.warn(message, OffloadWarning, stacklevel=3)
         return None
 
     @property
     def devices(self) -> tuple[DeviceInfo, ...]:
         """The real devices. The first use asks the driver."""
+        if self._driven_by:  # That plugin lists the same GPUs, and can launch on them.
+            return ()
         with self._probing:
             if self._devices is None:
                 self._devices = () if self.broken else self._probe()
@@ -92,6 +130,10 @@ class Plugin:
         """Why the plugin is not ready, with the remedy."""
         if self.state == "ready":
             return None
+        if not self.broken and (extension := self._driven_by):
+            return UnavailableError(
+                f"the {extension.name} plugin lists its devices", remedy="use them through that"
+            )
         if self._problem:
             return self._problem
         cause = "it gives verdicts but cannot launch" if self.devices else "it found no device"
@@ -100,6 +142,25 @@ class Plugin:
     @property
     def attempts(self) -> list[Attempt]:
         return self._loader._attempts
+
+    @property
+    def _driven_by(self) -> Plugin | None:
+        extensions = () if self.info.launches else self.extensions
+        return next((plugin for plugin in extensions if plugin.state == "ready"), None)
+
+    def _describe(self, spec: str) -> DeviceInfo:
+        for plugin in self.lineage:
+            try:
+                answer = plugin.ask("pyoffload_parse_spec", spec=spec)
+            except DeviceSpecError:
+                continue
+            if answer:
+                info: DeviceInfo = answer if isinstance(answer, DeviceInfo) else answer[0]
+                return info
+        raise UnavailableError(
+            f"its driver has a {spec}, for which there are no rules",
+            remedy=f"update {self.lineage[-1].package}",
+        )
 
     def _register(self, source: Advertised) -> None:
         step = f"importing {source.target}"
@@ -113,7 +174,8 @@ class Plugin:
             step = "checking its hooks"
             self._manager.check_pending()
         except (Exception, SystemExit) as error:
-            self._break(f"{step} raised {_described(error)}")
+            fail = self._break_as_too_new if _is_too_new(error) else self._break
+            fail(f"{step} raised {_described(error)}")
         else:
             if INIT.on:
                 INIT.log(f"registered the {self.name} plugin from {self.package} {self.version}")
@@ -121,6 +183,11 @@ class Plugin:
     def _accept(self, info: object) -> bool:
         if not isinstance(info, RtlInfo) or not isinstance(info.priority, int):
             self._break("it has no pyoffload_rtl hook that returns an RtlInfo")
+        elif isinstance(info.api_version, int) and info.api_version > API_VERSION:
+            self._break_as_too_new(
+                f"it needs plugin API version {info.api_version}, and this core has version "
+                f"{API_VERSION}"
+            )
         elif info.api_version != API_VERSION:
             self._break(
                 f"it needs plugin API version {info.api_version!r}, and this core has version "
@@ -133,7 +200,8 @@ class Plugin:
 
     def _probe(self) -> tuple[DeviceInfo, ...]:
         try:
-            devices = tuple(self._manager.hook.pyoffload_devices(loader=self._loader) or ())
+            hook = self._manager.hook.pyoffload_devices
+            devices = tuple(hook(loader=self._loader, describe=self._describe) or ())
         except UnavailableError as error:
             self._problem = error
             if INIT.on:
@@ -141,12 +209,19 @@ class Plugin:
         except OffloadWarning as warning:  # The user asked for warnings to be errors.
             self._problem = UnavailableError(str(warning))
         except (Exception, SystemExit) as error:
-            self._break(f"pyoffload_devices raised {_described(error)}")
+            fail = self._break_as_too_new if _is_too_new(error) else self._break
+            fail(f"pyoffload_devices raised {_described(error)}")
         else:
             if not (problem := objection("pyoffload_devices", devices)):
                 return devices
             self._break(problem)
         return ()
+
+    def _break_as_too_new(self, cause: str) -> None:
+        self._break(
+            f"this pyoffload is too old for it, or it misspells a name: {cause}",
+            remedy=f"update pyoffload, or install the {self.package} that was made for this one",
+        )
 
     def _break(self, cause: str, remedy: str = "") -> None:
         self.broken = True
@@ -167,12 +242,21 @@ class Plugins:
             self._offers.setdefault(plugin.name, []).append(plugin)
         for offers in self._offers.values():
             offers.sort(key=lambda plugin: -plugin.info.priority)
+        for plugin in self.found:
+            if plugin.info.extends and not plugin.broken:
+                bases = [p for p in self._offers.get(plugin.info.extends, ()) if p is not plugin]
+                itself = plugin if plugin.info.extends == plugin.name else None
+                plugin.extend(min(bases, key=lambda base: base.broken, default=itself))
 
     @classmethod
     def discover(cls) -> Plugins:
         _debug.configure()
         rtls, tools = advertised(GROUP, "pyoffload.tools")
-        plugins = cls(map(Plugin, _selected(rtls)), tools)
+        found = list(map(Plugin, _selected(rtls)))
+        for plugin in found:  # PYOFFLOAD_PLUGINS need not name what its plugins extend.
+            if all(other.name != plugin.info.extends for other in found):
+                found.extend([Plugin(rtl) for rtl in rtls if rtl.name == plugin.info.extends])
+        plugins = cls(found, tools)
         _debug.warn_of_unknown_names()
         return plugins
 
@@ -184,7 +268,7 @@ class Plugins:
     def __iter__(self) -> Iterator[Plugin]:
         for offers in self._offers.values():
             if len(offers) > 1:  # Only a choice is worth waking a driver for.
-                offers = sorted(offers, key=lambda plugin: plugin.state != "ready")
+                offers = sorted(offers, key=_usefulness)
             working = next((plugin for plugin in offers if not plugin.broken), None)
             if working:
                 yield working
@@ -206,3 +290,23 @@ def _selected(offers: list[Advertised]) -> list[Advertised]:
 
 def _described(error: BaseException) -> str:
     return f"{type(error).__name__}: {error}"
+
+
+def _usefulness(plugin: Plugin) -> int:
+    """Lowest first. A backend that has no driver yields to a plugin that is made to need none."""
+    return 0 if plugin.state == "ready" else 2 if plugin.info.launches else 1
+
+
+def _is_too_new(error: BaseException) -> bool:
+    """Return whether a plugin asked for a name, field, hook or argument that this core lacks."""
+    if isinstance(error, pluggy.PluginValidationError):
+        return True
+    if isinstance(error, ImportError):
+        return (error.name or "").partition(".")[0] == "pyoffload"
+    if isinstance(error, AttributeError):
+        owner = getattr(error, "obj", None)  # The class or module that lacks the name.
+        home = getattr(owner, "__module__", None) or getattr(owner, "__name__", "")
+        return isinstance(owner, type | ModuleType) and home.partition(".")[0] == "pyoffload"
+    return isinstance(error, TypeError) and bool(
+        re.match(r"(RtlInfo|DeviceInfo)\.__init__\(\) got an unexpected keyword", str(error))
+    )

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import itertools
 import os
+from dataclasses import dataclass
 
 from pyoffload.errors import UnavailableError
 from pyoffload.rtl import DeviceInfo, setting
@@ -22,23 +23,28 @@ _USUAL_FIRST = {"sramecc": "+-", "xnack": "-+"}
 _NO_GPU_REMEDY = "name devices by spec, such as gfx90a, or load the amdgpu driver"
 
 
+@dataclass(frozen=True, kw_only=True, eq=False)
 class AmdDevice(DeviceInfo):
-    def __init__(self, target: TargetId, override: str | None, name: str = "") -> None:
+    overridden: bool
+    target: TargetId
+    """What code is matched against, which an override makes differ from `arch`."""
+
+    @classmethod
+    def of(cls, target: TargetId, override: str | None, name: str = "") -> AmdDevice:
         processor = override or target.processor
         features = features_of(processor)
         unsaid = [feature for feature in features if feature not in target.modes]
         choices = itertools.product(*(_USUAL_FIRST[feature] for feature in unsaid))
         variants = (target._replace(**dict(zip(unsaid, c, strict=True))) for c in choices if c)
-        super().__init__(
+        return cls(
             arch=str(target),
             name=name,
             properties={"override": override} if override else {},
             compile_with=f"--offload-arch={processor}",
-            variants=tuple(AmdDevice(variant, override, name) for variant in variants),
+            variants=tuple(AmdDevice.of(variant, override, name) for variant in variants),
+            overridden=processor != target.processor,
+            target=TargetId(processor, **{f: target.modes.get(f, "") for f in features}),
         )
-        self.overridden = processor != target.processor
-        self.target = TargetId(processor, **{f: target.modes.get(f, "") for f in features})
-        """What code is matched against, which an override makes differ from `arch`."""
 
 
 def overriding_processor(variable: str = OVERRIDE) -> str | None:
@@ -72,7 +78,7 @@ def _device(nodes: str, number: int) -> AmdDevice | None:
     modes = {"sramecc": "+" if values.get("capability", 0) & _SRAM_ECC else "-", "xnack": xnack}
     target = TargetId(processor, **{feature: modes[feature] for feature in features_of(processor)})
     override = overriding_processor(f"{OVERRIDE}_{number}") or overriding_processor()
-    return AmdDevice(target, override, _text(f"{nodes}/{number}/name").strip())
+    return AmdDevice.of(target, override, _text(f"{nodes}/{number}/name").strip())
 
 
 def _text(path: str) -> str:

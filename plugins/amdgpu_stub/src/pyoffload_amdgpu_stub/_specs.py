@@ -62,7 +62,7 @@ def parse(spec: str) -> AmdDevice | None:
             f"cannot use the features of {spec!r}",
             remedy=f"{processor} takes {allowed or 'none'}",
         )
-    return AmdDevice(TargetId(processor, **modes), overriding_processor(), name)
+    return AmdDevice.of(TargetId(processor, **modes), overriding_processor(), name)
 
 
 def _key(name: str) -> str:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import ctypes
-from collections.abc import Mapping
+from dataclasses import dataclass
 from typing import Any
 
 from pyoffload.errors import SymbolError, UnavailableError
@@ -14,20 +14,25 @@ _CAPABILITY_MAJOR, _CAPABILITY_MINOR = 75, 76
 _NO_DEVICE = 100
 
 
+@dataclass(frozen=True, kw_only=True, eq=False)
 class CudaDevice(DeviceInfo):
-    def __init__(self, sm: int, cuda: Version | None, name: str = "") -> None:
-        properties: Mapping[str, str] = {"cuda": dotted(cuda)} if cuda else {}
-        super().__init__(
+    sm: int
+    cuda: Version | None
+    """The release that its driver provides. None stands for the newest."""
+    ignores_cubins: bool
+
+    @classmethod
+    def of(cls, sm: int, cuda: Version | None, name: str = "") -> CudaDevice:
+        return cls(
             arch=f"sm_{sm}",
             name=name,
-            properties=properties,
+            properties={"cuda": dotted(cuda)} if cuda else {},
             compile_with=f"{gencode(sm)} (nvcc) or --offload-arch=sm_{sm} (clang)",
-        )
-        self.sm = sm
-        self.cuda = cuda
-        """The release that its driver provides. None stands for the newest."""
-        self.ignores_cubins = bool(
-            setting("CUDA_FORCE_PTX_JIT", ("0", "1").index, 0, expected="1 or 0")
+            sm=sm,
+            cuda=cuda,
+            ignores_cubins=bool(
+                setting("CUDA_FORCE_PTX_JIT", ("0", "1").index, 0, expected="1 or 0")
+            ),
         )
 
 
@@ -52,7 +57,7 @@ def detect(loader: LibraryLoader) -> list[CudaDevice]:
         arguments = ctypes.addressof(name), len(name), handle
         _call(driver, "cuDeviceGetName", "uintptr_t, int, int", *arguments)
         cuda = version // 1000, version % 1000 // 10
-        devices.append(CudaDevice(10 * major + minor, cuda, name.value.decode(errors="replace")))
+        devices.append(CudaDevice.of(10 * major + minor, cuda, name.value.decode(errors="replace")))
     return devices
 
 

@@ -89,7 +89,7 @@ def parse(spec: str) -> list[CudaDevice] | None:
     if len(options) > 1:
         raise DeviceSpecError(f"{spec!r} has several options", remedy="give cuda= or driver= once")
     cuda = _release(spec, options[0]) if options else None
-    return [CudaDevice(sm, cuda, name) for sm in numbers]
+    return [CudaDevice.of(sm, cuda, name) for sm in numbers]
 
 
 @functools.cache

@@ -1,0 +1,78 @@
+"""The half of a native queue that is the same for every driver with streams and events."""
+
+from __future__ import annotations
+
+import contextlib
+import functools
+import threading
+from abc import abstractmethod
+from collections.abc import Callable
+from queue import SimpleQueue
+
+from pyoffload.rtl._backend import NativeQueue
+
+
+class EventQueue(NativeQueue):
+    """Builds `callback` and `serialize` on events.
+
+    A thread of ours waits for each callback's event. A driver's own host functions would stall the
+    stream, need the GIL on the driver's thread, and not be called at all after a fault.
+    """
+
+    def __init__(self, handle: int) -> None:
+        self.handle = handle
+        self._pending: SimpleQueue[Callable[[], None] | None] = SimpleQueue()
+        self._watcher: threading.Thread | None = None
+
+    @abstractmethod
+    def record(self) -> int:
+        """Return a new event that follows the work so far."""
+
+    @abstractmethod
+    def follow(self, event: int) -> None:
+        """Make later work wait for an event, without blocking."""
+
+    @abstractmethod
+    def wait(self, event: int) -> None:
+        """Block until an event has happened, and raise if the work before it failed."""
+
+    @abstractmethod
+    def discard(self, event: int) -> None:
+        """Destroy an event, which a stream may still be waiting for."""
+
+    def serialize(self, earlier: NativeQueue) -> None:
+        assert isinstance(earlier, EventQueue)
+        event = earlier.record()
+        try:
+            self.follow(event)
+        finally:
+            earlier.discard(event)
+
+    def callback(self, done: Callable[[Exception | None], None]) -> None:
+        if self._watcher is None:
+            watcher = threading.Thread(target=self._watch, name="event watcher", daemon=True)
+            watcher.start()
+            self._watcher = watcher
+        self._pending.put(functools.partial(self._report, self.record(), done))
+
+    def close(self) -> None:
+        """End the thread. A subclass calls this, and then destroys its stream."""
+        watcher, self._watcher = self._watcher, None
+        if watcher:
+            self._pending.put(None)
+            watcher.join()
+
+    def _watch(self) -> None:
+        while report := self._pending.get():
+            report()
+            del report  # It holds the work's buffers.
+
+    def _report(self, event: int, done: Callable[[Exception | None], None]) -> None:
+        try:
+            with contextlib.ExitStack() as afterwards:
+                afterwards.callback(self.discard, event)
+                self.wait(event)
+        except Exception as error:
+            done(error)
+        else:
+            done(None)
