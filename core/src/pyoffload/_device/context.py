@@ -9,8 +9,8 @@ from __future__ import annotations
 import contextlib
 import functools
 import warnings
-from collections.abc import Callable, Sequence
-from typing import TYPE_CHECKING, Any, Literal
+from collections.abc import Callable, Iterator, Sequence
+from typing import TYPE_CHECKING, Any
 
 from pyoffload import _debug
 from pyoffload._debug import DATA_TRANSFER, DEINIT, KERNEL, KERNEL_ARGS, MODULE, PLUGIN_KERNEL
@@ -62,7 +62,8 @@ class Context(Resource):
         """The queues that are busy, or have a failure to report."""
         self.numbered_queues: dict[int, Any] = {}
         self.was_reset = False
-        self._stage: Literal["open", "awaits engine", "dismantled"] = "open"
+        self._awaits_engine = self._dismantled = False
+        self._standing = [True]  # Popping it is atomic, so one thread at a time dismantles.
         self._left_mapped: list[tuple[MapItem, int]] = []
 
     def __str__(self) -> str:
@@ -284,28 +285,18 @@ class Context(Resource):
         self.wait_for_operations()
         if this_thread.may_wait:
             wait_until(lambda: not self.engine.is_busy)
-        self._stage = "awaits engine"
-        call_all([self.finish_closing, self.warn_of_failures])
+            call_all([self._dismantle, self.warn_of_failures])
+        else:
+            self._awaits_engine = True
+            call_all([self.finish_closing, self.warn_of_failures])
 
     def finish_closing(self) -> None:
-        """Run by the closer or, if that could not wait, by the last construct to end."""
-        if self._stage != "awaits engine" or self.engine.is_busy:
-            self.release_if_unused()
-            return
-        self._left_mapped += (
-            (entry.item, entry.begin + entry.offset)
-            for entry in (self.table.entries() if self.tools else ())
-            if not (entry.native.permanent or entry.native.implied)
-        )
-        self._stage = "dismantled"
-        # Destructors run while the memory that they may use is still there.
-        unloads = [module.close for module in reversed(self.modules())]
-        children = [u for u in list(self.users) if isinstance(u, Resource) and u.has_parent(self)]
-        steps = [self.heap.release_dropped, *unloads, self.table.clear]
-        call_all([*steps, *(child.close for child in children), self.release_if_unused])
+        """Run by a closer that cannot wait, and by the last construct to end."""
+        if self._awaits_engine and not self.engine.is_busy:
+            self._dismantle()
 
     def release_if_unused(self) -> None:
-        if self._stage == "dismantled":
+        if self._dismantled:  # Not sooner: the release frees the pools that dismantling uses.
             super().release_if_unused()
 
     def warn_of_failures(self) -> None:
@@ -316,6 +307,34 @@ class Context(Resource):
                     self.workers.remove(worker)
                     message = f"never synchronized: {failure.cause}"
                     warnings.warn(message, OffloadWarning, stacklevel=2)
+
+    def _dismantle(self) -> None:
+        try:
+            self._standing.pop()
+        except IndexError:
+            self.release_if_unused()
+            return
+        try:
+            call_all(self._steps_to_dismantle())
+        finally:
+            if not self._dismantled:  # After Ctrl-C, the next `close` goes on.
+                self._standing.append(True)
+
+    def _steps_to_dismantle(self) -> Iterator[Callable[[], object]]:
+        self._left_mapped = self._left_mapped or [
+            (entry.item, entry.begin + entry.offset)
+            for entry in (self.table.entries() if self.tools else ())
+            if not (entry.native.permanent or entry.native.implied)
+        ]
+        yield self.heap.release_dropped
+        # Destructors run while the memory that they may use is still there.
+        yield from (module.close for module in reversed(self.modules()))
+        yield self.table.clear
+        for user in list(self.users):
+            if isinstance(user, Resource) and user.has_parent(self):
+                yield user.close
+        self._dismantled = True
+        yield self.release_if_unused
 
     def _release(self) -> None:
         if DEINIT.on:
