@@ -49,6 +49,21 @@ def test_an_array_mapped_in_python_stays_on_the_device(library, clang, strict):
     check(script, library(1 if clang == 22 else 100, clang=clang))
 
 
+def test_a_runtime_that_served_a_library_is_collected(library):
+    script = """
+        import weakref
+
+        devices = weakref.WeakSet()
+        for _ in range(3):
+            with pyoffload.Runtime() as runtime, openmp.load(path, runtime) as library:
+                library.scale(values, values.size, 2.0)
+                devices.add(library.device)
+        gc.collect()
+        assert len(devices) == 1
+    """
+    check(script, library(1))
+
+
 def test_python_unmaps_what_c_mapped(library):
     script = """
         library = openmp.load(path)

@@ -4,13 +4,20 @@ from __future__ import annotations
 
 import threading
 import warnings
+import weakref
 from typing import TYPE_CHECKING, Any
 
 from pyoffload._api.runtime import state_of_runtime
 from pyoffload._device.machine import why_no_device
 from pyoffload._engine.engine import ffi
 from pyoffload._environment import setting
-from pyoffload.errors import ArgumentError, NoImageError, OffloadWarning, UnavailableError
+from pyoffload.errors import (
+    ArgumentError,
+    ClosedError,
+    NoImageError,
+    OffloadWarning,
+    UnavailableError,
+)
 from pyoffload.openmp._abi import source_location, standin
 from pyoffload.openmp._registrations import Registered, refuse_llvm_runtime
 from pyoffload.rtl import BackendOptions, Feature
@@ -24,8 +31,9 @@ if TYPE_CHECKING:
     from pyoffload.openmp._info import Info
 
 _CALL = ffi.typeof("struct engine_call *")
-_published: dict[Any, Context] = {}
-"""By engine. They are kept for good, since a thread in C may read the pointer at any time."""
+_engines: set[Any] = set()
+"""Kept for good, since a thread in C may read the pointer at any time. A released one is tiny."""
+_published: weakref.WeakValueDictionary[Any, Context] = weakref.WeakValueDictionary()
 
 _POLICIES = ("default", "mandatory", "disabled")
 
@@ -94,6 +102,7 @@ class Session:
         with self._lock:
             context = self.states[number].context()
             self._load(self.states[number], context)
+            _engines.add(context.engine.pointer)
             _published[context.engine.pointer] = context
             reaches_host = Feature.UNIFIED_MEMORY in context.backend.features
             standin().pyoffload_publish(number, context.engine.pointer, reaches_host)
@@ -103,7 +112,11 @@ class Session:
     def call_at(self, address: int) -> tuple[Context, Any]:
         """Return the `struct engine_call` that the stand-in made, after its device."""
         call = ffi.cast(_CALL, address)
-        return _published[call.engine], call
+        if (context := _published.get(call.engine)) is None:
+            raise ClosedError(
+                "its device was reset or closed meanwhile", remedy="do that when idle"
+            )
+        return context, call
 
     def reason_for_host(self, number: int, region: int = 0) -> str:
         """Return why a construct for this device number stays on the host, or "" if it does not."""
