@@ -116,3 +116,10 @@ def test_a_queue_with_no_handle_is_refused(monkeypatch, double):
     )
     with pytest.raises(BackendError, match="queues have no handle"):
         double(ints(4))
+
+
+def test_a_backend_in_python_may_mean_anything_by_handle(monkeypatch, native):
+    monkeypatch.setattr(fake_driver.FakeQueue, "handle", object())
+    with native.map(tofrom=(values := ints(4))):
+        native.mapped(values).write(ints(5))
+    assert values[0] == 5

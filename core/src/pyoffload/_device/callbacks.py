@@ -98,14 +98,16 @@ class Callbacks:
         context.launch_now(context.kernels[call.kernel.key], launch, self._streams.get(call.stream))
 
     def open_stream(self, call: Any) -> None:
-        queue = self._context.backend.create_queue()
-        number = queue.handle or id(queue)
-        self._streams[number] = queue
-        if self._context.native_ops and not queue.handle:
+        queue, ops = self._context.backend.create_queue(), self._context.native_ops
+        # A queue from before NativeOps may have a `handle` that means something else.
+        number = queue.handle if ops else id(queue)
+        if not number:
+            queue.close()
             raise BackendError(
                 f"{self._context} has a native wait, but its queues have no handle",
                 remedy="update the plugin",
             )
+        self._streams[number] = queue
         call.stream = number
 
     def wait(self, call: Any) -> None:
