@@ -102,3 +102,7 @@ def test_an_application_can_route_the_events(route):
         script, env={"LIBOMPTARGET_DEBUG": "DataTransfer", "PYOFFLOAD_DEBUG_FORMAT": route}
     )
     assert (done.stdout.splitlines()[-1], done.stderr) == ("[('debug', 'DataTransfer', 'to')]", "")
+
+
+def test_the_table_is_dumped_with_what_a_construct_maps_and_before_it_unmaps():
+    assert [line["count"] for line in lines(LIBOMPTARGET_DEBUG="DumpTable:2")] == [1, 1]

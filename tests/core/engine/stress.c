@@ -161,7 +161,7 @@ int main(int count, char **arguments) {
                                                     .waiting = nothing,
                                                     .idle = nothing};
   engine = engine_create(
-      &(struct engine_setup){&callbacks, {NULL, copy, launch, drain}, {{true, 128, 2, 1024}}});
+      &(struct engine_setup){&callbacks, {NULL, copy, launch, drain}, {{true, 128, 2, 1024, 256}}});
   engine_set_option(engine, ENGINE_STREAMS, count > 1 && !strcmp(arguments[1], "streams"));
   pthread_t threads[THREADS];
   for (uintptr_t i = 0; i < THREADS; i++)

@@ -7,10 +7,11 @@ import threading
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
+import numpy as np
 import pytest
 
 from pyoffload.errors import MappingError
-from tests.core.engine.model import FROM, TO
+from tests.core.engine.model import ALWAYS, ATTACH, FROM, TO
 from tests.core.engine.raw import RawDevice
 from tests.core.runtime.kernels import ints, on_device
 from tests.support import fake_driver, tools
@@ -104,3 +105,52 @@ def test_a_region_is_one_queue_and_one_wait(driver, runtime, native):
         raw.perform("target", [(a.ctypes.data, a.ctypes.data, 4, type_) for a, type_ in types])
         assert (y[0], driver.calls["synchronize"]) == (2 + regions, regions)
     assert driver.calls["create_queue"] == 1
+
+
+def item(array, map_type):
+    return array.ctypes.data, array.ctypes.data, array.nbytes, map_type
+
+
+def before_the_next_wait_ends(driver, work):
+    def once():
+        del driver.before["synchronize"]
+        work()
+
+    driver.before["synchronize"] = once
+
+
+@pytest.fixture
+def raw(runtime, native):
+    return RawDevice(runtime.load(fake_driver.MAGIC + b"def idle(): pass"), "idle", native)
+
+
+def test_the_last_to_leave_copies_back_what_came_after_its_queued_copy(driver, raw, native):
+    def write_and_leave():
+        native.mapped(values).write(ints(2))
+        native.unmap(from_=values)
+
+    native.map(to=(values := ints(1)))
+    before_the_next_wait_ends(driver, write_and_leave)
+    raw.perform("target", [item(values, ALWAYS | FROM)])
+    assert (values[0], native.mapped(values)) == (2, None)
+
+
+def test_a_region_that_let_its_new_array_go_copies_it_back_again(driver, raw, native):
+    values, pointee, finish = ints(1), ints(0), []
+    holder = np.array([pointee.ctypes.data], np.uintp)
+    attach = holder.ctypes.data, pointee.ctypes.data, 8, ATTACH | ALWAYS
+    native.map(to=[holder, pointee])
+
+    def write():
+        native.mapped(values).write(ints(2))  # It waits until the region waits for the holder.
+        finish[0]()
+
+    def keep_the_holder_busy():
+        finish.append(stalled_copy(driver, lambda: raw.perform("enter_data", [attach])))
+        writer.start()
+
+    writer = threading.Thread(target=write)
+    before_the_next_wait_ends(driver, keep_the_holder_busy)
+    raw.perform("target", [item(values, TO | FROM), item(holder, TO)])
+    writer.join()
+    assert values[0] == 2

@@ -318,26 +318,33 @@ static void translate(struct engine_call *call) {
 
 /* Leaving and updating */
 
-/* Locked. Finds the entries that exist. A lenient call warns of an overlap, and starts again. */
+/* Locked. A lenient call passes over an overlap, and drops the lock to warn of it. */
+static bool ignores_overlap(struct engine_call *call, struct engine_item *item) {
+  if (!call->failed || !call->lenient || call->fault.status != ENGINE_OVERLAP ||
+      item->type & MAP_PRESENT)
+    return false;
+  item->marks |= IGNORED;
+  call->failed = false;
+  unlock(call->engine);
+  CALL_BACK(call, ignored);
+  lock(call->engine);
+  return true;
+}
+
+/* Locked. Finds the entries that exist, in one pass during which the lock is never dropped. */
 static void plan_lookups(struct engine_call *call) {
-  struct engine_item *item;
-  do {
-    for (item = call->items; item < call->items + call->count; item++) {
-      if (is_section(item) && !(item->marks & IGNORED))
-        item->entry = pinned(matching_entry(call, item));
+  while (!call->failed) {
+    bool unlocked = false;
+    FOR_EACH_ITEM(item) {
+      if (!is_section(item) || item->marks & IGNORED) continue;
+      item->entry = pinned(matching_entry(call, item));
+      unlocked |= ignores_overlap(call, item);
       if (is_stopped(call)) break;
     }
-    if (!is_stopped(call)) return;
+    if (!unlocked && !is_stopped(call)) return;
     let_go(call);
-    if (call->failed && call->lenient && call->fault.status == ENGINE_OVERLAP &&
-        !(item->type & MAP_PRESENT)) {
-      item->marks |= IGNORED;
-      call->failed = false;
-      unlock(call->engine);
-      CALL_BACK(call, ignored);
-      lock(call->engine);
-    }
-  } while (call->blocked ? await_entries(call) : !call->failed);
+    await_entries(call);
+  }
 }
 
 /* Locked. Drops the references, and returns whether anything must be copied back. */
@@ -357,10 +364,12 @@ static bool plan_exit(struct engine_call *call) {
         !is_referenced(ENTRY(item->entry)))
       keep_busy(call, ENTRY(item->entry));
   FOR_EACH_ITEM(item) {
-    if (!item->entry || !item->entry->mapped || !is_section(item) || !(item->type & MAP_FROM) ||
-        item->marks & COPIED_BACK)
+    const struct entry *entry = ENTRY(item->entry);
+    if (!entry || !entry->public.mapped || !is_section(item) || !(item->type & MAP_FROM)) continue;
+    /* The last to leave copies again, unless nobody else can have written since its early copy. */
+    const bool copied = item->marks & COPIED_BACK;
+    if (is_referenced(entry) ? copied || !(item->type & MAP_ALWAYS) : copied && entry->fresh)
       continue;
-    if (!(item->type & MAP_ALWAYS) && is_referenced(ENTRY(item->entry))) continue;
     item->marks |= COPIES;
     read_through(call, item);
     copies = true;
@@ -368,12 +377,15 @@ static bool plan_exit(struct engine_call *call) {
   return copies;
 }
 
+/* Locked, and drops the lock meanwhile. */
 static void copy_back(struct engine_call *call) {
+  unlock(call->engine);
   FOR_EACH_ITEM_BACKWARDS(item)
     if (item->marks & COPIES &&
         !copy_item(call, item, ENTRY(item->entry), item->begin, ENGINE_TO_HOST))
       break;
   finish_work(call);
+  lock(call->engine);
 }
 
 static void await_queues(struct engine_call *call) {
@@ -403,15 +415,20 @@ static void enter_data(struct engine_call *call) {
 static void exit_data(struct engine_call *call) {
   await_queues(call);
   lock(call->engine);
-  if (!call->failed) plan_lookups(call);
+  plan_lookups(call);
+  /* Before anything changes, so that an interrupt here loses no results. */
+  if (!call->failed && has(call->engine, ENGINE_SEE_MATCHES)) {
+    unlock(call->engine);
+    tell_matches(call);
+    lock(call->engine);
+    let_go(call);
+    plan_lookups(call);
+  }
   if (call->failed) return;
   const uint64_t plan = ++call->engine->serial;
   FOR_EACH_ITEM(item)
     if (item->entry) mark_if_first(item, plan);
-  if (!plan_exit(call) && !has(call->engine, ENGINE_SEE_MATCHES)) return;
-  unlock(call->engine);
-  if (tell_matches(call)) copy_back(call);
-  lock(call->engine);
+  if (plan_exit(call)) copy_back(call);
 }
 
 static void update(struct engine_call *call) {
@@ -476,10 +493,7 @@ static void target(struct engine_call *call) {
     await_entries(call);
   }
   if (call->failed) return roll_back(call);
-  if (!plan_exit(call)) return;
-  unlock(engine);
-  copy_back(call);
-  lock(engine);
+  if (plan_exit(call)) copy_back(call);
 }
 
 bool engine_perform(struct engine_call *call) {

@@ -187,7 +187,7 @@ struct engine_native {
 
 struct engine_pool_limits {
   bool offered;
-  size_t largest, chunks_per_block, size;
+  size_t largest, chunks_per_block, size, smallest_block;
 };
 
 struct engine_setup {

@@ -49,8 +49,8 @@ class Engine:
         for name, field in ffi.typeof("struct engine_native").fields if native else ():
             setattr(setup.native, name, ffi.cast(field.type, getattr(native, name)))
         for kind, pool in limits.items():
-            numbers = max(pool.largest, 0), max(pool.chunks_per_block, 0), max(pool.size, 0)
-            setup.pools[KINDS.index(kind)] = (True, *(min(n, 1 << 62) for n in numbers))
+            numbers = pool.largest, pool.chunks_per_block, pool.size, pool.smallest_block
+            setup.pools[KINDS.index(kind)] = (True, *(min(max(n, 0), 1 << 62) for n in numbers))
         if not (pointer := lib.engine_create(setup)):
             raise MemoryError
         self.pointer = ffi.gc(pointer, lib.engine_destroy)

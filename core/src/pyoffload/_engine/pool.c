@@ -160,13 +160,13 @@ static bool take(struct engine_call *call, struct engine_memory *memory) {
   if (!limits->offered) return refuse(call, ENGINE_NO_SUCH_KIND, memory);
   size_t chunk = memory->size;
   const int class = chunk > limits->largest ? UNPOOLED : class_of(chunk, &chunk);
-  const size_t count = class == UNPOOLED ? 1 : greater(limits->chunks_per_block, 1);
-  struct blocks surplus = {0};
   lock(engine);
-  const bool reused = reuse(pool, class, memory);
-  if (!reused) evict(pool, idle_allowance(pool, memory->size, chunk * count), &surplus);
+  if (reuse(pool, class, memory)) return unlock(engine), true;
+  const size_t wanted = greater(limits->chunks_per_block, limits->smallest_block / chunk);
+  const size_t count = class == UNPOOLED ? 1 : greater(wanted, 1);
+  struct blocks surplus = {0};
+  evict(pool, idle_allowance(pool, memory->size, chunk * count), &surplus);
   unlock(engine);
-  if (reused) return true;
   unreserve(call, &surplus);
   if (!call->failed && grow(call, memory, class, chunk, count)) return true;
   if (call->failed) return false;

@@ -155,14 +155,20 @@ void await_queued_work(struct engine_call *call, const struct engine_item *item,
   if (id) CALL_BACK(call, leaving, id);
 }
 
-/* Locked. A callback may look at an entry that its own thread keeps busy. */
+/* Locked. A callback may look at a new entry of its own thread's, once that has its memory. */
+static bool is_visible(const struct entry *entry) {
+  return !entry->fresh ||
+         (pthread_equal(entry->owning_thread, pthread_self()) && entry->allocation);
+}
+
+/* Locked. Waits only for the entries that another thread keeps busy. */
 static struct entry *look_up(struct engine_call *call, uintptr_t begin, size_t size) {
   for (;;) {
     if (call->engine->closed) return fail(call, ENGINE_CLOSED, NULL), NULL;
     struct entry *entry = touched_entry(call->engine, begin, size);
     if (!entry || !entry->owner) return entry;
     if (pthread_equal(entry->owning_thread, pthread_self()))
-      return entry->allocation || !entry->fresh ? entry : NULL;
+      return is_visible(entry) ? entry : NULL;
     call->blocked = true;
     if (!await_entries(call)) return NULL;
   }
@@ -195,7 +201,7 @@ struct engine_entry *engine_watch_next(struct engine *engine, uintptr_t address)
   struct range *range;
   lock(engine);
   while ((range = range_at_or_after(&engine->entries, address)) &&
-         OUTER(range, struct entry, range)->fresh)
+         !is_visible(OUTER(range, struct entry, range)))
     address = range->end;
   struct engine_entry *found = range ? watch(OUTER(range, struct entry, range)) : NULL;
   unlock(engine);

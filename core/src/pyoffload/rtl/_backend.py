@@ -123,6 +123,8 @@ class PoolLimits:
     """How many requests of a size one backend allocation serves."""
     size: int = 256 << 20
     """The most idle bytes to keep."""
+    smallest_block: int = 0
+    """Smaller requests of a size share one backend allocation of this many bytes."""
 
 
 class Module(ABC):

@@ -68,7 +68,8 @@ class HostBackend(CpuBackend):
 
     def pool_limits(self, kind: MemoryKind) -> PoolLimits:
         # Large buffers gain the most: faulting their pages in costs more than copying them.
-        return PoolLimits(largest=memory_size() // 16, size=memory_size() // 8)
+        memory = memory_size()
+        return PoolLimits(largest=memory // 16, size=memory // 8, smallest_block=16 << 10)
 
     def copy(
         self, target: int, source: int, size: int, direction: Direction, queue: NativeQueue | None
