@@ -14,6 +14,7 @@ from typing import NamedTuple
 
 from pyoffload.errors import BackendError
 from pyoffload_host._native import packaged
+from pyoffload_host._strict.sockets import Socket, connect, socket_pair
 
 _MESSAGE = struct.Struct("=4Q")
 _CONTROL_DESCRIPTOR = 3
@@ -66,13 +67,8 @@ class ProcessEnded(Exception):
         self.time_limit = time_limit
 
 
-class _Socket(socket.socket):
-    def __del__(self) -> None:
-        self.close()  # Without a warning: a forked child drops its parent's devices unclosed.
-
-
 class _Channel:
-    def __init__(self, connection: socket.socket) -> None:
+    def __init__(self, connection: Socket) -> None:
         self.connection = connection
         self.thread = 0
 
@@ -107,17 +103,19 @@ class Process:
         self._idle: list[_Channel] = []
         self._busy: set[_Channel] = set()
         self._ending_lock = threading.Lock()
+        self._reconnecting = threading.Lock()
+        self._address = f"pyoffload-device-{os.urandom(12).hex()}"
         program = packaged("pyoffload-device")
-        self._control, theirs = _socket_pair()
+        self._control, theirs = socket_pair()
         with theirs:
             try:
                 self.pid = os.posix_spawn(
                     program,
                     [program, str(self._parent)],
-                    _environment(),
+                    {**_environment(), "PYOFFLOAD_DEVICE_SOCKET": self._address},
                     file_actions=[(os.POSIX_SPAWN_DUP2, theirs.fileno(), _CONTROL_DESCRIPTOR)],
-                    setsigmask=(),
-                    setsigdef=[signal.SIGALRM],
+                    # Those that are sent to the whole job are for the application to handle.
+                    setsigmask=signal.valid_signals(),
                 )
             except OSError as error:
                 self._control.close()
@@ -174,12 +172,21 @@ class Process:
 
     def _channel(self) -> _Channel:
         try:
-            return self._idle.pop()
+            while not (channel := self._idle.pop()).connection.is_intact():
+                channel.connection.close()
         except IndexError:
             return self._new_channel()
+        return channel
+
+    def _control_socket(self) -> Socket:
+        with self._reconnecting:
+            if not self._control.is_intact():
+                self._control.close()
+                self._control = connect(self._address, self.pid)
+            return self._control
 
     def _new_channel(self) -> _Channel:
-        ours, theirs = _socket_pair()
+        ours, theirs = socket_pair()
         try:
             with theirs:
                 self._tell(_NEW_CHANNEL, descriptors=(theirs.fileno(),))
@@ -193,7 +200,8 @@ class Process:
 
     def _tell(self, order: int, value: int = 0, descriptors: tuple[int, ...] = ()) -> None:
         rights = [(socket.SOL_SOCKET, socket.SCM_RIGHTS, struct.pack("=i", d)) for d in descriptors]
-        self._control.sendmsg([_MESSAGE.pack(order, value, 0, 0)], rights, socket.MSG_NOSIGNAL)
+        message = _MESSAGE.pack(order, value, 0, 0)
+        self._control_socket().sendmsg([message], rights, socket.MSG_NOSIGNAL)
 
     def _end(self, patience: float) -> Ending:
         """Collect the process's last words, kill it if it lingers, and reap it."""
@@ -201,14 +209,20 @@ class Process:
             if self.ending is None:
                 report = b""
                 with contextlib.suppress(ConnectionError):
-                    while _readable(self._control, patience):
+                    while self._control.is_intact() and _readable(self._control, patience):
                         if not (more := self._control.recv(4096)):
                             break
                         report += more
                     else:
-                        os.kill(self.pid, signal.SIGKILL)
+                        self._kill()
                 self.ending = Ending(report, self._reap(), len(self._busy))
             return self.ending
+
+    def _kill(self) -> None:
+        with contextlib.suppress(ChildProcessError):
+            # Asked first: once the application has collected it, the number may be another's.
+            if not os.waitid(os.P_PID, self.pid, os.WEXITED | os.WNOHANG | os.WNOWAIT):
+                os.kill(self.pid, signal.SIGKILL)
 
     def _reap(self) -> int | None:
         try:
@@ -222,7 +236,8 @@ def _environment() -> dict[str, str]:
     hosts_own = ("libomptarget", "libpyoffload")
     preloads = os.environ.get("LD_PRELOAD", "").replace(":", " ").split()
     kept = [path for path in preloads if not os.path.basename(path).startswith(hosts_own)]
-    return {**os.environ, "LD_PRELOAD": ":".join(kept), "OMP_TOOL": "disabled"}
+    changes = {"LD_PRELOAD": ":".join(kept), "PYOFFLOAD_LEAVE_RUN": "1", "OMP_TOOL": "disabled"}
+    return {**os.environ, **changes}
 
 
 def _cores_of_all_threads() -> set[int]:
@@ -232,18 +247,6 @@ def _cores_of_all_threads() -> set[int]:
         with contextlib.suppress(ProcessLookupError):
             cores |= os.sched_getaffinity(int(thread))
     return cores or os.sched_getaffinity(0)
-
-
-def _socket_pair() -> tuple[socket.socket, socket.socket]:
-    try:
-        first, second = (_Socket(fileno=end.detach()) for end in socket.socketpair())
-    except OSError as error:
-        raise BackendError(
-            f"cannot connect to a strict device's process: {error}", remedy="raise ulimit -n"
-        ) from None
-    for end in (first, second):
-        end.setblocking(True)  # Whatever default timeout the application has set.
-    return first, second
 
 
 def _readable(connection: socket.socket, seconds: float) -> bool:

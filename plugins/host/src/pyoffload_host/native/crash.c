@@ -39,13 +39,29 @@ static void read_context(struct report *report, const mcontext_t *context) {
 #endif
 }
 
+static void unblock(int number) {
+  sigset_t only;
+  sigemptyset(&only);
+  sigaddset(&only, number);
+  pthread_sigmask(SIG_UNBLOCK, &only, NULL);
+}
+
+static void set_deadline(void) {
+  signal(SIGALRM, SIG_IGN); /* This discards one that was sent to the job. */
+  signal(SIGALRM, SIG_DFL);
+  unblock(SIGALRM);
+  alarm(SECONDS_TO_DIE);
+}
+
 /* The steps go from the safest to the least safe, and an alarm ends any that hangs. */
 static void report_and_exit(int signal, siginfo_t *info, void *context) {
   static atomic_flag reporting = ATOMIC_FLAG_INIT;
+  /* Another process sent it, probably to the whole job. The application decides what it means. */
+  if ((info->si_code == SI_USER || info->si_code == SI_QUEUE) && info->si_pid != getpid()) return;
   if (atomic_flag_test_and_set(&reporting))
     for (;;)
       pause();
-  alarm(SECONDS_TO_DIE);
+  set_deadline();
   struct report report = {.signal = signal,
                           .code = info->si_code,
                           .address = (uintptr_t)info->si_addr,
@@ -62,10 +78,12 @@ void report_crashes(void) {
   void *frame;
   backtrace(&frame, 1); /* Its first call loads the unwinder, which a signal handler cannot. */
   const struct sigaction action = {.sa_sigaction = report_and_exit,
-                                   .sa_flags = SA_SIGINFO | SA_ONSTACK};
+                                   .sa_flags = SA_SIGINFO | SA_ONSTACK | SA_RESTART};
   const int fatal[] = {SIGSEGV, SIGBUS, SIGFPE, SIGILL, SIGTRAP, SIGABRT, SIGXCPU};
-  for (unsigned i = 0; i < sizeof fatal / sizeof *fatal; i++)
+  for (unsigned i = 0; i < sizeof fatal / sizeof *fatal; i++) {
     sigaction(fatal[i], &action, NULL);
+    unblock(fatal[i]); /* The process starts with every signal blocked, and the rest stay so. */
+  }
 }
 
 struct thread {

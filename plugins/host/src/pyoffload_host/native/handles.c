@@ -2,6 +2,7 @@
  * as a call returns, and would then lose a result that it had not yet stored. */
 #define _GNU_SOURCE
 #include <dlfcn.h>
+#include <fcntl.h>
 #include <stdint.h>
 #include <sys/mman.h>
 #include <sys/stat.h>
@@ -11,7 +12,13 @@ enum { DESCRIPTOR, DEVICE, INODE };
 
 int pyoffload_open_memory_file(int64_t file[3], const char *name) {
   struct stat status;
-  const int descriptor = memfd_create(name, MFD_CLOEXEC);
+  int descriptor = memfd_create(name, MFD_CLOEXEC);
+  /* With its own output closed, the program would print into this file. */
+  if (descriptor >= 0 && descriptor <= STDERR_FILENO) {
+    const int low = descriptor;
+    descriptor = fcntl(low, F_DUPFD_CLOEXEC, STDERR_FILENO + 1);
+    close(low);
+  }
   if (descriptor >= 0 && fstat(descriptor, &status) == 0)
     file[DEVICE] = status.st_dev, file[INODE] = status.st_ino;
   return file[DESCRIPTOR] = descriptor;

@@ -7,10 +7,13 @@
 #include <poll.h>
 #include <pthread.h>
 #include <signal.h>
+#include <stdbool.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <sys/personality.h>
 #include <sys/resource.h>
+#include <sys/socket.h>
+#include <sys/un.h>
 #include <unistd.h>
 
 enum { NEW_CHANNEL, INTERRUPT, QUIT };
@@ -48,6 +51,9 @@ static void restore_stack_size(size_t size) {
 /* Holding one of the application's pipes would keep its reader waiting. */
 static void close_inherited_files(void) {
   fcntl(CONTROL, F_SETFD, FD_CLOEXEC);
+  /* Where the application has closed one of its streams, a channel must not take the number. */
+  for (int filler = 0; filler >= 0 && filler <= STDERR_FILENO;)
+    if ((filler = open("/dev/null", O_RDWR)) > STDERR_FILENO) close(filler);
   DIR *open_files = opendir("/proc/self/fd");
   if (!open_files) return;
   for (struct dirent *entry; (entry = readdir(open_files));) {
@@ -57,13 +63,41 @@ static void close_inherited_files(void) {
   closedir(open_files);
 }
 
-/* PR_SET_PDEATHSIG would fire when the spawning thread ends. The end of the stream is not enough
- * either, because a child that the parent forked keeps the socket open. */
-static int await_request(pid_t parent) {
-  struct pollfd control = {.fd = CONTROL, .events = POLLIN};
-  while (getppid() == parent)
-    if (poll(&control, 1, PARENT_CHECK_MILLISECONDS) > 0) return 1;
-  return 0;
+/* The application may close every descriptor that it does not know. It then connects here. */
+static int listen_for_parent(void) {
+  struct sockaddr_un address = {.sun_family = AF_UNIX};
+  const char *name = getenv("PYOFFLOAD_DEVICE_SOCKET");
+  if (!name) return -1;
+  const int length = snprintf(address.sun_path + 1, sizeof address.sun_path - 1, "%.100s", name);
+  const int listener = socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
+  if (bind(listener, (void *)&address, offsetof(struct sockaddr_un, sun_path) + 1 + length) == 0 &&
+      listen(listener, 8) == 0)
+    return listener;
+  close(listener);
+  return -1;
+}
+
+static bool accept_parent(int listener, pid_t parent) {
+  struct ucred peer;
+  const int connection = accept4(listener, NULL, NULL, SOCK_CLOEXEC);
+  const bool accepted =
+      getsockopt(connection, SOL_SOCKET, SO_PEERCRED, &peer, &(socklen_t){sizeof peer}) == 0 &&
+      peer.pid == parent && dup3(connection, CONTROL, O_CLOEXEC) == CONTROL;
+  close(connection);
+  return accepted;
+}
+
+/* An exec closes the sockets too, and leaves the parent's number. It also ends the address space
+ * that an open map describes, which then reads as empty. */
+static int open_map_of(pid_t parent) {
+  char path[32];
+  snprintf(path, sizeof path, "/proc/%d/maps", (int)parent);
+  return open(path, O_RDONLY | O_CLOEXEC);
+}
+
+static bool is_same_program(int map) {
+  char byte;
+  return pread(map, &byte, 1, 0) == 1;
 }
 
 static void start_channel(int socket) {
@@ -81,17 +115,26 @@ int main(int count, char **arguments) {
   restore_stack_size(strtoul(arguments[2], NULL, 10));
   close_inherited_files();
   setrlimit(RLIMIT_CORE, &(struct rlimit){0, 0});
-  /* The terminal sends these to the parent too, and it decides. */
-  signal(SIGINT, SIG_IGN);
-  signal(SIGQUIT, SIG_IGN);
+  const pid_t parent = atoi(arguments[1]);
+  const int map = open_map_of(parent);
   report_crashes();
 
-  struct message request;
-  int descriptors[2];
-  while (await_request(atoi(arguments[1])) && receive(CONTROL, &request, descriptors)) {
-    if (request.operation == NEW_CHANNEL) start_channel(descriptors[0]);
-    if (request.operation == INTERRUPT) pthread_kill((pthread_t)request.first, SIGXCPU);
-    if (request.operation == QUIT) return 0;
+  /* PR_SET_PDEATHSIG would fire when the spawning thread ends. The end of the stream is not enough
+   * either, because a child that the parent forked keeps the socket open. */
+  struct pollfd sockets[] = {{CONTROL, POLLIN, 0}, {listen_for_parent(), POLLIN, 0}};
+  while (getppid() == parent && (sockets[0].fd == CONTROL || is_same_program(map))) {
+    if (poll(sockets, 2, PARENT_CHECK_MILLISECONDS) <= 0) continue;
+    struct message request;
+    int descriptors[2];
+    if (!sockets[0].revents) {
+      if (accept_parent(sockets[1].fd, parent)) sockets[0].fd = CONTROL;
+    } else if (!receive(CONTROL, &request, descriptors)) {
+      sockets[0].fd = -1;
+    } else {
+      if (request.operation == NEW_CHANNEL) start_channel(descriptors[0]);
+      if (request.operation == INTERRUPT) pthread_kill((pthread_t)request.first, SIGXCPU);
+      if (request.operation == QUIT) return 0;
+    }
   }
   _exit(0); /* The parent is gone, and a kernel may still be running. */
 }
