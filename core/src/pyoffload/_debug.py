@@ -159,8 +159,9 @@ class _StandardError:
     """Writes whole lines to whatever standard error is at the time."""
 
     def debug(self, line: str) -> None:
-        sys.stderr.write(line + "\n")
-        sys.stderr.flush()
+        if sys.stderr:
+            sys.stderr.write(line + "\n")
+            sys.stderr.flush()
 
 
 configure()

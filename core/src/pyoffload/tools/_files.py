@@ -6,8 +6,13 @@ import contextlib
 import fcntl
 import os
 import re
+import time
+import warnings
+import zlib
+from collections.abc import Collection, Iterator
 
-from pyoffload.errors import ArgumentError
+from pyoffload.errors import ArgumentError, OffloadWarning
+from pyoffload.tools._output_file import OutputFile, try_lock
 
 _RANK_VARIABLES = (
     "OMPI_COMM_WORLD_RANK",
@@ -18,6 +23,11 @@ _RANK_VARIABLES = (
     "FLUX_TASK_RANK",
 )
 _SIGNATURE = re.compile(rb'\{\s*("otherData":\s*\{\s*)?"format":\s*"pyoffload-(trace|report)"')
+_MOST_STAMPS = 4000
+"""They travel in an environment variable, whose size is limited."""
+_SECONDS_FOR_FOLDER_LOCK = 5
+
+_claimed: dict[str, OutputFile] = {}
 
 
 def rank() -> int | None:
@@ -36,45 +46,68 @@ def with_rank(path: str | os.PathLike[str]) -> str:
     return path if is_stream(path) else _tagged(path, f"rank{number}")
 
 
-def create(path: str, flags: int = os.O_TRUNC) -> int:
-    try:
-        return os.open(path, os.O_WRONLY | os.O_CREAT | flags, 0o666)
-    except OSError as error:
-        raise _unwritable(path, error.strerror) from None
+def create(path: str) -> OutputFile:
+    """Return an empty file: `path`, or one beside it if somebody is still writing that."""
+    if file := _claimed.pop(path, None):
+        return file
+    file = _open(path)
+    while not file.is_ours:
+        file.close()
+        file = _open(_tagged(file.path, f"pid{os.getpid()}"))
+    if file.path != path:
+        _warn_of_live_file(path)
+    file.truncate(0)
+    return file
 
 
-def prepare(path: str) -> None:
-    """Before a run, refuse a path that will not do, and clear away an earlier run's output."""
+def prepare(path: str) -> list[int]:
+    """Before a run, refuse a path that will not do, and return the stamps of earlier outputs.
+
+    Those stay until the run has something to put in their place.
+    """
     own = with_rank(path)
     if os.path.isdir(path):
         raise _unwritable(os.path.abspath(path), "it is a folder")
     if is_stream(own):
-        return
-    folder, name = os.path.split(own)
-    stem, extension = map(re.escape, os.path.splitext(name))
-    tags = "rank|pid" if rank() is None else "pid"  # Other ranks clear their own, or have begun.
-    related = re.compile(rf"{stem}(\.({tags})\d+)*{extension}")
+        return []
+    stamps = []
     try:
         if os.path.exists(own) and os.path.getsize(own) and not _is_output(own):
             raise ArgumentError(
                 f"will not replace {own}, which is not a pyoffload trace or report",
                 remedy="name another file, or remove this one first",
             )
-        for found in filter(related.fullmatch, os.listdir(folder)):
-            with contextlib.suppress(FileNotFoundError):
-                _clear(os.path.join(folder, found), follow_link=found == name)
+        for found in filter(_is_output, _family(own)):
+            with contextlib.suppress(FileNotFoundError), open(found, "rb") as file:
+                if try_lock(file.fileno()):
+                    stamps.append(_stamp(found))
+                elif found == own:
+                    _warn_of_live_file(own)
     except OSError as error:
         raise _unwritable(own, error.strerror) from None
-    if not os.access(own if os.path.exists(own) else folder, os.W_OK):
+    if not os.access(own if os.path.exists(own) else os.path.dirname(own), os.W_OK):
         raise _unwritable(own, "it is read-only")
+    if len(stamps) > _MOST_STAMPS:
+        _clear(own, set(stamps))
+        return []
+    return stamps
 
 
-def claim(path: str) -> str:
-    """Return this process's name for a prepared path. Only the first to ask gets the plain one."""
-    path = with_rank(path)
-    while not (is_stream(path) or _take(path)):
-        path = _tagged(path, f"pid{os.getpid()}")
-    return path
+def claim(path: str, stamps: Collection[int]) -> str:
+    """Clear away the earlier outputs, and return this process's name for a prepared path.
+
+    Only the first to ask gets the plain one.
+    """
+    own = with_rank(path)
+    if is_stream(own):
+        return own
+    if stamps:
+        with _alone_in(os.path.dirname(own)) as alone:
+            # Without a lock, another rank could be creating the very file that we remove.
+            _clear(path if alone else own, set(stamps), every_rank=alone)
+    while not _take(own):
+        own = _tagged(own, f"pid{os.getpid()}")
+    return own
 
 
 def is_stream(path: str) -> bool:
@@ -89,28 +122,77 @@ def _is_output(path: str) -> bool:
         return bool(_SIGNATURE.match(file.read(100)))
 
 
-def _clear(path: str, *, follow_link: bool) -> None:
-    if not _is_output(path):
-        return
-    if not os.path.islink(path):
-        os.unlink(path)
-    elif follow_link:
-        os.truncate(path, 0)
+def _family(path: str, *, every_rank: bool = False) -> list[str]:
+    """Return the files that the processes of a run may have made of one name."""
+    folder, name = os.path.split(path)
+    stem, extension = map(re.escape, os.path.splitext(name))
+    tags = "rank|pid" if every_rank or rank() is None else "pid"
+    related = re.compile(rf"{stem}(\.({tags})\d+)*{extension}")
+    return [os.path.join(folder, found) for found in filter(related.fullmatch, os.listdir(folder))]
+
+
+def _stamp(path: str) -> int:
+    status = os.stat(path)
+    facts = os.path.basename(path), status.st_ino, status.st_size, status.st_mtime_ns
+    return zlib.crc32(ascii(facts).encode())
+
+
+def _clear(path: str, stamps: set[int], *, every_rank: bool = False) -> None:
+    for found in _family(path, every_rank=every_rank):
+        with contextlib.suppress(FileNotFoundError, PermissionError):
+            if _stamp(found) not in stamps:
+                continue
+            if not os.path.islink(found):
+                os.unlink(found)
+            elif found in (path, with_rank(path)):
+                os.truncate(found, 0)
+
+
+@contextlib.contextmanager
+def _alone_in(folder: str) -> Iterator[bool]:
+    descriptor = os.open(folder, os.O_RDONLY)
+    try:
+        yield _lock_soon(descriptor)
+    finally:
+        os.close(descriptor)
+
+
+def _lock_soon(descriptor: int) -> bool:
+    deadline = time.monotonic() + _SECONDS_FOR_FOLDER_LOCK
+    while time.monotonic() < deadline:
+        try:
+            fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError:
+            time.sleep(0.002)
+        except OSError:
+            break
+        else:
+            return True
+    return False
 
 
 def _take(path: str) -> bool:
-    """Take a file that is absent or empty. A lock keeps it ours until the process ends."""
+    """Take a file that is absent or empty, and keep it for `create`."""
     if os.path.exists(path) and (not os.path.isfile(path) or os.path.getsize(path)):
         return False
-    descriptor = create(path, flags=0)
-    try:
-        fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
-    except BlockingIOError:
-        os.close(descriptor)
+    file = _open(path)
+    if not file.is_ours or file.size:  # Its last holder may have written since we looked.
+        file.close()
         return False
-    except OSError:  # Some cluster file systems have no locks.
-        pass
-    return not os.fstat(descriptor).st_size  # Its last holder may have written since we looked.
+    _claimed[path] = file
+    return True
+
+
+def _open(path: str) -> OutputFile:
+    try:
+        return OutputFile(path)
+    except OSError as error:
+        raise _unwritable(path, error.strerror) from None
+
+
+def _warn_of_live_file(path: str) -> None:
+    message = f"{path} is still being written, so this run writes {_tagged(path, 'pidN')}"
+    warnings.warn(message, OffloadWarning, stacklevel=2)
 
 
 def _tagged(path: str, tag: str) -> str:

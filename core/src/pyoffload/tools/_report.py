@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import json
 import os
 import sys
@@ -15,6 +16,7 @@ from pyoffload._device.caller import Location
 from pyoffload._observers.events import Tool
 from pyoffload.tools import _files
 from pyoffload.tools._advice import advise
+from pyoffload.tools._output_file import write_error
 from pyoffload.tools._report_text import render
 from pyoffload.tools._waste import Site, WasteFinder
 
@@ -68,8 +70,10 @@ class Report(Tool):
         self._left: list[dict[str, Any]] = []
         self._started: dict[int, int] = {}
         self._finder = WasteFinder()
+        self._file = None
         if self.path and not _files.is_stream(self.path):
-            os.close(_files.create(self.path))
+            self._file = _files.create(self.path)
+            self.path = self._file.path
 
     def as_dict(self) -> dict[str, Any]:
         """Return the report so far, as its JSON has it."""
@@ -147,12 +151,28 @@ class Report(Tool):
             return
         self._closed = True
         report = self.as_dict()
-        if not self._quiet:
-            sys.stderr.write(render(report))  # In one piece, so that ranks do not mix.
-            sys.stderr.flush()
-        if self.path:
-            with open(_files.create(self.path, os.O_APPEND), "w") as file:
-                file.write(json.dumps(report, indent=2) + "\n")
+        try:
+            self._write((json.dumps(report, indent=2) + "\n").encode())
+        finally:
+            if not self._quiet and sys.stderr:
+                sys.stderr.write(render(report))  # In one piece, so that ranks do not mix.
+                sys.stderr.flush()
+
+    def _write(self, text: bytes) -> None:
+        if self._file:
+            with contextlib.closing(self._file):
+                try:
+                    self._file.write(text, 0)
+                except OSError:
+                    with contextlib.suppress(OSError):
+                        self._file.truncate(0)  # Half a report would pass for a damaged one.
+                    raise
+        elif self.path:
+            try:
+                with open(self.path, "ab") as stream:
+                    stream.write(text)
+            except OSError as error:
+                raise write_error(self.path, error) from None
 
     def _totals(self, event: TargetEvent) -> _Totals:
         where = _line(event.location)

@@ -4,9 +4,10 @@ from __future__ import annotations
 
 import json
 import os
+import warnings
 from typing import TYPE_CHECKING
 
-from pyoffload.errors import ArgumentError
+from pyoffload.errors import ArgumentError, OffloadWarning
 from pyoffload.tools._files import claim, prepare
 from pyoffload.tools._report import Report
 from pyoffload.tools._trace import Trace, check_path
@@ -16,7 +17,7 @@ if TYPE_CHECKING:
 
 
 def settings(trace: str | None, report: bool, report_json: str | None) -> dict[str, str]:
-    """Check the options, clear the way for their files, and return what the program inherits."""
+    """Check the options and their files, and return what the program inherits."""
     if "-" in (trace, report_json):
         raise ArgumentError("'-' is no file to write", remedy="name one, or /dev/stdout for JSON")
     if trace is not None:
@@ -26,14 +27,28 @@ def settings(trace: str | None, report: bool, report_json: str | None) -> dict[s
         raise ArgumentError(
             f"cannot write both the trace and the report to {trace}", remedy="name two files"
         )
-    for path in filter(None, paths):
-        prepare(path)
-    return {"TOOLS": json.dumps([report, *paths])}
+    stamps = [stamp for path in filter(None, paths) for stamp in prepare(path)]
+    return {"TOOLS": json.dumps([report, *paths, stamps], separators=(",", ":"))}
 
 
 def attach_requested(runtime: Runtime) -> None:
-    report, trace, report_json = json.loads(os.environ["PYOFFLOAD_RUN_TOOLS"])
+    """A file that cannot be written costs the run that file, and nothing else."""
+    report, trace, report_json, stamps = json.loads(os.environ["PYOFFLOAD_RUN_TOOLS"])
     if trace:
-        runtime.attach(Trace(claim(trace)))
-    if report or report_json:
-        runtime.attach(Report(report_json and claim(report_json), quiet=not report))
+        try:
+            runtime.attach(Trace(claim(trace, stamps)))
+        except (OSError, ArgumentError) as error:
+            _warn("trace", error)
+    if report_json:
+        try:
+            runtime.attach(Report(claim(report_json, stamps), quiet=not report))
+            return
+        except (OSError, ArgumentError) as error:
+            _warn("JSON report", error)
+    if report:
+        runtime.attach(Report())
+
+
+def _warn(output: str, error: Exception) -> None:
+    reason = getattr(error, "strerror", None) or error
+    warnings.warn(f"this run has no {output}: {reason}", OffloadWarning, stacklevel=2)

@@ -56,6 +56,7 @@ class Trace(Tool):
         check_path(self.path)
         self._rank = _files.rank()
         self._file = TraceFile(self.path)
+        self.path = self._file.path
         self._thread = _ThisThread()
         self._named: set[object] = set()
         about = {

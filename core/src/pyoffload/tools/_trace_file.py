@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import contextlib
-import os
 
 from pyoffload.tools import _files
 
@@ -12,29 +11,30 @@ _ENDING = b"\n]}\n"
 
 class TraceFile:
     def __init__(self, path: str) -> None:
-        self._descriptor = _files.create(path)
+        self._file = _files.create(path)
+        self.path = self._file.path
         self._end = 0
+        self._closed = False
 
     def append(self, text: bytes) -> None:
         """Replace the ending with `text` and a new ending, in one write."""
-        data = text + _ENDING
+        if self._closed:
+            return
         try:
-            written = os.pwrite(self._descriptor, data, self._end)
-            while written < len(data):
-                written += os.pwrite(self._descriptor, data[written:], self._end + written)
+            self._file.write(text + _ENDING, self._end)
         except OSError:
-            with contextlib.suppress(OSError):  # A full disk still has room for the old ending.
-                os.ftruncate(self._descriptor, self._end + len(_ENDING))
-                os.pwrite(self._descriptor, _ENDING, self._end)
+            self._closed = True  # What follows a gap would not pair up.
+            with contextlib.suppress(OSError), contextlib.closing(self._file):
+                self._file.truncate(self._end and self._end + len(_ENDING))
+                if self._end:  # A full disk still has room for the old ending.
+                    self._file.write(_ENDING, self._end)
             raise
         self._end += len(text)
 
     def close(self, last: bytes) -> None:
-        if self._descriptor < 0:
-            return
         try:
             if last:
                 self.append(last)
         finally:
-            descriptor, self._descriptor = self._descriptor, -1
-            os.close(descriptor)
+            self._closed = True
+            self._file.close()
