@@ -35,3 +35,8 @@ def process(build):
 def plain_host(tmp_path_factory):
     output = tmp_path_factory.mktemp("openmp") / "plain_host"
     return compile_c(output, SCENES / "plain_host.c", "-ldl", compiler="gcc")
+
+
+@pytest.fixture(scope="session")
+def guest(build):
+    return build("guest.c")

@@ -37,6 +37,7 @@ def comparable(events):
         if unused_device or name.startswith(("map", "device_unload")):
             continue
         fields = {k: v for k, v in fields.items() if k not in ("source", "destination", "module")}
+        fields.pop("tracing", None)  # LLVM gives a look-up function that finds nothing.
         if name.startswith("data_op") and fields["kind"] in (DELETE, DISASSOCIATE):
             del fields["bytes"]  # LLVM gives 0.
         if not name.endswith("_emi"):
@@ -127,6 +128,19 @@ def test_regions_on_other_threads_and_nowait_stay_paired(watch):
             endpoints.setdefault(key, []).append(fields["endpoint"])
     assert sum(name == "target_emi" for name, _, _ in endpoints) == 4
     assert all(pair == [1, 2] for pair in endpoints.values())
+
+
+def test_a_device_has_no_tracing_interface(watch):
+    (device,) = (fields for name, fields in watch("filling", "emi") if name == "device_initialize")
+    assert device["tracing"] == 0
+
+
+@pytest.mark.parametrize("form", FORMS)
+def test_nowait_constructs_have_their_own_kinds(watch, form):
+    kinds = [fields["kind"] for name, fields in watch("deferred", form) if "target" in name]
+    target, target_nowait, enter_nowait, exit_nowait, update_nowait = 1, 9, 10, 11, 12
+    assert kinds[::2] == kinds[1::2]
+    assert kinds[::2] == [enter_nowait, target_nowait, update_nowait, exit_nowait, target]
 
 
 def test_a_strict_device_gives_the_same_events_and_starts_the_tool_once(watch):

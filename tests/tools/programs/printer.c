@@ -13,7 +13,7 @@ static atomic_ulong next_id = 1000;
 static void device_initialize(int device, const char *type, ompt_device_t *handle,
                               ompt_function_lookup_t lookup, const char *documentation) {
   SAY("device_initialize device=%d type=%d handle=%d tracing=%d", device, strlen(type) > 0,
-      handle != NULL, lookup && lookup("ompt_start_trace"));
+      handle != NULL, lookup != NULL);
 }
 
 static void device_finalize(int device) { SAY("device_finalize device=%d", device); }

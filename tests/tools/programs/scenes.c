@@ -127,6 +127,16 @@ static void threads(void) {
 #pragma omp taskwait
 }
 
+static void deferred(void) {
+#pragma omp target enter data nowait depend(inout : field) map(to : field)
+#pragma omp target nowait depend(inout : field)
+  field[0] += 1;
+#pragma omp target update nowait depend(inout : field) from(field)
+#pragma omp target exit data nowait depend(inout : field) map(release : field)
+#pragma omp taskwait
+  step();
+}
+
 static void absent(void) {
   step();
 #pragma omp target map(present, to : scratch) // fails
@@ -218,7 +228,7 @@ int main(int count, char **arguments) {
                 SCENE(constructs), SCENE(filling),  SCENE(threads),          SCENE(absent),
                 SCENE(killed),     SCENE(endless),  SCENE(renamed),          SCENE(aliased),
                 SCENE(unchanged),  SCENE(pointing), SCENE(killed_when_warm), SCENE(twins),
-                SCENE(adopting),   SCENE(nesting),  SCENE(exiting)};
+                SCENE(adopting),   SCENE(nesting),  SCENE(exiting), SCENE(deferred)};
   for (size_t i = 0; count == 2 && i < sizeof scenes / sizeof *scenes; i++)
     if (!strcmp(arguments[1], scenes[i].name)) {
       scenes[i].play();

@@ -64,7 +64,8 @@ def main(argv: Sequence[str] | None = None) -> int:
 
 def complain(severity: str, message: object) -> None:
     """Write an error, warning or note to standard error."""
-    print(printable(f"pyoffload: {severity}: {message}", keep="\n"), file=sys.stderr)
+    if sys.stderr:  # Given None, `print` would write among the results.
+        print(printable(f"pyoffload: {severity}: {message}", keep="\n"), file=sys.stderr)
 
 
 def _finish_output() -> None:

@@ -2,20 +2,26 @@
 
 The runtime starts inside the program, at its first offload call, so nothing heavy is imported here.
 The program's children inherit the arrangement, which is how shells and mpirun work under it.
+Only under --strict, and for a program with no device code of its own, does `run` stay as a parent.
 """
 
 from __future__ import annotations
 
 import argparse
-import contextlib
 import os
 import signal
+import stat
 import sys
 import warnings
 
-from pyoffload._native.abis import ABIS
-from pyoffload._native.libraries import FOLDER, STANDIN, packaged_library
-from pyoffload.errors import ArgumentError, OffloadWarning
+from pyoffload._native.abis import ABIS, abi_of
+from pyoffload._native.executables import needed_libraries, why_unloadable
+from pyoffload._native.libraries import FOLDER, PRELOAD, STANDIN, packaged_library
+from pyoffload.errors import ArgumentError, OffloadWarning, UnavailableError
+
+TYPE_CHECKING = False  # typing is slow to import.
+if TYPE_CHECKING:
+    from typing import NoReturn
 
 _PREFIX = "PYOFFLOAD_RUN_"
 
@@ -57,10 +63,18 @@ def main(arguments: argparse.Namespace) -> int:
     if not command or not command[0]:
         raise ArgumentError("no program to run", remedy="use: pyoffload run -- PROGRAM [ARGS ...]")
     _check_devices(arguments)
+    offloads = _examine(command[0])
     environment = _environment(arguments)
-    if _is_static(command[0]):
-        message = f"{command[0]} is statically linked, so it cannot offload through this runtime"
-        warnings.warn(message, OffloadWarning, stacklevel=1)
+    if arguments.strict:
+        ledgers = _add_ledger(environment)
+        if not offloads:
+            from pyoffload._cli._supervisor import supervise
+
+            return supervise(lambda: _become(command, environment), ledgers)
+    return _become(command, environment)
+
+
+def _become(command: list[str], environment: dict[str, str]) -> NoReturn:
     # Python ignores these two, and a program would inherit that.
     for number in (signal.SIGPIPE, signal.SIGXFSZ):
         signal.signal(number, signal.SIG_DFL)
@@ -98,23 +112,41 @@ def _check_devices(arguments: argparse.Namespace) -> None:
             )
 
 
-def _is_static(path: str) -> bool:
-    """Whether `path` is an ELF program that needs no library, and so ignores LD_PRELOAD."""
-    if "/" not in path or not os.path.isfile(path) or not os.access(path, os.R_OK):
+def _examine(name: str) -> bool:
+    """Say what would keep a program from this runtime. Return whether it has device code."""
+    places = [name] if "/" in name else [os.path.join(d, name) for d in os.get_exec_path()]
+    path = next((p for p in places if os.path.isfile(p) and os.access(p, os.X_OK)), "")
+    if (needed := needed_libraries(path)) is None:
         return False
-    import mmap
+    runtimes = [abi_of(soname) for soname in needed if soname.startswith("libomptarget.so")]
+    status = os.stat(path)
+    privileged = (status.st_mode & stat.S_ISUID and status.st_uid != os.getuid()) or (
+        status.st_mode & stat.S_ISGID and status.st_gid != os.getgid()
+    )
+    if privileged or not needed:
+        kind = "set-user-ID or set-group-ID" if privileged else "statically linked"
+        message = f"{name} is {kind}, so it cannot offload through this runtime"
+        warnings.warn(message, OffloadWarning, stacklevel=1)
+        return False
+    return bool(runtimes)
 
-    from pyoffload._images.elf import Elf
 
-    with open(path, "rb") as file, contextlib.suppress(ValueError, OSError):
-        elf = Elf.of(memoryview(mmap.mmap(file.fileno(), 0, prot=mmap.PROT_READ)))
-        return bool(elf and elf.sections and not elf.needed)
-    return False
+def _add_ledger(environment: dict[str, str]) -> list[str]:
+    """Name the file in which the run's processes say what they checked. Return all such files."""
+    folders = [os.path.abspath(environment.get("TMPDIR") or "/tmp"), "/tmp", "/dev/shm"]
+    usable = (f for f in folders if ":" not in f and os.path.isdir(f) and os.access(f, os.W_OK))
+    own = os.path.join(next(usable, "/tmp"), f"pyoffload-run-{os.urandom(12).hex()}")
+    ledgers = [own, *filter(None, environment.get(f"{_PREFIX}LEDGERS", "").split(":"))]
+    environment[f"{_PREFIX}LEDGERS"] = ":".join(ledgers)
+    environment[f"{_PREFIX}JUDGE"] = str(os.getpid())
+    return ledgers
 
 
 def _environment(arguments: argparse.Namespace) -> dict[str, str]:
     environment = dict(os.environ)  # An outer run's options hold, unless they are given again.
     _undo_locale_coercion(environment)
+    environment.pop("PYOFFLOAD_LEAVE_RUN", None)
+    _add_preloads(environment)
     settings = {
         "PID": os.getpid(),
         "PYTHON": sys.executable,
@@ -130,7 +162,6 @@ def _environment(arguments: argparse.Namespace) -> dict[str, str]:
     environment.update({_PREFIX + k: str(v) for k, v in settings.items() if v is not None})
     if arguments.bind:
         environment.pop("OMP_DEFAULT_DEVICE", None)
-    _add_preloads(environment)
     return environment
 
 
@@ -143,15 +174,25 @@ def _tool_settings(arguments: argparse.Namespace) -> dict[str, str]:
 
 
 def _add_preloads(environment: dict[str, str]) -> None:
-    names = [STANDIN, *(abi.soname for abi in ABIS)]
+    names = [STANDIN, PRELOAD, *(abi.soname for abi in ABIS)]
     ours = list(map(packaged_library, names))
+    # The loader passes over a preload that it cannot use, and LLVM's runtime serves the program.
+    for path in [*ours, packaged_library("libpyoffload-engine.so")]:
+        if problem := "its path has a colon" if ":" in path else why_unloadable(path):
+            raise UnavailableError(
+                f"cannot preload {path}: {problem}",
+                remedy="install pyoffload again, with this machine's compiler in CC, and in a "
+                "folder from which programs can run",
+            )
     if " " in FOLDER:  # LD_PRELOAD cannot quote a space, but the search path may hold one.
         ours, searched = names, environment.get("LD_LIBRARY_PATH")
         environment["LD_LIBRARY_PATH"] = f"{FOLDER}:{searched}" if searched else FOLDER
+        environment[f"{_PREFIX}FOLDER"] = FOLDER
     inherited = environment.get("LD_PRELOAD", "").replace(":", " ").split()
     others = [path for path in inherited if os.path.basename(path) not in names]
     # Ours go last, because a sanitizer's runtime insists on being first.
     environment["LD_PRELOAD"] = ":".join([*others, *ours])
+    environment[f"{_PREFIX}PRELOAD"] = ":".join(ours)
 
 
 def _undo_locale_coercion(environment: dict[str, str]) -> None:

@@ -150,6 +150,7 @@ class _Handle(Resource):
         _open_handles.pop(self, None)
         if self.address:
             with Call(self.session):
+                standin().pyoffload_finish_queued()
                 _libc("dlclose")(self.address)
                 self.session.synchronize()
 

@@ -8,7 +8,6 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from pyoffload._native.ffi import address_of, ffi
-from pyoffload._native.standin import load_standin
 from pyoffload._observers.events import Tool
 from pyoffload.openmp._abi import standin
 
@@ -46,6 +45,7 @@ _LOAD, _UNLOAD = _callback(14, "ipwwwpww"), _callback(15, "iw")
 
 _ENDPOINTS = {"begin": 1, "end": 2}
 _TARGET_KINDS = {"target": 1, "enter_data": 2, "exit_data": 3, "update": 4}
+_NOWAIT = 8
 # As in LLVM, a fill is a copy in, and a copy between devices is a copy out.
 _OPERATIONS = {
     "alloc": 1,
@@ -86,9 +86,10 @@ class OmptBridge(Tool):
         self._task_data = ffi.cast("void *(*)(void)", find(b"ompt_get_task_data"))
         self._target_task_data = ffi.cast("void *(*)(void)", find(b"ompt_get_target_task_data"))
         self._caller = standin().pyoffload_ompt_caller
-        self._device_lookup = load_standin().address("pyoffload_ompt_device_lookup")
+        self._is_nowait = standin().pyoffload_ompt_is_nowait
         self._devices = devices
         self._regions: dict[int, _Region] = {}
+        self._kinds: dict[int, int] = {}
         self._operations: dict[int, _Operation] = {}
         self._lent: dict[object, tuple[Any, Any]] = {}
         """What a tool may point to until the device is finalized or the image unloaded."""
@@ -98,7 +99,8 @@ class OmptBridge(Tool):
         if device in self._devices and (function := self._registered(_INITIALIZE)):
             kind = _text(f"{'simulated ' * device.simulated}{device.arch}")
             _, handle = self._lent[device] = kind, ffi.new("char *")
-            function(self._number(device), kind, handle, self._device_lookup, ffi.NULL)
+            no_tracing_interface = 0
+            function(self._number(device), kind, handle, no_tracing_interface, ffi.NULL)
 
     def device_finalize(self, event: DeviceEvent) -> None:
         if event.device in self._devices and (function := self._registered(_FINALIZE)):
@@ -119,13 +121,17 @@ class OmptBridge(Tool):
     def target(self, event: TargetEvent) -> None:
         if event.endpoint == "end":
             region = self._regions.pop(event.id, None)
+            kind = self._kinds.pop(event.id, 0)
         elif event.device in self._devices:
             region = self._regions[event.id] = self._new_region(event.id)
+            # An event from Python has no address, and is no part of the latest request.
+            nowait = bool(event.location.address) and self._is_nowait()
+            kind = self._kinds[event.id] = _TARGET_KINDS[event.kind] + _NOWAIT * nowait
         else:
             return
         if region is None or event.device is None:
             return
-        head = _TARGET_KINDS[event.kind], _ENDPOINTS[event.endpoint], self._number(event.device)
+        head = kind, _ENDPOINTS[event.endpoint], self._number(event.device)
         if function := self._registered(_TARGET_EMI):
             function(*head, *region, event.location.address)
         elif function := self._registered(_TARGET):

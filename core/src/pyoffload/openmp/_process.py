@@ -160,6 +160,7 @@ def _abort(error: BaseException) -> NoReturn:
 
 
 def _close() -> None:
+    standin().pyoffload_finish_queued()
     with _closing:
         try:
             _shut_down(own_requests=0)

@@ -107,6 +107,9 @@ class Session:
             reaches_host = Feature.UNIFIED_MEMORY in context.backend.features
             standin().pyoffload_publish(number, context.engine.pointer, reaches_host)
             self._ready[number] = context
+            # A program that requires unified memory has been told that it cannot be strict.
+            if context.device.strict or self.state.strict:
+                standin().pyoffload_report_check()
         return context
 
     def call_at(self, address: int) -> tuple[Context, Any]:

@@ -8,22 +8,19 @@
 
 static server *_Atomic serve;
 static atomic_int requests_in_flight;
-static atomic_bool exiting, closed;
+static atomic_bool closed;
 static pthread_t closing_thread;
 static bool forked;
 
-static void note_fork(void) { forked = true; }
+_Thread_local int call_depth;
 
-static void note_exit(void) {
-  exiting = true;
-  close_if_exiting();
-}
+static void note_fork(void) { forked = true; }
 
 void pyoffload_bind(server *python) {
   /* An interpreter that is the program sees to its own fork and exit. */
-  if (python_is_embedded()) {
+  if (pyoffload_has_embedded_python()) {
     pthread_atfork(NULL, NULL, note_fork);
-    atexit(note_exit);
+    watch_for_exit();
   }
   serve = python;
 }
@@ -36,14 +33,11 @@ int pyoffload_unbind(void) {
   return requests_in_flight;
 }
 
-/* The last unregistration comes after the program's destructors, which may offload, and before
-   libomp's, which finalises the tools. */
-void close_if_exiting(void) {
-  if (exiting && !forked && !closed && registry_is_empty()) serve("close", NULL, NULL, 0);
-}
+void close_runtime(void) { serve("close", NULL, NULL, 0); }
 
-bool process_is_exiting(void) { return exiting; }
+bool pyoffload_is_serving(void) { return call_depth > 0; }
 bool runtime_has_closed(void) { return closed || forked; }
+bool runtime_is_open(void) { return serve && !runtime_has_closed(); }
 
 static void refuse(const char *request) {
   if (forked)
@@ -58,17 +52,24 @@ static void refuse(const char *request) {
       request);
 }
 
-word forward(const char *request, void *caller, const word *words, size_t count) {
+word forward(const char *request, struct origin origin, const word *words, size_t count) {
   static pthread_once_t started = PTHREAD_ONCE_INIT;
   requests_in_flight++;
-  if (runtime_has_closed()) refuse(request ? request : "omp_get_num_devices");
-  if (!serve) {
-    start_libomp();
-    pthread_once(&started, start_python);
+  const bool too_late = runtime_has_closed();
+  /* libomp waits for the threads of nowait constructs as it ends, so they cannot be held. */
+  if (too_late && origin.nowait && !forked) {
+    warn_of_dropped_work();
+    requests_in_flight--;
+    return SKIPPED;
   }
-  if (registry_has_changes()) serve("synchronize", caller, NULL, 0);
-  if (request) involve_tool(serve, caller);
-  word result = request ? serve(request, caller, words, count) : 0;
+  if (too_late) refuse(request ? request : "omp_get_num_devices");
+  if (!serve) start_libomp();
+  call_depth++;
+  if (!serve) pthread_once(&started, start_python);
+  if (registry_has_changes()) serve("synchronize", origin.caller, NULL, 0);
+  if (request) involve_tool(serve, origin);
+  word result = request ? serve(request, origin.caller, words, count) : 0;
+  call_depth--;
   requests_in_flight--;
   return result;
 }

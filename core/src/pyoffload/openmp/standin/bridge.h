@@ -54,3 +54,10 @@ void pyoffload_drop_first_change(void);
 
 /* ompt.c */
 uintptr_t pyoffload_ompt_caller(void);
+bool pyoffload_ompt_is_nowait(void);
+
+/* exit.c: waits for the nowait constructs that this thread has left queued. */
+void pyoffload_finish_queued(void);
+
+/* verdict.c: tells `pyoffload run --strict` that it has something to check. */
+void pyoffload_report_check(void);

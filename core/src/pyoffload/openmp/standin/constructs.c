@@ -11,14 +11,16 @@ struct kernel_arguments {
   uint32_t teams[3], threads[3], group_memory;
 };
 
+enum { FLAG_NOWAIT = 1 };
+
 /* Where a construct stands in the program. */
 struct site {
-  void *caller;
+  struct origin origin;
   word source, device;
 };
 
-#define SITE(ident, device)                                                                        \
-  {CALLER, WORD((ident) ? (ident)->source : NULL), resolve_device(device)}
+#define SITE(ident, device, nowait)                                                                        \
+  {{CALLER.caller, nowait}, WORD((ident) ? (ident)->source : NULL), resolve_device(device)}
 
 static bool is_bound(struct engine_call *call) {
   return call->construct != ENGINE_TARGET ||
@@ -29,7 +31,7 @@ static bool is_bound(struct engine_call *call) {
 static enum place find_engine(struct engine_call *call, const struct site *site, word version) {
   call->engine = ready_engine(site->device);
   while (!call->engine || !is_bound(call)) {
-    const enum place place = FORWARD_FROM(site->caller, "prepare construct", site->source,
+    const enum place place = FORWARD_FROM(site->origin, "prepare construct", site->source,
                                           call->construct, call->kernel.key, site->device, version);
     if (place != ON_DEVICE) return place;
     call->engine = published_engine(site->device);
@@ -48,7 +50,12 @@ static void give_back_addresses(const struct engine_call *call, const struct cla
 static void perform(struct engine_call *call, const struct site *site,
                     const struct clauses *clauses) {
 #define FORWARD_CALL(request, ...)                                                                 \
-  FORWARD_FROM(site->caller, request, site->source, call->construct, call->kernel.key, __VA_ARGS__)
+  FORWARD_FROM(site->origin, request, site->source, call->construct, call->kernel.key, __VA_ARGS__)
+  if (abandoned_stack && site->origin.nowait && maps_abandoned_stack(clauses)) {
+    warn_of_dropped_work();
+    return;
+  }
+  call_depth++;
   struct item_list list;
   const enum stride_problem problem = list_items(&list, clauses);
   call->items = list.items;
@@ -63,11 +70,12 @@ static void perform(struct engine_call *call, const struct site *site,
     FORWARD_CALL("construct failed", WORD(call));
   if (done && call->construct == ENGINE_ENTER_DATA) give_back_addresses(call, clauses);
   free_items(&list);
+  call_depth--;
 }
 
 int __tgt_target_kernel(const struct ident *ident, int64_t device, int32_t teams, int32_t threads,
                         void *region, const struct kernel_arguments *kernel) {
-  const struct site site = SITE(ident, device);
+  const struct site site = SITE(ident, device, kernel->flags & FLAG_NOWAIT);
   struct engine_call call = {.construct = ENGINE_TARGET, .kernel.key = WORD(region)};
   const enum place place = find_engine(&call, &site, kernel->version);
   if (place != ON_DEVICE) return place == ON_HOST ? -1 : 0;
@@ -102,16 +110,16 @@ static void data_construct(enum engine_construct construct, const struct site *s
   if (find_engine(&call, site, 0) == ON_DEVICE) perform(&call, site, clauses);
 }
 
-#define DATA_CONSTRUCT(symbol, construct)                                                          \
+#define DATA_CONSTRUCT(symbol, construct, nowait)                                                          \
   void symbol(const struct ident *ident, int64_t device, int32_t count, void **bases,              \
               void **begins, int64_t *sizes, int64_t *types, void **names, void **mappers) {       \
-    data_construct(construct, &(struct site)SITE(ident, device),                                   \
+    data_construct(construct, &(struct site)SITE(ident, device, nowait),                                   \
                    &(struct clauses){count, bases, begins, sizes, types, names, mappers});         \
   }
 
-DATA_CONSTRUCT(__tgt_target_data_begin_mapper, ENGINE_ENTER_DATA)
-DATA_CONSTRUCT(__tgt_target_data_begin_nowait_mapper, ENGINE_ENTER_DATA)
-DATA_CONSTRUCT(__tgt_target_data_end_mapper, ENGINE_EXIT_DATA)
-DATA_CONSTRUCT(__tgt_target_data_end_nowait_mapper, ENGINE_EXIT_DATA)
-DATA_CONSTRUCT(__tgt_target_data_update_mapper, ENGINE_UPDATE)
-DATA_CONSTRUCT(__tgt_target_data_update_nowait_mapper, ENGINE_UPDATE)
+DATA_CONSTRUCT(__tgt_target_data_begin_mapper, ENGINE_ENTER_DATA, false)
+DATA_CONSTRUCT(__tgt_target_data_begin_nowait_mapper, ENGINE_ENTER_DATA, true)
+DATA_CONSTRUCT(__tgt_target_data_end_mapper, ENGINE_EXIT_DATA, false)
+DATA_CONSTRUCT(__tgt_target_data_end_nowait_mapper, ENGINE_EXIT_DATA, true)
+DATA_CONSTRUCT(__tgt_target_data_update_mapper, ENGINE_UPDATE, false)
+DATA_CONSTRUCT(__tgt_target_data_update_nowait_mapper, ENGINE_UPDATE, true)

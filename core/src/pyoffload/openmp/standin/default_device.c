@@ -25,9 +25,10 @@ static void read_local_rank(void) {
           RANK_VARIABLES[i], text);
     return;
   }
-  warn("--bind local-rank found no local rank (such as %s or SLURM_LOCALID), so the default "
-       "device is 0; start the program with mpirun or srun",
-       RANK_VARIABLES[0]);
+  pyoffload_warn(
+      "--bind local-rank found no local rank (such as %s or SLURM_LOCALID), so the default "
+      "device is 0; start the program with mpirun or srun",
+      RANK_VARIABLES[0]);
 }
 
 int pyoffload_default_device(void) {

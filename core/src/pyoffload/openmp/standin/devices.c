@@ -21,7 +21,7 @@ int pyoffload_known_device_count(void) { return known_devices; }
 
 /* Kernels ask this often, and a program with no device code must not start Python for it. */
 int device_count(void) {
-  if (registry_has_changes() && !runtime_has_closed()) forward(NULL, NULL, NULL, 0);
+  if (registry_has_changes() && !runtime_has_closed()) forward(NULL, (struct origin){0}, NULL, 0);
   return known_devices;
 }
 

@@ -35,8 +35,15 @@ void *libomp_function(const char *name) {
   return libomp ? dlsym(libomp, name) : NULL;
 }
 
+static struct ident here = {{0, 2, 0, 22}, ";unknown;unknown;0;0;;"};
+
+void wait_for_tasks(void) {
+  int (*thread_number)(struct ident *) = libomp_function("__kmpc_global_thread_num");
+  int (*wait)(struct ident *, int) = libomp_function("__kmpc_omp_taskwait");
+  if (thread_number && wait) wait(&here, thread_number(&here));
+}
+
 void wait_for_dependences(int count, void *records) {
-  static struct ident here = {{0, 2, 0, 22}, ";unknown;unknown;0;0;;"};
   if (count <= 0) return;
   int (*thread_number)(struct ident *) = libomp_function("__kmpc_global_thread_num");
   void (*wait)(struct ident *, int, int, void *, int, void *) =

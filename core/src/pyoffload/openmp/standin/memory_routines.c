@@ -11,7 +11,7 @@ enum { MOST_STAGED = 256 << 10 };
 
 struct routine {
   const char *name;
-  void *caller;
+  struct origin origin;
 };
 #define ROUTINE(name) (&(const struct routine){name, CALLER})
 
@@ -22,7 +22,7 @@ static bool prepare(struct engine_call *call, int device, const struct routine *
   if (call->engine && !engine_has_option(call->engine, ENGINE_SEE_CONSTRUCTS)) return true;
   if (calls_may_go_ahead() && (device == INITIAL_DEVICE || device == device_count())) return true;
   const enum place place =
-      FORWARD_FROM(routine->caller, "prepare routine", WORD(routine->name), device);
+      FORWARD_FROM(routine->origin, "prepare routine", WORD(routine->name), device);
   call->engine = place == ON_DEVICE ? published_engine(device) : NULL;
   return place != SKIPPED;
 }
@@ -30,7 +30,7 @@ static bool prepare(struct engine_call *call, int device, const struct routine *
 /* Python words a failure, and decides whether it is fatal. */
 static bool succeeded(struct engine_call *call, const struct routine *routine) {
   if (call->failed)
-    FORWARD_FROM(routine->caller, "routine failed", WORD(routine->name), WORD(call));
+    FORWARD_FROM(routine->origin, "routine failed", WORD(routine->name), WORD(call));
   return !call->failed;
 }
 
@@ -150,7 +150,7 @@ static bool copy(struct route *route, uintptr_t target, uintptr_t source, size_t
       engine_copy(to, target, WORD(staging), size, ENGINE_TO_DEVICE);
     free(staging);
   } else {
-    return FORWARD_FROM(route->routine->caller, route->routine->name, target, route->to_device,
+    return FORWARD_FROM(route->routine->origin, route->routine->name, target, route->to_device,
                         source, route->from_device, size);
   }
   return succeeded(to, route->routine) && succeeded(from, route->routine);
@@ -231,7 +231,7 @@ static void *fill(void *target, int value, size_t size, int device, const struct
   if (!call.engine) return memset(target, value, size);
   void *staging = size <= MOST_STAGED && engine_copies_natively(call.engine) ? malloc(size) : NULL;
   if (!staging)
-    return POINTER(FORWARD_FROM(routine->caller, routine->name, WORD(target), value, size, device));
+    return POINTER(FORWARD_FROM(routine->origin, routine->name, WORD(target), value, size, device));
   engine_copy(&call, WORD(target), WORD(memset(staging, value, size)), size, ENGINE_TO_DEVICE);
   free(staging);
   return succeeded(&call, routine) ? target : NULL;

@@ -7,13 +7,21 @@
 #include <unistd.h>
 
 static void say(const char *severity, const char *format, va_list arguments) {
-  char text[2048];
+  char text[2048], line[sizeof text + 32];
   vsnprintf(text, sizeof text, format, arguments);
-  /* One write, so that the lines of MPI ranks do not mix. */
-  dprintf(STDERR_FILENO, "pyoffload: %s: %s\n", severity, text);
+  /* One write, so that the lines of MPI ranks do not mix. No stream: a child of vfork gets here. */
+  const int length = snprintf(line, sizeof line, "pyoffload: %s: %s\n", severity, text);
+  (void)!write(STDERR_FILENO, line, length);
 }
 
-void warn(const char *format, ...) {
+void complain(const char *format, ...) {
+  va_list arguments;
+  va_start(arguments, format);
+  say("error", format, arguments);
+  va_end(arguments);
+}
+
+void pyoffload_warn(const char *format, ...) {
   va_list arguments;
   va_start(arguments, format);
   say("warning", format, arguments);

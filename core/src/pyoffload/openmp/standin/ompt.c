@@ -14,7 +14,7 @@ struct client {
 };
 
 static lookup_function *libomp_lookup;
-static _Thread_local void *last_caller;
+static _Thread_local struct origin last_origin;
 
 /* libomp calls this only if a tool has started. */
 static int initialize(lookup_function *lookup, int initial_device, void *data) {
@@ -48,19 +48,14 @@ static void connect_tool(server *serve) {
   pthread_mutex_unlock(&lock);
 }
 
-void involve_tool(server *serve, void *caller) {
+void involve_tool(server *serve, struct origin origin) {
   connect_tool(serve);
   if (libomp_lookup) {
-    last_caller = caller;
+    last_origin = origin;
     start_libomp(); /* It has task data only for the threads that it knows. */
   }
 }
 
 /* Where the program made this thread's latest request, or null on a thread that made none. */
-uintptr_t pyoffload_ompt_caller(void) { return WORD(last_caller); }
-
-/* A device's look-up function. There is no device tracing interface. */
-void *pyoffload_ompt_device_lookup(const char *name) {
-  (void)name;
-  return NULL;
-}
+uintptr_t pyoffload_ompt_caller(void) { return WORD(last_origin.caller); }
+bool pyoffload_ompt_is_nowait(void) { return last_origin.nowait; }

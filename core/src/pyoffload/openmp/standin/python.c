@@ -4,10 +4,13 @@
 
 #include <dlfcn.h>
 #include <errno.h>
+#include <link.h>
 #include <locale.h>
 #include <signal.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/mman.h>
+#include <unistd.h>
 #include <wchar.h>
 
 /* Importing _signal takes SIGINT, so it is done now, where that can be undone. We make few cycles,
@@ -24,7 +27,40 @@ static const char HOSTED_START[] = "__import__('importlib').import_module("
 
 static bool embedded;
 
-bool python_is_embedded(void) { return embedded; }
+bool pyoffload_has_embedded_python(void) { return embedded; }
+
+void pyoffload_refuse_second_python(void) {
+  die("%s loads or starts a libpython of its own, but pyoffload has run one here since the first "
+      "offload call, and a process can hold only one Python; call Py_Initialize before that call, "
+      "with a Python that has pyoffload installed",
+      program_invocation_name);
+}
+
+static int protection_at(const ElfW(Ehdr) * library, uintptr_t offset) {
+  const ElfW(Phdr) *segments = (const void *)((const char *)library + library->e_phoff);
+  for (const ElfW(Phdr) *at = segments; at < segments + library->e_phnum; at++)
+    if (at->p_type == PT_LOAD && offset - at->p_vaddr < at->p_memsz)
+      return PROT_READ | (at->p_flags & PF_W ? PROT_WRITE : 0) |
+             (at->p_flags & PF_X ? PROT_EXEC : 0);
+  return PROT_READ;
+}
+
+/* Py_Initialize would find Python running, and return without the GIL that its caller counts on.
+   A program can get the function from dlsym with libpython's handle, which no preload comes before,
+   so the refusal is entered in libpython's own symbol table. */
+static void refuse_later_calls_of(const char *name) {
+  Dl_info library;
+  ElfW(Sym) * symbol;
+  void *function = dlsym(RTLD_DEFAULT, name);
+  if (!function || !dladdr1(function, &library, (void **)&symbol, RTLD_DL_SYMENT) || !symbol)
+    return;
+  const uintptr_t base = WORD(library.dli_fbase), field = WORD(&symbol->st_value);
+  const int protection = protection_at(library.dli_fbase, field - base);
+  void *page = POINTER(field - field % getpagesize());
+  if (mprotect(page, 1, protection | PROT_WRITE) != 0) return;
+  symbol->st_value = (uintptr_t)pyoffload_refuse_second_python - base;
+  mprotect(page, 1, protection);
+}
 
 static void *python_function(const char *name) {
   void *function = dlsym(RTLD_DEFAULT, name);
@@ -76,6 +112,10 @@ static void embed(void) {
     die("%s could not start pyoffload, for the reason above; reinstall pyoffload",
         run_setting("PYOFFLOAD_RUN_PYTHON"));
   PYTHON(void *, PyEval_SaveThread, void)();
+  const char *starters[] = {"Py_Initialize", "Py_InitializeEx", "Py_InitializeFromConfig",
+                            "Py_Main", "Py_BytesMain"};
+  for (size_t i = 0; i < LENGTH(starters); i++)
+    refuse_later_calls_of(starters[i]);
 
   sigaction(SIGINT, &interrupt, NULL);
   setlocale(LC_CTYPE, locale);
@@ -94,7 +134,17 @@ static void join_running_python(void) {
   PYTHON(void, PyGILState_Release, int)(state);
 }
 
+static int find_libpython(struct dl_phdr_info *library, size_t size, void *found) {
+  (void)size;
+  if (strncmp(basename(library->dlpi_name), "libpython", strlen("libpython"))) return 0;
+  *(const char **)found = library->dlpi_name;
+  return 1;
+}
+
 void start_python(void) {
+  /* The program may have opened its libpython with RTLD_LOCAL. */
+  const char *own = NULL;
+  if (dl_iterate_phdr(find_libpython, &own)) dlopen(own, RTLD_LAZY | RTLD_NOLOAD | RTLD_GLOBAL);
   if (!dlsym(RTLD_DEFAULT, "Py_IsInitialized"))
     embed();
   else if (PYTHON(int, Py_IsInitialized, void)())

@@ -42,7 +42,7 @@ struct long_entry {
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static struct change *_Atomic changes;
 static atomic_int registered;
-static atomic_bool used;
+static atomic_long total;
 
 static void take_lock(void) { pthread_mutex_lock(&lock); }
 static void drop_lock(void) { pthread_mutex_unlock(&lock); }
@@ -53,7 +53,8 @@ __attribute__((constructor)) static void survive_forks(void) {
 
 bool registry_has_changes(void) { return changes != NULL; }
 bool registry_is_empty(void) { return registered == 0; }
-bool registry_was_used(void) { return used; }
+bool registry_was_used(void) { return total > 0; }
+long registry_total(void) { return total; }
 
 static void *allocated(size_t count, size_t size) {
   void *memory = calloc(count + 1, size);
@@ -161,7 +162,7 @@ void __tgt_register_lib(const struct descriptor *descriptor) {
   }
   copy_entries(change, descriptor->entries, descriptor->entries_end);
   hold_libomp();
-  used = true;
+  total++;
   registered++;
   enqueue(change);
 }

@@ -23,7 +23,7 @@ int omp_get_device_from_uid(const char *uid) { return FORWARD(WORD(uid)); }
 
 void __tgt_set_info_flag(uint32_t flags) { FORWARD(flags); }
 int __tgt_print_device_info(int64_t device) { return FORWARD(device); }
-void ompx_dump_mapping_tables(void) { forward(__func__, __builtin_return_address(0), NULL, 0); }
+void ompx_dump_mapping_tables(void) { forward(__func__, CALLER, NULL, 0); }
 
 /* The runtime starts on first use and closes at exit, whatever the program asks. */
 void __tgt_rtl_init(void) {}

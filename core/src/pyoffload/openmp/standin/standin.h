@@ -4,6 +4,9 @@
 #define _GNU_SOURCE
 #include "../../_engine/engine.h"
 #include "bridge.h"
+#include "process.h"
+
+#include <stdatomic.h>
 
 /* Every value that crosses to Python is one word. */
 typedef int64_t word;
@@ -50,38 +53,55 @@ bool calls_may_go_ahead(void);
 uint64_t current_claimant(void);
 
 /* bridge.c: the one way into Python. */
-word forward(const char *request, void *caller, const word *words, size_t count);
-#define CALLER __builtin_return_address(0)
-#define FORWARD_FROM(caller, request, ...)                                                         \
-  forward(request, caller, (const word[]){__VA_ARGS__}, LENGTH(((const word[]){__VA_ARGS__})))
+struct origin {
+  void *caller;
+  bool nowait;
+};
+
+word forward(const char *request, struct origin, const word *words, size_t count);
+#define CALLER ((struct origin){__builtin_return_address(0), false})
+#define FORWARD_FROM(origin, request, ...)                                                         \
+  forward(request, origin, (const word[]){__VA_ARGS__}, LENGTH(((const word[]){__VA_ARGS__})))
 #define FORWARD_AS(request, ...) FORWARD_FROM(CALLER, request, __VA_ARGS__)
 #define FORWARD(...) FORWARD_AS(__func__, __VA_ARGS__)
 bool runtime_has_closed(void);
+bool runtime_is_open(void);
+void close_runtime(void);
+/* How many offload calls this thread is inside. This model makes counting them one instruction. */
+extern _Thread_local int call_depth __attribute__((tls_model("initial-exec")));
+
+/* exit.c */
+void watch_for_exit(void);
 bool process_is_exiting(void);
 void close_if_exiting(void);
+void warn_of_dropped_work(void);
+/* The stack of the thread that is waiting for what it left queued, or 0. */
+extern atomic_uintptr_t abandoned_stack;
+bool maps_abandoned_stack(const struct clauses *);
 
 /* messages.c */
-void warn(const char *format, ...) __attribute__((format(printf, 1, 2)));
+void complain(const char *format, ...) __attribute__((format(printf, 1, 2)));
 _Noreturn void die(const char *format, ...) __attribute__((format(printf, 1, 2)));
 
 /* python.c: finds or starts an interpreter, and has it call pyoffload_bind. */
 void start_python(void);
-bool python_is_embedded(void);
 
 /* registry.c */
 bool registry_has_changes(void);
 bool registry_is_empty(void);
 bool registry_was_used(void);
+long registry_total(void);
 
 /* libomp.c */
 void hold_libomp(void);
 void *libomp_function(const char *name);
+void wait_for_tasks(void);
 void wait_for_dependences(int count, void *records);
 void wait_for_depobjs(int count, void *const *depobjs);
 
 /* ompt.c */
 void start_libomp(void);
-void involve_tool(server *serve, void *caller);
+void involve_tool(server *serve, struct origin);
 
 /* default_device.c */
 int64_t resolve_device(int64_t device);

@@ -1,0 +1,59 @@
+"""What the dynamic loader will make of a file. `pyoffload run` asks before its exec, so this is
+apart from the ELF reader, whose imports would slow every start."""
+
+from __future__ import annotations
+
+import mmap
+import os
+import struct
+
+_MAGIC = b"\x7fELF"
+_HEADER = struct.Struct("<4sB13xH20xQ12xH2x")
+_SECTION = struct.Struct("<4xI16xQQI20x")
+_64_BITS, _DYNAMIC, _NEEDED = 2, 6, 1
+_MACHINES = {"x86_64": 62, "aarch64": 183}
+
+
+def why_unloadable(path: str) -> str:
+    """Say why the loader would pass over this ELF file or crash on it, or return "".
+
+    It is not tried: loading a file that was cut short ends the process with SIGBUS.
+    """
+    try:
+        with open(path, "rb") as file:
+            header, size = file.read(_HEADER.size), os.fstat(file.fileno()).st_size
+            mount = os.fstatvfs(file.fileno()).f_flag
+    except OSError as error:
+        return f"it cannot be read ({error.strerror})"
+    if len(header) < _HEADER.size or not header.startswith(_MAGIC):
+        return "it is damaged"
+    _, _, machine, table, count = _HEADER.unpack(header)
+    if machine != _MACHINES.get(os.uname().machine, machine):
+        return f"it was built for another processor than {os.uname().machine}"
+    if table + count * _SECTION.size > size:
+        return "it is cut short"
+    return "its file system is mounted noexec" if mount & os.ST_NOEXEC else ""
+
+
+def needed_libraries(path: str) -> list[str] | None:
+    """Return the sonames that a program needs, or None if it is no readable 64-bit ELF file."""
+    try:
+        with open(path, "rb") as file, mmap.mmap(file.fileno(), 0, prot=mmap.PROT_READ) as data:
+            return _needed(data)
+    except (OSError, ValueError, IndexError, OverflowError, struct.error):
+        return None
+
+
+def _needed(data: mmap.mmap) -> list[str] | None:
+    magic, width, _, table, count = _HEADER.unpack_from(data)
+    if (magic, width) != (_MAGIC, _64_BITS) or not count:
+        return None
+    sections = list(_SECTION.iter_unpack(data[table : table + count * _SECTION.size]))
+    starts = [
+        sections[strings][1] + value
+        for kind, offset, size, strings in sections
+        if kind == _DYNAMIC
+        for tag, value in struct.iter_unpack("<qQ", data[offset : offset + size])
+        if tag == _NEEDED
+    ]
+    return [os.fsdecode(data[start : data.find(b"\0", start)]) for start in starts]

@@ -1,0 +1,26 @@
+/* Refuses a second libpython, whose references would be bound to the first one's variables. */
+#include "preload.h"
+
+#include <string.h>
+
+typedef void *opener(const char *path, int mode);
+
+__attribute__((noinline)) static opener *checked_opener(const char *path, int mode) {
+  opener *open = NEXT(dlopen);
+  if (!path || mode & RTLD_NOLOAD || strncmp(basename(path), "libpython3.", 11) ||
+      !strcmp(basename(path), "libpython3.so") || !pyoffload_has_embedded_python())
+    return open;
+  void *loaded = open(path, RTLD_LAZY | RTLD_NOLOAD);
+  if (!loaded) pyoffload_refuse_second_python();
+  dlclose(loaded);
+  return open;
+}
+
+/* The call must be a jump: dlopen finds the caller's run path by its return address. */
+#ifdef __clang__
+#define JUMP __attribute__((musttail)) return
+#else
+#define JUMP return
+__attribute__((optimize("O2", "optimize-sibling-calls"), no_sanitize("address", "undefined")))
+#endif
+void *dlopen(const char *path, int mode) { JUMP checked_opener(path, mode)(path, mode); }
