@@ -228,7 +228,7 @@ int main(int count, char **arguments) {
                 SCENE(constructs), SCENE(filling),  SCENE(threads),          SCENE(absent),
                 SCENE(killed),     SCENE(endless),  SCENE(renamed),          SCENE(aliased),
                 SCENE(unchanged),  SCENE(pointing), SCENE(killed_when_warm), SCENE(twins),
-                SCENE(adopting),   SCENE(nesting),  SCENE(exiting), SCENE(deferred)};
+                SCENE(adopting),   SCENE(nesting),  SCENE(exiting),          SCENE(deferred)};
   for (size_t i = 0; count == 2 && i < sizeof scenes / sizeof *scenes; i++)
     if (!strcmp(arguments[1], scenes[i].name)) {
       scenes[i].play();

@@ -112,7 +112,7 @@ class Process:
                 self.pid = os.posix_spawn(
                     program,
                     [program, str(self._parent)],
-                    {**_environment(), "PYOFFLOAD_DEVICE_SOCKET": self._address},
+                    {**_environment(), "PYOFFLOAD_RUN_SOCKET": self._address},
                     file_actions=[(os.POSIX_SPAWN_DUP2, theirs.fileno(), _CONTROL_DESCRIPTOR)],
                     # Those that are sent to the whole job are for the application to handle.
                     setsigmask=signal.valid_signals(),

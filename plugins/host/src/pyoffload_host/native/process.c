@@ -66,7 +66,7 @@ static void close_inherited_files(void) {
 /* The application may close every descriptor that it does not know. It then connects here. */
 static int listen_for_parent(void) {
   struct sockaddr_un address = {.sun_family = AF_UNIX};
-  const char *name = getenv("PYOFFLOAD_DEVICE_SOCKET");
+  const char *name = getenv("PYOFFLOAD_RUN_SOCKET");
   if (!name) return -1;
   const int length = snprintf(address.sun_path + 1, sizeof address.sun_path - 1, "%.100s", name);
   const int listener = socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
