@@ -4,6 +4,7 @@ import pytest
 
 from pyoffload.errors import SymbolError, UnavailableError
 from pyoffload.rtl import NativeLibrary, build_native
+from tests.support.tools import ROOT
 
 SHARED = ["-shared", "-fPIC"]
 
@@ -46,3 +47,10 @@ def test_an_unwritable_cache_falls_back_only_to_a_private_folder(sources, monkey
     (tmp_path / f"pyoffload-{os.getuid()}").chmod(0o777)
     with pytest.raises(UnavailableError, match="set PYOFFLOAD_CACHE_DIR"):
         answer(sources)
+
+
+def test_the_host_plugin_installs_on_a_cpu_that_it_cannot_run_kernels_on(tmp_path, monkeypatch):
+    build = pytest.importorskip("hatchling.build")
+    monkeypatch.setattr("platform.machine", lambda: "ppc64le")
+    monkeypatch.chdir(ROOT / "plugins/host")
+    assert build.build_wheel(str(tmp_path)).endswith("-none-any.whl")

@@ -20,7 +20,7 @@ def packaged(name: str) -> str:
     if not os.path.exists(path):
         raise UnavailableError(
             f"this installation of pyoffload-host lacks {name}",
-            remedy="running kernels needs Linux; there, reinstall pyoffload-host",
+            remedy="running kernels needs Linux on x86-64 or AArch64; there, reinstall it",
         )
     return path
 
