@@ -45,8 +45,23 @@ def cache_directory() -> str:
     """Return the folder for what can be rebuilt. It may not exist yet, or be writable."""
     if chosen := os.environ.get("PYOFFLOAD_CACHE_DIR"):
         return os.path.abspath(chosen)
-    base = os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache")
-    return os.path.abspath(os.path.join(base, "pyoffload"))
+    for base in (os.environ.get("XDG_CACHE_HOME", ""), os.path.expanduser("~/.cache")):
+        if os.path.isabs(base):
+            return os.path.join(base, "pyoffload")
+    # This user has no home. Nothing can be stored under the null device.
+    return private_directory() or os.path.join(os.devnull, "pyoffload")
+
+
+def private_directory() -> str:
+    """Return a temporary folder that nobody else can write to, as code needs, or ""."""
+    folder = os.path.join(os.environ.get("TMPDIR") or "/tmp", f"pyoffload-{os.getuid()}")
+    try:
+        os.makedirs(folder, mode=0o700, exist_ok=True)
+        status = os.lstat(folder)
+    except OSError:
+        return ""
+    is_private = status.st_uid == os.getuid() and not status.st_mode & 0o077
+    return os.path.abspath(folder) if is_private else ""
 
 
 def chosen_rtls() -> list[str]:
