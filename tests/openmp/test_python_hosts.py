@@ -84,6 +84,8 @@ def test_functions_take_ctypes_declarations(library):
         assert library.scale(values, 4, 3) is None
         assert values.tolist() == [0, 3, 6, 9]
         assert library["advance"]() == 1
+        assert "a c_int" in error_of(errors.ArgumentError, library.scale, values, 2**31, 3)
+        assert "does not fit" in error_of(errors.ArgumentError, library.keep, values, 2**64)
         assert "no function absent" in error_of(errors.SymbolError, library.__getitem__, "absent")
         assert not hasattr(library, "absent")
         assert "contiguous" in error_of(errors.ArgumentError, library.keep, values[::2], 2)

@@ -3,8 +3,9 @@
     python -m tests.soak.soak [SECONDS]
 
 They share host, strict and fake devices. The fake driver fails at random and is nearly full. The
-main thread is one of the eight, and gets Ctrl-C at random. Each round ends by closing the runtimes
-under the running threads. A wrong result, an untyped error, a hang, a leak or growth fails it.
+main thread is one of the eight, and gets Ctrl-C at random. It then forks, and signals the strict
+device. Each round ends by closing the runtimes under the running threads, and by reusing another's
+descriptors. A wrong result, an untyped error, a hang, a leak or growth fails it.
 """
 
 import collections
@@ -28,6 +29,7 @@ import pyoffload
 from pyoffload.errors import BackendError, ClosedError, OffloadError, OffloadWarning, QueueError
 from pyoffload.rtl import PoolLimits
 from tests.core.runtime.kernels import IMAGE
+from tests.soak import neighbours
 from tests.support import fake_driver
 from tests.support.fake_driver import driver
 from tests.support.packages import advertise
@@ -134,6 +136,9 @@ def one_round(images, seed):
         thread.start()
     try:
         work_under_ctrl_c(images, shared, generator, time.monotonic() + ROUND_SECONDS)
+        outcomes["signalled"] += neighbours.signal_the_job(generator)
+        for strict in (False, True):
+            neighbours.fork_a_child(images["host"], strict)
     finally:
         for runtime in runtimes:
             runtime.close()
@@ -143,6 +148,7 @@ def one_round(images, seed):
         raise surprises[0]
     assert not driver.violations, driver.violations
     assert not driver.leaks(), driver.leaks()
+    neighbours.reuse_descriptors(images["host"])
 
 
 def resident_bytes():
@@ -171,7 +177,9 @@ def main(seconds):
     print(f"{len(sizes)} rounds: {dict(outcomes)}; grew {growth >> 10} KiB in the second half")
     assert growth < MOST_GROWTH
     assert len(set(descriptors)) == 1, descriptors
-    assert all(outcomes[kind] for kind in ("right", "interrupted", "closed", "BackendError"))
+    assert all(
+        outcomes[kind] for kind in ("right", "interrupted", "closed", "signalled", "BackendError")
+    )
 
 
 if __name__ == "__main__":

@@ -153,3 +153,9 @@ def test_an_openmp_kernel_gets_its_implicit_argument(driver, runtime, device):
     launch = driver.report().last_launch
     assert launch.group_count == (device.properties["compute_units"], 1, 1)
     assert launch.group_size == (256, 1, 1)
+
+
+def test_a_pointer_to_floats_refuses_doubles(library):
+    saxpy, doubles = library.kernel("saxpy"), np.ones(4)
+    with saxpy.device.map(to=doubles), pytest.raises(ArgumentError, match="points at float32"):
+        saxpy.launch(2.0, doubles, doubles, 4)

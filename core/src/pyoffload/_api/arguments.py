@@ -8,6 +8,7 @@ import struct
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any
 
+from pyoffload._api.array_types import element_check
 from pyoffload._api.buffer import Buffer, memory_of
 from pyoffload._api.host_arrays import described, host_item
 from pyoffload._text import counted
@@ -44,6 +45,11 @@ class Packer:
         self._kernel = kernel
         self._context = kernel.module.context
         self._openmp = kernel.entry.convention == "openmp"
+        self._element_checks = [
+            (index, element_check(self._label(index), parameter))
+            for index, parameter in enumerate(kernel.entry.signature or ())
+            if parameter.element and not self._openmp
+        ]
         self._plans: dict[tuple[type, ...], tuple[str, list[Convert | None]]] = {}
 
     def pack(self, arguments: Sequence[Any]) -> tuple[str, list[int | float], list[Resource]]:
@@ -63,6 +69,8 @@ class Packer:
                 memory.append(entry)
             else:
                 values.append(self._address(index, argument, memory))
+        for index, check in self._element_checks:
+            check(arguments[index])
         return plan[0], values, memory
 
     def _address(self, index: int, argument: Any, memory: list[Resource]) -> int:
@@ -103,6 +111,8 @@ class Packer:
             self._match(index, arguments[index], code, parameter)
             if self._openmp and convert and code != "P":
                 code, convert = "Q", _widened(code, convert)
+            if convert and parameter.signed is not None:
+                convert = _within_sign(self._label(index), parameter, convert)
             codes += code
             converters.append(convert)
         return codes, converters
@@ -225,6 +235,23 @@ def _fitting_int(label: str, bits: int) -> Convert:
         return number % (1 << bits)
 
     return convert
+
+
+def _within_sign(label: str, parameter: Parameter, convert: Convert) -> Convert:
+    bits = 8 * (parameter.size or 8)
+    least = -(1 << bits - 1) if parameter.signed else 0
+    most, kind = least + (1 << bits) - 1, f"{'int' if parameter.signed else 'uint'}{bits}"
+
+    def checked(argument: Any) -> Any:
+        number = int(getattr(argument, "value", argument))
+        if not least <= number <= most:
+            raise ArgumentError(
+                f"{label} is {number}, which does not fit in {bits} bits as the kernel's {kind}",
+                remedy=f"pass a number from {least} to {most}, or widen the parameter",
+            )
+        return convert(argument)
+
+    return checked
 
 
 def _fitting_float(label: str, code: str) -> Convert:

@@ -12,6 +12,7 @@ from pyoffload._api.library import Library
 from pyoffload._api.runtime_state import RuntimeState, open_runtimes
 from pyoffload._binaries.reading import name_of, read_units
 from pyoffload._device import machine
+from pyoffload._forks import delaying_forks
 from pyoffload.errors import ArgumentError, OffloadError, OffloadWarning
 from pyoffload.rtl._plugins import Plugins
 
@@ -60,7 +61,8 @@ class Runtime:
     def load(self, source: str | os.PathLike[str] | BufferLike) -> Library:
         """Register a binary, given as a path or as bytes, on the devices that accept an image."""
         self._state.check()
-        units = read_units(source, self._state.plugins)
+        with delaying_forks():
+            units = read_units(source, self._state.plugins, to_run=True)
         return Library(self._state.register(units, name_of(source)), self.devices)
 
     def attach(self, tool: AnyTool) -> AnyTool:

@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-import atexit
 import contextlib
 import functools
 import os
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING
 
+from pyoffload._api.ending import at_exit, watch_worker
 from pyoffload._binaries.selection import missing_plugin_hint
 from pyoffload._debug import INTERFACE
 from pyoffload._device import machine
@@ -41,6 +41,7 @@ class RuntimeState(Resource):
         """Names what needs this runtime, such as C libraries bound to it, or returns ""."""
         self._dispatcher: ToolDispatcher | None = None
         self._programs: dict[Program, None] = {}
+        watch_worker()
 
     def __str__(self) -> str:
         return "the runtime"
@@ -116,7 +117,6 @@ class RuntimeState(Resource):
             context.set_tools(self.tools)
 
 
-@atexit.register
 def _close_open_runtimes() -> None:
     # One that is kept open is closed by its keeper, or left to the operating system.
     call_all(r.close for r in reversed(list(open_runtimes)) if not r.kept_open_by())
@@ -130,4 +130,5 @@ def _disown_devices() -> None:
     open_runtimes.clear()
 
 
+at_exit(_close_open_runtimes)
 os.register_at_fork(after_in_child=_disown_devices)

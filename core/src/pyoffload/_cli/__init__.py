@@ -16,6 +16,7 @@ import warnings
 from collections.abc import Sequence
 
 from pyoffload import __version__
+from pyoffload._output import DESCRIPTOR, NOTHING, own_output
 from pyoffload._text import printable
 from pyoffload.errors import OffloadError
 
@@ -37,6 +38,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     words = sys.argv[1:] if argv is None else list(argv)
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
+    own_output(DESCRIPTOR)
     try:
         with warnings.catch_warnings():
             warnings.showwarning = _show_warning
@@ -59,6 +61,8 @@ def main(argv: Sequence[str] | None = None) -> int:
         return BAD_INPUT
     except KeyboardInterrupt:
         return 128 + signal.SIGINT
+    finally:
+        own_output(NOTHING)
     return status
 
 

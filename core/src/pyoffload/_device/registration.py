@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-import functools
 from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING
 
 from pyoffload._binaries.selection import choose
 from pyoffload._debug import MODULE
+from pyoffload._forks import cached_property
 from pyoffload.errors import NoImageError
 
 if TYPE_CHECKING:
@@ -26,7 +26,7 @@ class Placement:
         self.image = image
         self.code = code
 
-    @functools.cached_property
+    @cached_property
     def kernels(self) -> frozenset[str]:
         return frozenset(self.image.kernels)
 

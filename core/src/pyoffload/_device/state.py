@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING
 from pyoffload._debug import DEVICE
 from pyoffload._device.context import Context
 from pyoffload._device.resource import Resource, without_waiting
+from pyoffload._forks import delaying_forks
 from pyoffload._images.signatures import how_to_get
 from pyoffload.errors import BackendError, UnavailableError
 from pyoffload.rtl import Backend, BackendOptions
@@ -81,7 +82,8 @@ class DeviceState:
     def _open(self) -> Context:
         if DEVICE.on:
             DEVICE.log(f"opening {self}", strict=self.options.strict)
-        backend = self.opener()(self.options)
+        with delaying_forks():
+            backend = self.opener()(self.options)
         if not isinstance(backend, Backend):
             raise BackendError(
                 f"opening {self} gave {backend!r}, which is no Backend", remedy="update the plugin"

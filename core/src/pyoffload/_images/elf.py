@@ -4,9 +4,9 @@ from __future__ import annotations
 
 import struct
 from collections.abc import Iterator
-from functools import cached_property
 from typing import Any, NamedTuple
 
+from pyoffload._forks import cached_property
 from pyoffload._images.bounds import StringTable, bytes_at, struct_at, text_of
 from pyoffload.errors import FormatError
 

@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 import bisect
-import functools
 import struct
 from collections.abc import Iterable
 
+from pyoffload._forks import cached_property
 from pyoffload._images.bounds import StringTable, bytes_at, struct_at, text_of
 from pyoffload._images.elf import Elf, Section
 from pyoffload.errors import FormatError
@@ -66,7 +66,7 @@ class HostFile:
                 return section
         raise FormatError(f"a table points to address {address:#x}, which is in no section")
 
-    @functools.cached_property
+    @cached_property
     def _by_address(self) -> list[Section]:
         return sorted((s for s in self._sections if s.address and s.data), key=lambda s: s.address)
 

@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import contextlib
 import itertools
+import os
 import threading
 from typing import TYPE_CHECKING
 
@@ -92,3 +93,14 @@ def _tell_standin() -> None:
         sole = calls[0].claimant if len(calls) == 1 else 0
         standin().pyoffload_set_claimants(own[0].claimant if own else 0, sole)
         standin().pyoffload_set_detour(any(call.error for call in calls))
+
+
+def _forget_other_threads() -> None:
+    global _telling
+    _telling = threading.RLock()
+    for call, thread in _under_way.copy().items():
+        if thread != threading.get_ident():
+            del _under_way[call]
+
+
+os.register_at_fork(after_in_child=_forget_other_threads)

@@ -2,21 +2,25 @@
 
 from __future__ import annotations
 
-import atexit
 import ctypes
 import functools
 import os
 import re
 import warnings
+from numbers import Integral
 from typing import TYPE_CHECKING, Any
 
+from pyoffload._api.ending import at_exit
 from pyoffload._api.host_arrays import host_item
 from pyoffload._device.resource import InFlight, Resource, call_all
+from pyoffload._forks import delaying_forks
 from pyoffload._native.abis import ABIS, abi_of
+from pyoffload._native.executables import needed_libraries
 from pyoffload._native.ffi import ffi
 from pyoffload._native.loader import NativeLibrary
 from pyoffload._native.standin import load_libomptarget, load_standin
 from pyoffload.errors import (
+    ArgumentError,
     FormatError,
     OffloadError,
     OffloadWarning,
@@ -33,6 +37,8 @@ if TYPE_CHECKING:
     from pyoffload._api.runtime import Runtime
     from pyoffload.openmp._session import Session
 
+_INTEGER_CODES = tuple("bhilqBHILQ")
+
 _open_handles: dict[_Handle, None] = {}
 
 
@@ -43,12 +49,13 @@ def load(path: str | os.PathLike[str], runtime: Runtime | None = None) -> Shared
     use, else a new one. It cannot be closed while any of them is loaded.
     """
     path = os.fspath(path)
+    _check_abi(path)
     refuse_llvm_runtime()
     _prepare_process()
     session = _process.session(runtime)
     handle = _Handle(path, session)
     try:
-        with Call(session):
+        with delaying_forks(), Call(session):
             handle.open()
             session.synchronize()
         if not _libc("dlsym")(handle.address, b"__tgt_register_lib"):
@@ -151,7 +158,8 @@ class _Handle(Resource):
         if self.address:
             with Call(self.session):
                 standin().pyoffload_finish_queued()
-                _libc("dlclose")(self.address)
+                with delaying_forks():
+                    _libc("dlclose")(self.address)
                 self.session.synchronize()
 
 
@@ -163,12 +171,24 @@ class _Function(ctypes._CFuncPtr):  # type: ignore[name-defined,misc]
     def __call__(self, *arguments: Any) -> Any:
         self.handle.check()
         declared = len(self.argtypes or ())
+        for index, (kind, value) in enumerate(zip(self.argtypes or (), arguments, strict=False)):
+            _check_range(kind, value, index)
         extra = (_c_argument(a, i) for i, a in enumerate(arguments[declared:], declared))
         return InFlight([self.handle]).run(self._call, (*arguments[:declared], *extra))
 
     def _call(self, arguments: tuple[Any, ...]) -> Any:
         with Call(self.handle.session):
             return super().__call__(*arguments)
+
+
+def _check_range(kind: Any, value: Any, index: int) -> None:
+    """ctypes would keep the low bits of an integer that is too large, and say nothing."""
+    code = getattr(kind, "_type_", None)
+    if code in _INTEGER_CODES and isinstance(value, Integral) and kind(int(value)).value != value:
+        raise ArgumentError(
+            f"argument {index + 1} is {value}, which does not fit in a {kind.__name__}",
+            remedy="pass a number in that type's range",
+        )
 
 
 def _c_argument(value: Any, index: int) -> Any:
@@ -179,6 +199,7 @@ def _c_argument(value: Any, index: int) -> Any:
 
         return as_ctypes_type(value.dtype)(value.item())
     if isinstance(value, int) and not -(1 << 31) <= value < 1 << 31:
+        _check_range(ctypes.c_int64 if value < 0 else ctypes.c_uint64, value, index)
         return ctypes.c_int64(value)  # ctypes would drop the upper half.
     known_to_ctypes = any(kind.__module__ == "_ctypes" for kind in type(value).__mro__)
     if known_to_ctypes or isinstance(value, bytes):
@@ -190,6 +211,13 @@ def _c_argument(value: Any, index: int) -> Any:
     return ctypes.c_void_p(host_item(value, f"argument {index + 1}").begin)
 
 
+def _check_abi(path: str) -> None:
+    """Before the loader brings that version of LLVM's runtime into the process, for good."""
+    for soname in ("/" in path and needed_libraries(path)) or ():
+        if soname.startswith("libomptarget.so"):
+            abi_of(soname)
+
+
 @functools.cache
 def _prepare_process() -> None:
     for abi in ABIS:
@@ -197,7 +225,7 @@ def _prepare_process() -> None:
     # libomp, which may have been loaded long ago, counts devices through the global scope.
     NativeLibrary(load_standin().path, mode=os.RTLD_NOW | os.RTLD_GLOBAL)
     _process.start_hosted()
-    atexit.register(_unload_all)
+    at_exit(_unload_all)
 
 
 def _unload_all() -> None:

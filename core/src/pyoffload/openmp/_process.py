@@ -5,7 +5,6 @@ Python is either embedded in the program by the stand-in, or is itself the progr
 
 from __future__ import annotations
 
-import atexit
 import contextlib
 import functools
 import os
@@ -15,8 +14,10 @@ import warnings
 from types import TracebackType
 from typing import Any, NoReturn
 
+from pyoffload._api.ending import at_exit
 from pyoffload._api.runtime import Runtime, state_of_runtime
 from pyoffload._environment import setting, switch
+from pyoffload._output import STREAM, own_output
 from pyoffload.errors import ArgumentError, ClosedError, OffloadError, OffloadWarning
 from pyoffload.openmp import _calls, _constructs, _routines
 from pyoffload.openmp._abi import ffi, standin, write_line
@@ -34,6 +35,7 @@ _closing = threading.RLock()
 def start_embedded() -> None:
     global _embedded
     _embedded = True
+    own_output(STREAM)
     warnings.showwarning = _show_warning
     # So that PYTHONWARNINGS=error makes a warning fatal, and leaves a note a note.
     warnings.simplefilter("default", Note)
@@ -43,7 +45,7 @@ def start_embedded() -> None:
 @functools.cache
 def start_hosted() -> None:
     _serve_standin()
-    atexit.register(_close)
+    at_exit(_close)
 
 
 def session(runtime: Runtime | None = None) -> Session:
@@ -189,5 +191,11 @@ def _show_warning(message: object, *_where: object, **_more: object) -> None:
     write_line(f"pyoffload: {'note' if isinstance(message, Note) else 'warning'}: {message}")
 
 
+def _renew_locks() -> None:
+    global _binding, _closing
+    _binding, _closing = threading.RLock(), threading.RLock()
+
+
+os.register_at_fork(after_in_child=_renew_locks)
 # Made once, by the import: threads may race to bind it, and C keeps it for good.
 _SERVER = ffi.callback("server *", _serve, onerror=_fail)

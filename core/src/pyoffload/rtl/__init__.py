@@ -2,6 +2,7 @@
 
 from pyoffload._debug import DebugCategory
 from pyoffload._environment import cache_directory, setting
+from pyoffload._forks import cached_property, delaying_forks
 from pyoffload._images.archives import archive_members
 from pyoffload._images.bounds import bytes_at, struct_at
 from pyoffload._images.compression import decompress
@@ -77,7 +78,9 @@ __all__ = [
     "build_native",
     "bytes_at",
     "cache_directory",
+    "cached_property",
     "decompress",
+    "delaying_forks",
     "hookimpl",
     "load_libomptarget",
     "memory_at",

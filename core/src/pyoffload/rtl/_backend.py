@@ -49,6 +49,10 @@ class Parameter:
     kind: Literal["pointer", "int", "float"] | None = None
     size: int | None = None
     name: str = ""
+    signed: bool | None = None
+    """Of an integer. With None, a number may fit either reading."""
+    element: str = ""
+    """What a pointer points at, such as "float32" or, for either sign, "int64"."""
 
 
 @dataclass(frozen=True)

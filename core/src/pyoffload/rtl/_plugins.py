@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import functools
 import re
 import threading
 import warnings
@@ -15,8 +14,10 @@ import pluggy
 from pyoffload import _debug
 from pyoffload._debug import INIT
 from pyoffload._environment import chosen_rtls
+from pyoffload._forks import cached_property, delaying_forks
 from pyoffload._images.signatures import how_to_get
 from pyoffload._native.loader import Attempt, LibraryLoader
+from pyoffload._output import diverted
 from pyoffload._text import suggestion
 from pyoffload.errors import (
     DeviceSpecError,
@@ -57,7 +58,8 @@ class Plugin:
         # A manager for each plugin: the core addresses one at a time, and knows whom to blame.
         self._manager = pluggy.PluginManager(_hooks.PROJECT)
         self._manager.add_hookspecs(_hooks)
-        self._register(source)
+        with diverted(native=True):
+            self._register(source)
 
     def ask(self, hook: str, **arguments: object) -> Any:
         """Return the plugin's answer, or None. One that raises or answers nonsense is broken.
@@ -94,9 +96,10 @@ class Plugin:
         if self.broken:
             return None
         try:
-            answer = getattr(self._manager.hook, hook)(**arguments)
-            if isinstance(answer, Iterator):
-                answer = list(answer)
+            with diverted():
+                answer = getattr(self._manager.hook, hook)(**arguments)
+                if isinstance(answer, Iterator):
+                    answer = list(answer)
             if answer is None or not (problem := objection(hook, answer)):
                 return answer
         except (FormatError, DeviceSpecError):
@@ -201,7 +204,8 @@ class Plugin:
     def _probe(self) -> tuple[DeviceInfo, ...]:
         try:
             hook = self._manager.hook.pyoffload_devices
-            devices = tuple(hook(loader=self._loader, describe=self._describe) or ())
+            with delaying_forks(), diverted(native=True):
+                devices = tuple(hook(loader=self._loader, describe=self._describe) or ())
         except UnavailableError as error:
             self._problem = error
             if INIT.on:
@@ -249,6 +253,7 @@ class Plugins:
                 plugin.extend(min(bases, key=lambda base: base.broken, default=itself))
 
     @classmethod
+    @delaying_forks()
     def discover(cls) -> Plugins:
         _debug.configure()
         rtls, tools = advertised(GROUP, "pyoffload.tools")
@@ -260,7 +265,7 @@ class Plugins:
         _debug.warn_of_unknown_names()
         return plugins
 
-    @functools.cached_property
+    @cached_property
     def found(self) -> list[Plugin]:
         """Every plugin, the broken ones and unused fallbacks included."""
         return [plugin for offers in self._offers.values() for plugin in offers]

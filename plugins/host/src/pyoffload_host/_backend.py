@@ -18,6 +18,7 @@ from pyoffload.rtl import (
     NativeOps,
     NativeQueue,
     PoolLimits,
+    delaying_forks,
     load_libomptarget,
 )
 from pyoffload_host import _pinning
@@ -111,7 +112,8 @@ class OwnLinker:
     def open(self, path: str, elf: Elf | None = None) -> int:
         handle = self._image if elf else ffi.new("size_t *")  # A dependency is never closed.
         self._linkers[self] = None
-        native().open_image(handle, os.fsencode(path))
+        with delaying_forks():
+            native().open_image(handle, os.fsencode(path))
         if not handle[0]:
             raise LinkError(os.fsdecode(ffi.string(native().dlerror())))
         return int(handle[0])
@@ -120,5 +122,6 @@ class OwnLinker:
         return int(native().dlsym(handle, os.fsencode(name)))
 
     def close(self, handle: int) -> None:
-        native().close_image(self._image)
+        with delaying_forks():
+            native().close_image(self._image)
         self._linkers.pop(self, None)

@@ -15,6 +15,17 @@ from pyoffload_host._symbols import OPENMP_PREFIX, PARAMETERS_SUFFIX, TYPES_SUFF
 
 LIBOMPTARGET = "libomptarget.so"
 
+_QUALIFIERS = {"const", "volatile", "restrict", "__restrict", "__restrict__", "signed", "unsigned"}
+# A typedef says nothing, and a pointer to char may be meant for anything.
+_ELEMENTS = {
+    "float": "float32",
+    "double": "float64",
+    **dict.fromkeys(("short", "short int", "int16_t", "uint16_t"), "int16"),
+    **dict.fromkeys(("", "int", "int32_t", "uint32_t"), "int32"),
+    **dict.fromkeys(("long", "long int", "long long", "long long int", "size_t"), "int64"),
+    **dict.fromkeys(("int64_t", "uint64_t"), "int64"),
+}
+
 
 class LinkError(Exception):
     """What the dynamic linker said when it refused a library."""
@@ -59,8 +70,8 @@ class HostModule(Module):
         if types is None:
             convention: Convention = "openmp" if name.startswith(OPENMP_PREFIX) else "plain"
             return EntryPoint(kernel, convention, native=kernel.address)
-        declarations = exports.text(name + PARAMETERS_SUFFIX) or ""
-        return EntryPoint(kernel, "grid", tuple(map(_parameter, types, _names(declarations))))
+        declarations = _declarations(exports.text(name + PARAMETERS_SUFFIX) or "")
+        return EntryPoint(kernel, "grid", tuple(map(_parameter, types, declarations)))
 
     def symbol(self, name: str) -> Symbol | None:
         variable = self.file.exports.variables.get(name)
@@ -87,19 +98,29 @@ class HostModule(Module):
         return handle
 
 
-def _names(declarations: str) -> list[str]:
-    """Return the name in each of the comma-separated C parameter `declarations`."""
-    text = re.sub(r"\[[^\]]*\]|\(\s*\*\s*(\w+)\s*\)", r" \1 ", declarations)
-    while (flatter := re.sub(r"\([^()]*\)", " ", text)) != text:
+def _declarations(parameters: str) -> list[str]:
+    """Split C parameters. An array, or a pointer to one, becomes a pointer to its elements.
+
+    An at sign is left in place of a function's own parameters.
+    """
+    text = re.sub(r"\(\s*\*\s*(\w+)\s*\)\s*(?=\[)", r" \1", parameters)
+    text = re.sub(r"(\w+)(\s*\[[^\]]*\])+", r"* \1", text)
+    text = re.sub(r"\(\s*\*\s*(\w+)\s*\)", r" \1 ", text)
+    while (flatter := re.sub(r"\([^()]*\)", "@", text)) != text:
         text = flatter
-    return ["".join(re.findall(r"\w+", part)[-1:]) for part in text.split(",")]
+    return text.split(",")
 
 
-def _parameter(letter: str, name: str) -> Parameter:
+def _parameter(letter: str, declaration: str) -> Parameter:
     size = struct.calcsize(letter)
-    if letter == "P":
-        return Parameter("pointer", size, name)
-    return Parameter("float" if letter in "fd" else "int", size, name)
+    name = "".join(re.findall(r"\w+", declaration)[-1:])
+    if letter in "fd":
+        return Parameter("float", size, name)
+    if letter != "P":
+        return Parameter("int", size, name, signed=letter.islower())
+    pointee = [word for word in declaration.partition("*")[0].split() if word not in _QUALIFIERS]
+    is_plain = declaration.count("*") == 1 and "@" not in declaration
+    return Parameter("pointer", size, name, element=_ELEMENTS.get(" ".join(pointee), "") * is_plain)
 
 
 def _explained(image: Image, reason: str) -> BackendError:

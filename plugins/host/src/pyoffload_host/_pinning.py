@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 import threading
 import warnings
 
@@ -38,3 +39,12 @@ def unpin(address: int, size: int) -> None:
 
 def _pages(address: int, size: int) -> tuple[int, int]:
     return address // PAGE * PAGE, -(-(address + size) // PAGE) * PAGE
+
+
+def _forget_parents_pins() -> None:
+    global _lock
+    _lock = threading.Lock()
+    _pinned.clear()
+
+
+os.register_at_fork(after_in_child=_forget_parents_pins)

@@ -9,7 +9,7 @@ import threading
 from collections.abc import Callable
 from typing import NamedTuple
 
-from pyoffload.rtl import Elf
+from pyoffload.rtl import Elf, delaying_forks
 from pyoffload_host._memory_file import MemoryFile
 from pyoffload_host._module import LIBOMPTARGET, LinkError
 from pyoffload_host._native import ffi, native, packaged
@@ -76,6 +76,7 @@ def _libomptarget_named(soname: str) -> MemoryFile:
         return MemoryFile("libomptarget", library.read().replace(_PLACEHOLDER, name))
 
 
+@delaying_forks()
 def _loaded_path(soname: str) -> bytes | None:
     """Return the file from which this process has loaded `soname`, if it has."""
     handle = native().dlopen(os.fsencode(soname), os.RTLD_LAZY | os.RTLD_NOLOAD)
@@ -86,6 +87,7 @@ def _loaded_path(soname: str) -> bytes | None:
     return path
 
 
+@delaying_forks()
 def _application_device_count(soname: str) -> int:
     handle = native().dlopen(os.fsencode(soname), os.RTLD_LAZY | os.RTLD_NOLOAD)
     if not handle:

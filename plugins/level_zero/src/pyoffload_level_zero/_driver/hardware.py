@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import os
 import threading
 from typing import Any
 
@@ -126,6 +127,14 @@ class Driver:
 # By driver handle: several runtimes in one process share the driver's table of imports.
 _imports: dict[Any, dict[tuple[int, int], int]] = {}
 _imports_lock = threading.Lock()
+
+
+def _renew_lock() -> None:
+    global _imports_lock
+    _imports_lock = threading.Lock()
+
+
+os.register_at_fork(after_in_child=_renew_lock)
 
 
 class Hardware:

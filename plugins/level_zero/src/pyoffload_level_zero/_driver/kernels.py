@@ -55,8 +55,10 @@ class Kernel:
             ask = api.call if declared is None else api.call_if_offered
             ask("zeKernelGetProperties", self._handle, found)
             parameters = self._parameters(found.numKernelArgs, declared, local)
-        self._signature = list(map(_parameter, parameters))
         self._kinds = [parameter.kind for parameter in parameters]
+        if "aggregate" in self._kinds:  # No array would do, and the launch is to say that.
+            parameters = [parameter._replace(element="") for parameter in parameters]
+        self._signature = list(map(_parameter, parameters))
         self._required_size: Triple = (
             found.requiredGroupSizeX,
             found.requiredGroupSizeY,
@@ -215,4 +217,4 @@ def _parameter(declared: KernelParameter) -> Parameter:
         return Parameter(name=declared.name)
     if declared.kind == "local":  # The argument is the number of bytes to point at.
         return Parameter("int", 8, declared.name)
-    return Parameter(declared.kind, declared.size, declared.name)
+    return Parameter(declared.kind, declared.size, declared.name, element=declared.element)

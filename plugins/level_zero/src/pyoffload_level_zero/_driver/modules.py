@@ -3,13 +3,12 @@
 from __future__ import annotations
 
 import contextlib
-import functools
 import threading
 import warnings
 from typing import Any
 
 from pyoffload.errors import BackendError, OffloadWarning, SymbolError
-from pyoffload.rtl import Backend, Elf, EntryPoint, Image, Module, Symbol
+from pyoffload.rtl import Backend, Elf, EntryPoint, Image, Module, Symbol, cached_property
 from pyoffload_level_zero._driver.api import (
     NotOfferedError,
     address_of,
@@ -118,12 +117,12 @@ class LevelZeroModule(Module):
                 raise
             return dict.fromkeys(image.kernels, modules[0])
 
-    @functools.cached_property
+    @cached_property
     def _native_files(self) -> list[Elf]:
         """The native binaries that are ELF files, which a driver's need not be."""
         return [elf for b in self._program.native_binaries if (elf := Elf.of(memoryview(b)))]
 
-    @functools.cached_property
+    @cached_property
     def _defined(self) -> dict[str, int]:
         """The size of each symbol, from the native ELF. SPIR-V names those that it leaves out."""
         symbols = (symbol for elf in self._native_files for symbol in elf.symbols())

@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-import functools
 from collections.abc import Iterator
 from typing import Literal, NamedTuple
 
 from pyoffload.errors import FormatError
+from pyoffload.rtl import cached_property
 
 MAGIC = b"\x03\x02\x23\x07"
 _HEADER_WORDS = 5
@@ -78,6 +78,8 @@ class KernelParameter(NamedTuple):
     kind: ParameterKind | None
     size: int | None
     name: str = ""
+    element: str = ""
+    """Known only for floats: compilers spell the pointer to any other type as one to integers."""
 
 
 class Requirements(NamedTuple):
@@ -183,7 +185,7 @@ class Spirv:
             raise FormatError(f"the SPIR-V module is cut short: it lacks {needed[min(absent)]}")
         return Requirements((self.data[6], self.data[5]), *models, frozenset(capabilities))
 
-    @functools.cached_property
+    @cached_property
     def _empty_functions(self) -> set[int]:
         empty, candidate = set(), None
         for opcode, operands in self._instructions(_STRUCTURE, others=True):
@@ -193,7 +195,7 @@ class Spirv:
                 candidate = operands[1] if opcode == _OP_FUNCTION else None
         return empty
 
-    @functools.cached_property
+    @cached_property
     def _signatures(self) -> dict[int, list[KernelParameter]]:
         names: dict[int, str] = {}
         types: dict[int, KernelParameter] = {}
@@ -215,7 +217,9 @@ class Spirv:
             elif operands[1] == _WORKGROUP_STORAGE:
                 types[operands[0]] = KernelParameter("local", None)
             elif operands[1] != _FUNCTION_STORAGE:  # Such a pointer is a structure by value.
-                types[operands[0]] = KernelParameter("pointer", 8)
+                pointee = types.get(operands[2] if opcode == _OP_TYPE_POINTER else 0, aggregate)
+                element = f"float{8 * (pointee.size or 0)}" if pointee.kind == "float" else ""
+                types[operands[0]] = KernelParameter("pointer", 8, element=element)
         return signatures
 
 

@@ -1,0 +1,46 @@
+"""Checks an array's elements against what a pointer parameter is known to point at."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any
+
+from pyoffload._api.host_arrays import described
+from pyoffload.errors import ArgumentError
+from pyoffload.rtl import Parameter
+
+_KINDS = {**dict.fromkeys("hilqnHILQN", "int"), **dict.fromkeys("efdg", "float")}
+
+
+def element_check(label: str, parameter: Parameter) -> Callable[[Any], None]:
+    accepted = None
+
+    def check(array: Any) -> None:
+        nonlocal accepted
+        dtype = getattr(array, "dtype", None)
+        if dtype is not None and dtype is accepted:  # Launches are frequent, and a view is slow.
+            return
+        if (given := _element(array)) not in ("", parameter.element):
+            raise ArgumentError(
+                f"{described(array, label)} holds {given}, but the kernel's "
+                f"{parameter.name or 'parameter'} points at {parameter.element}",
+                remedy=f"convert it with astype(numpy.{parameter.element}), or pass "
+                "view(numpy.uint8) to have its bytes read as they are",
+            )
+        accepted = dtype
+
+    return check
+
+
+def _element(array: Any) -> str:
+    """Return "" for bytes, records and what is no array: a kernel may read those as anything."""
+    try:
+        view = memoryview(array)
+    except (TypeError, ValueError, BufferError):
+        return ""
+    with view:
+        code, bits = view.format.lstrip("@=<>!"), 8 * view.itemsize
+        order = "big-endian " if view.format[0] in ">!" else ""
+    if code.startswith("Z"):  # Complex numbers are pairs of floats.
+        code, bits = code[1:], bits // 2
+    return f"{order}{_KINDS[code]}{bits}" if code in _KINDS else ""
