@@ -50,6 +50,11 @@ def test_closed_standard_streams_stay_closed(guest, mode):
     assert kernels_in_both_outputs() == 3
 
 
+def test_a_program_that_clears_its_environment_keeps_the_options_of_run(guest):
+    done = run(guest, "clear_the_environment", options=["--strict", "--simulate", "host"])
+    assert quiet_output(done) == "device of 1, still clear\n"
+
+
 def test_a_strict_devices_process_ends_when_the_program_execs(guest):
     done = run("env", guest, "exec_a_waiter", options=["--strict"])
     assert quiet_output(done) == "alone\n"

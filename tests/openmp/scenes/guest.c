@@ -37,6 +37,13 @@ static void close_and_leave(void) {
   close_from(3);
 }
 
+static void clear_the_environment(void) {
+  clearenv();
+  const char *place = where();
+  printf("%s of %d, %s\n", place, omp_get_num_devices(),
+         getenv("PYOFFLOAD_RUN_PYTHON") ? "changed" : "still clear");
+}
+
 static void close_standard_streams(void) {
   close_from(0);
   int right = 1;
@@ -169,4 +176,5 @@ MAIN(SCENE(reuse_descriptors), SCENE(close_and_leave), SCENE(close_standard_stre
      SCENE(exec_a_waiter), SCENE(wait_for_every_child), SCENE(fill_the_disk), SCENE(await_input), SCENE(start_on_a_full_disk),
      SCENE(handle_signals), SCENE(queue_regions), SCENE(queue_after_a_region),
      SCENE(queue_with_a_local), SCENE(leave_another_threads_queue), SCENE(python_after_offloading),
-     SCENE(python_before_offloading), SCENE(open_by_run_path), SCENE(offload_in_a_child))
+     SCENE(python_before_offloading), SCENE(open_by_run_path), SCENE(offload_in_a_child),
+     SCENE(clear_the_environment))

@@ -44,6 +44,7 @@ __attribute__((constructor)) static void remember_settings(void) {
       setting_count++;
   for (int i = 0; i < LISTS; i++)
     lists[i].ours = value_in(settings, lists[i].setting);
+  pyoffload_keep_settings(settings);
 }
 
 static bool lacks_ours(char *const *environment, const struct list *list) {

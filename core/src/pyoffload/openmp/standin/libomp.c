@@ -2,6 +2,7 @@
 #include "standin.h"
 
 #include <dlfcn.h>
+#include <unistd.h>
 
 /* libomp's kmp_depend_info. */
 struct dependence {
@@ -31,6 +32,8 @@ void hold_libomp(void) {
 
 /* Returns null while the process has no libomp. */
 void *libomp_function(const char *name) {
+  static char *empty[] = {NULL};
+  if (!environ) environ = empty; /* After clearenv. libomp would crash on null as it starts. */
   hold_libomp();
   return libomp ? dlsym(libomp, name) : NULL;
 }

@@ -13,6 +13,7 @@ void pyoffload_call_after_close(void (*)(void));
 void pyoffload_warn(const char *format, ...) __attribute__((format(printf, 1, 2)));
 
 /* python.c */
+void pyoffload_keep_settings(char **variables);
 bool pyoffload_has_embedded_python(void);
 _Noreturn void pyoffload_refuse_second_python(void);
 

@@ -26,6 +26,9 @@ static const char HOSTED_START[] = "__import__('importlib').import_module("
                                    "'pyoffload.openmp._process').start_hosted()";
 
 static bool embedded;
+static char **settings;
+
+void pyoffload_keep_settings(char **variables) { settings = variables; }
 
 bool pyoffload_has_embedded_python(void) { return embedded; }
 
@@ -141,7 +144,7 @@ static int find_libpython(struct dl_phdr_info *library, size_t size, void *found
   return 1;
 }
 
-void start_python(void) {
+static void find_or_embed(void) {
   /* The program may have opened its libpython with RTLD_LOCAL. */
   const char *own = NULL;
   if (dl_iterate_phdr(find_libpython, &own)) dlopen(own, RTLD_LAZY | RTLD_NOLOAD | RTLD_GLOBAL);
@@ -153,4 +156,17 @@ void start_python(void) {
     die("%s holds a Python of its own that is not running, and a process can hold only one; "
         "offload between Py_Initialize and Py_Finalize",
         program_invocation_name);
+}
+
+/* A program that has cleared its environment gets our variables back, until Python has a copy. */
+void start_python(void) {
+  char **lent = getenv("PYOFFLOAD_RUN_PYTHON") ? NULL : settings;
+  for (char **variable = lent; variable && *variable; variable++)
+    putenv(*variable);
+  find_or_embed();
+  for (char **variable = lent; variable && *variable; variable++) {
+    char *name = strndup(*variable, strcspn(*variable, "="));
+    if (name) unsetenv(name);
+    free(name);
+  }
 }
