@@ -35,8 +35,11 @@ def run(runtime: pyoffload.Runtime, binary: Path) -> None:
             saxpy.launch(np.float32(2), x, y, np.int32(x.size), groups=64, group_size=256)
         if not np.array_equal(y, 2 * x + 1):
             sys.exit(f"{device} computed the wrong numbers: {y}")
-        (image,) = library.images(device)
-        print(f"  {device} took the {image} image; all {y.size} results are right")
+        if device.executes == "gpu":
+            verb, (image,) = "ran", library.executed(device)
+        else:
+            verb, (image,) = "took", library.images(device)
+        print(f"  {device} {verb} the {image} image; all {y.size} results are right")
 
 
 def main() -> None:
@@ -49,6 +52,9 @@ def main() -> None:
             run(runtime, binary)
         print("A simulated machine (its GPUs choose by vendor rules, then run the CPU image):")
         with pyoffload.Runtime(simulate=["sm_86", "gfx906"]) as runtime:
+            run(runtime, binary)
+        print("A simulated GPU that executes its own code, on the CPU:")
+        with pyoffload.Runtime(simulate="sm_86", execute="gpu") as runtime:
             run(runtime, binary)
 
 

@@ -26,8 +26,9 @@ def test_the_demo():
     demo = tools.ROOT / "examples" / "saxpy" / "demo.py"
     done = execute(sys.executable, demo)
     assert (done.returncode, done.stderr) == (0, "")
-    assert done.stdout.count("results are right") == 6
+    assert done.stdout.count("results are right") == 7
     assert "(simulated sm_86) took the sm_80 cubin image" in done.stdout
+    assert "(simulated sm_86) ran the sm_80 ptx image" in done.stdout
     assert "(simulated gfx906) took the gfx906 hsaco image" in done.stdout
 
 

@@ -1,5 +1,6 @@
 import re
 import runpy
+import shutil
 import types
 
 import pytest
@@ -13,10 +14,12 @@ PAGES = [ROOT / "README.md", ROOT / "CONTRIBUTING.md", *sorted(ROOT.glob("docs/*
 
 
 @pytest.mark.parametrize(
-    ("page", "tests"), [("README.md", 0), ("docs/python-api.md", 0), ("docs/queues.md", 1)]
+    ("page", "tests"),
+    [("README.md", 0), ("docs/python-api.md", 0), ("docs/queues.md", 1), ("docs/ptx.md", 0)],
 )
 def test_the_python_examples_run(tmp_path, page, tests):
     runpy.run_path(str(ROOT / "examples" / "saxpy" / "demo.py"))["build"](tmp_path)
+    shutil.copy(ROOT / "examples/saxpy/prebuilt/saxpy.sm_80.ptx", tmp_path / "saxpy.ptx")
     source = "\n".join(blocks(page, "python"))
     assert "assert" in source
     (tmp_path / "test_page.py").write_text(f"{source}\ndef test_it_was_run(): pass\n")

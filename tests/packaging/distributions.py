@@ -1,10 +1,10 @@
-"""The five distributions."""
+"""The distributions."""
 
 import email
 import subprocess
 import zipfile
 
-RTLS = ("host", "level_zero", "cuda_stub", "amdgpu_stub")
+RTLS = ("host", "level_zero", "cuda_stub", "amdgpu_stub", "ptx_cpu")
 PROJECTS = {"core": "core", **{rtl: f"plugins/{rtl}" for rtl in RTLS}}
 
 

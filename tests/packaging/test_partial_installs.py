@@ -4,7 +4,6 @@ import json
 
 import pytest
 
-from tests.packaging.distributions import RTLS
 from tests.support.tools import SAMPLES
 
 pytestmark = pytest.mark.packaging
@@ -37,7 +36,7 @@ def beside_the_core(new_installation, wheels):
     return get
 
 
-@pytest.mark.parametrize("rtl", RTLS)
+@pytest.mark.parametrize("rtl", CASES)
 def test_a_plugin_works_with_only_the_core(beside_the_core, rtl):
     installation, (sample, device) = beside_the_core(rtl), CASES[rtl]
     listed = installation.run("pyoffload", "plugins", "--json")
@@ -46,6 +45,12 @@ def test_a_plugin_works_with_only_the_core(beside_the_core, rtl):
     assert plugin["state"] != "broken"
     checked = installation.run("pyoffload", "check", SAMPLES / sample, "--device", device)
     assert checked.returncode == 0, checked.stdout + checked.stderr
+
+
+def test_ptx_runs_without_the_host_plugin(beside_the_core):
+    command = "pyoffload", "conform", "ptx_cpu", "--only", "launch"
+    done = beside_the_core("cuda_stub", "ptx_cpu").run(*command)
+    assert done.returncode == 0, done.stdout + done.stderr
 
 
 @pytest.fixture
@@ -85,7 +90,7 @@ def test_with_no_plugin_run_says_what_to_install(beside_the_core, program):
 
 
 @pytest.mark.parametrize("present", [(), ("host",)], ids=["no plugin", "only host"])
-@pytest.mark.parametrize("rtl", RTLS[1:])
+@pytest.mark.parametrize("rtl", list(CASES)[1:])
 def test_a_missing_vendor_plugin_is_named(beside_the_core, present, rtl):
     installation, (sample, device) = beside_the_core(*present), CASES[rtl]
     commands = [

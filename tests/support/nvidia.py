@@ -1,11 +1,12 @@
 """Builds NVIDIA images with nvcc and clang, which need no GPU."""
 
+import contextlib
 import hashlib
 import os
 import subprocess
 from pathlib import Path
 
-from tests.support import tools
+from tests.support import compilers, tools
 
 _CACHE = tools.ROOT / "build" / "nvidia-tests"
 
@@ -40,3 +41,26 @@ def cached(compiler, *arguments, output="output"):
 def nvcc(source, *flags, arch="sm_80", output="output"):
     toolkit_file("include/cccl")  # The toolkit's own headers include these.
     return cached(toolkit_file("bin/nvcc"), f"-arch={arch}", *flags, source, output=output)
+
+
+def openmp(source, version, *flags):
+    """Build an OpenMP program with a clang and its own device runtime. `flags` name the GPU."""
+    compiler = tools.require(f"clang{'++' * (Path(source).suffix == '.cpp')}-{version}")
+    toolkit_file("include/cccl")
+    if version == 22:
+        bitcode = tool_file("pyomp/numba/openmp/libs/openmp/lib/libomptarget-nvptx.bc")
+        archive = _CACHE / "runtime-22" / "libompdevice.a"
+        if not archive.exists():
+            archive.parent.mkdir(parents=True, exist_ok=True)
+            partial = archive.with_name(f"{os.getpid()}.a")
+            subprocess.run([tools.require("llvm-ar-22"), "rcs", partial, bitcode], check=True)
+            partial.rename(archive)
+        runtime = ["-Xoffload-linker", f"-L{archive.parent}"]
+    else:
+        unpacked = tool_file("libomp-19/usr/lib/llvm-19/lib")
+        (links := _CACHE / "runtime-19").mkdir(parents=True, exist_ok=True)
+        with contextlib.suppress(FileExistsError):  # The package's own link leads nowhere.
+            (links / "libomptarget.so").symlink_to(compilers.llvm_runtime(19))
+        runtime = ["-isystem", unpacked / "clang/19/include", f"-L{links}", f"-L{unpacked}"]
+    paths = [f"--cuda-path={tools.TOOLS / 'cuda'}", f"-L/usr/lib/llvm-{version}/lib"]
+    return cached(compiler, "-w", *flags, *paths, *runtime, source, "-lm", output="program")

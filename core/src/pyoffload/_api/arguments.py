@@ -3,23 +3,25 @@
 from __future__ import annotations
 
 import ctypes
+import numbers
 import operator
 import struct
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any
 
+from pyoffload._api import structures
 from pyoffload._api.array_types import element_check
 from pyoffload._api.buffer import Buffer, memory_of
 from pyoffload._api.host_arrays import described, host_item
 from pyoffload._text import counted
 from pyoffload.errors import ArgumentError, ClosedError, MappingError
-from pyoffload.rtl import Parameter
+from pyoffload.rtl import Feature, Parameter
 
 if TYPE_CHECKING:
     from pyoffload._device.modules import LoadedKernel
     from pyoffload._device.resource import Resource
 
-    Convert = Callable[[Any], int | float]
+    Convert = Callable[[Any], int | float | bytes]
 
 OPENMP_ENVIRONMENT = (1 << 64) - 1
 """The implicit first argument of an OpenMP kernel that needs no launch environment."""
@@ -35,6 +37,13 @@ _CTYPES_KINDS = {
     **dict.fromkeys("BHILQ?", "u"),
     **dict.fromkeys("fd", "f"),
 }
+_ACCEPTED = {
+    "pointer": ("pointer",),
+    "int": ("int",),
+    "float": ("float",),
+    "word": ("pointer", "int"),
+}
+"""By the kind of a parameter. The other kinds take any argument of their size."""
 _value_of = operator.attrgetter("value")
 
 
@@ -52,12 +61,14 @@ class Packer:
         ]
         self._plans: dict[tuple[type, ...], tuple[str, list[Convert | None]]] = {}
 
-    def pack(self, arguments: Sequence[Any]) -> tuple[str, list[int | float], list[Resource]]:
+    def pack(self, arguments: Sequence[Any]) -> tuple[str, list[Any], list[Resource]]:
         """Return the struct codes, the values, and the memory that those point into."""
         key = tuple(map(type, arguments))
         if (plan := self._plans.get(key)) is None:
-            plan = self._plans[key] = self._plan(arguments)
-        values: list[int | float] = [OPENMP_ENVIRONMENT] if self._openmp else []
+            plan = self._plan(arguments)
+            if not any(map(structures.is_aggregate, arguments)):  # Their types do not say enough.
+                self._plans[key] = plan
+        values: list[Any] = [OPENMP_ENVIRONMENT] if self._openmp else []
         memory: list[Resource] = []
         mapped = self._context.table.by_object
         for index, convert in enumerate(plan[1]):
@@ -100,7 +111,9 @@ class Packer:
         partly = " as a whole" if context.table.holds(item.begin) else ""
         raise MappingError(
             f"{described(argument, label)} is not mapped{partly} on {context.device}",
-            remedy="launch inside `with device.map(to=[...], tofrom=[...])`",
+            remedy="launch inside `with device.map(to=[...], tofrom=[...])`"
+            + "; it goes by value only where the kernel's signature says so"
+            * structures.is_aggregate(argument),
         )
 
     def _plan(self, arguments: Sequence[Any]) -> tuple[str, list[Convert | None]]:
@@ -108,7 +121,8 @@ class Packer:
         converters = []
         for index, parameter in enumerate(self._parameters(len(arguments))):
             code, convert = self._classify(index, arguments[index], parameter)
-            self._match(index, arguments[index], code, parameter)
+            if code != "s":
+                self._match(index, arguments[index], code, parameter)
             if self._openmp and convert and code != "P":
                 code, convert = "Q", _widened(code, convert)
             if convert and parameter.signed is not None:
@@ -137,6 +151,12 @@ class Packer:
         """Return the struct code, and how to get the value; None stands for an array."""
         if argument is None:
             return "P", lambda _none: 0
+        if structures.is_aggregate(argument):
+            is_mapped = id(argument) in self._context.table.by_object
+            label = self._label(index)
+            if (data := structures.by_value(argument, parameter, label, is_mapped)) is not None:
+                self._allow_structures(index, argument)
+                return "s", lambda _argument: data
         if isinstance(argument, ctypes.c_void_p):
             return "P", lambda pointer: pointer.value or 0
         if isinstance(argument, ctypes._SimpleCData):
@@ -150,23 +170,40 @@ class Packer:
             return self._untyped_number(index, argument, parameter)
         return "P", None
 
+    def _allow_structures(self, index: int, argument: Any) -> None:
+        subject = f"{self._label(index)} is a {type(argument).__name__}, which cannot go by value"
+        if self._openmp:
+            raise ArgumentError(
+                f"{subject} to a target region",
+                remedy="map an array that holds it",
+            )
+        if Feature.STRUCTS not in self._context.backend.features:
+            raise ArgumentError(
+                f"{subject} on {self._context.device}",
+                remedy="use a GPU, or a simulated one that executes the GPU's image; or change "
+                "the kernel to take a pointer",
+            )
+
     def _scalar_code(self, index: int, argument: Any, kind: str, size: int) -> str:
         if code := _CODES.get(kind, {}).get(size):
             return code
         raise ArgumentError(
             f"{self._label(index)} is a {type(argument).__name__}, which cannot go by value",
-            remedy="pass an integer or a float of up to 64 bits, or map an array that holds it",
+            remedy="pass an integer or a float of up to 64 bits, or a record or structure",
         )
 
     def _untyped_number(
         self, index: int, number: int | float, parameter: Parameter
     ) -> tuple[str, Convert]:
         label, size = self._label(index), parameter.size or 0
-        if parameter.kind == "float" and size in _CODES["f"]:
+        # Where the image states only a size, the number's own type gives the kind.
+        is_float = parameter.kind == "any" and isinstance(number, float)
+        if (is_float or parameter.kind == "float") and size in _CODES["f"]:
             return _CODES["f"][size], _fitting_float(label, _CODES["f"][size])
-        if parameter.kind == "int" and size in _CODES["u"] and isinstance(number, int):
+        is_int = parameter.kind in ("int", "word", "any") and isinstance(number, int)
+        if is_int and size in _CODES["u"]:
             return _CODES["u"][size], _fitting_int(label, 8 * size)
-        if parameter.kind in ("pointer", "int"):
+        if parameter.kind in ("pointer", "int", "word", "struct", "any"):
             raise self._mismatch(index, f"the Python {type(number).__name__} {number!r}", parameter)
         example = "float32" if isinstance(number, float) else "int32"
         raise ArgumentError(
@@ -177,7 +214,8 @@ class Packer:
     def _match(self, index: int, argument: Any, code: str, parameter: Parameter) -> None:
         kind = "pointer" if code == "P" else "float" if code in "efd" else "int"
         size = struct.calcsize(code)
-        if parameter.kind not in (None, kind) or parameter.size not in (None, size):
+        accepted = _ACCEPTED.get(parameter.kind or "", (kind,))
+        if kind not in accepted or parameter.size not in (None, size):
             given = f"a {type(argument).__name__} ({_spelt(Parameter(kind, size))})"  # type: ignore[arg-type]
             raise self._mismatch(index, given, parameter)
 
@@ -211,9 +249,19 @@ def extent(name: str, value: Any, unset: tuple[int, int, int]) -> tuple[int, int
     return x, y, z
 
 
+def byte_count(name: str, value: Any) -> int:
+    if not isinstance(value, numbers.Integral) or not 0 <= int(value) < 1 << 32:
+        raise ArgumentError(f"{name} is {value!r}", remedy="pass a number of bytes under 2**32")
+    return int(value)
+
+
 def _spelt(parameter: Parameter) -> str:
     if parameter.kind == "pointer":
         form = "pointer"
+    elif parameter.kind == "word":
+        form = "pointer or int64"
+    elif parameter.kind in ("struct", "any"):
+        form = f"{'a struct of ' * (parameter.kind == 'struct')}{parameter.size} bytes"
     elif parameter.kind and parameter.size:
         form = f"{parameter.kind}{8 * parameter.size}"
     else:

@@ -47,7 +47,7 @@ class Device:
         self.kind: Literal["gpu", "cpu"] = info.kind
         self.properties: Mapping[str, str | int | bool] = info.properties
         self.simulated = info.open is None
-        """Whether it takes images by its vendor's rules but executes their CPU images."""
+        """Whether it takes images by its vendor's rules but runs on the CPU. See `executes`."""
         self._state = DeviceState(self, slot, runtime, runtime.observe)
         self._context = self._state.context
 
@@ -55,6 +55,11 @@ class Device:
     def strict(self) -> bool:
         """Whether it has an address space of its own, and catches mapping bugs."""
         return self._state.options.strict
+
+    @property
+    def executes(self) -> Literal["cpu", "gpu"] | None:
+        """Which of a binary's images a simulated device executes. None for a real device."""
+        return self._state.executes
 
     @property
     def features(self) -> Feature:

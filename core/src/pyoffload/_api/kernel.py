@@ -4,10 +4,10 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING, Any
 
-from pyoffload._api.arguments import Packer, extent
+from pyoffload._api.arguments import Packer, byte_count, extent
 from pyoffload._api.queue import Queue, worker_of
 from pyoffload._device import caller
-from pyoffload.rtl import Launch
+from pyoffload.rtl import KernelAttributes, KernelDescription, Launch, Parameter
 
 if TYPE_CHECKING:
     from collections.abc import Sequence
@@ -33,12 +33,23 @@ class Kernel:
         if not any(p.code is None and p.may_hold(name) for p in program.placements(state)):
             self._bind()
 
+    @property
+    def attributes(self) -> KernelAttributes:
+        """Its largest group, static shared memory and registers, as far as they are known."""
+        return self._description().attributes
+
+    @property
+    def signature(self) -> Sequence[Parameter] | None:
+        """Its parameters, if the image or the backend states them."""
+        return self._description().signature
+
     def launch(
         self,
         *arguments: Any,
         groups: int | Sequence[int] | None = None,
         group_size: int | Sequence[int] | None = None,
         queue: Queue | None = None,
+        group_memory: int = 0,
     ) -> None:
         """Run the kernel and wait for it, or put it on `queue`.
 
@@ -46,6 +57,9 @@ class Kernel:
         will do where the backend knows the signature. `groups` and `group_size` have up to three
         dimensions. A grid kernel takes 1 for what is left out, an OpenMP kernel lets the backend
         choose, and a plain C function is called once whatever they are.
+
+        A GPU also takes ctypes structures, NumPy records and complex numbers by value, and gives
+        each group `group_memory` bytes of dynamic shared memory.
         """
         bound = self._bound
         if bound is None or bound[0].module.closed:
@@ -56,12 +70,22 @@ class Kernel:
         launch = Launch(
             types, values, extent("groups", groups, unset), extent("group_size", group_size, unset)
         )
+        if group_memory != 0:
+            launch.group_memory = byte_count("group_memory", group_memory)
         if queue is None and context.tools is None:
             context.launch(kernel, launch, memory)
             return
         worker = worker_of(queue, context)
         with context.construct("target", caller.location, self.name):
             context.launch(kernel, launch, memory, worker)
+
+    def _description(self) -> KernelDescription:
+        if self._bound:
+            entry = self._bound[0].entry
+            return KernelDescription(signature=entry.signature, attributes=entry.attributes)
+        placements = self._program.placements(self._state)
+        stated = (p.describe(self.name) for p in placements if self.name in p.kernels)
+        return next(filter(None, stated), KernelDescription())
 
     def _bind(self) -> tuple[LoadedKernel, Packer, tuple[int, int, int]]:
         """Load the image, at first use and again after a reset of the device."""

@@ -30,6 +30,10 @@ class Library:
         """Return the image that the device took from each unit."""
         return tuple(p.image for p in self._program.placements(self._state(device)))
 
+    def executed(self, device: Device | None = None) -> tuple[Image | None, ...]:
+        """Return the code that the device runs for each of those. None if it can run none."""
+        return tuple(p.code for p in self._program.placements(self._state(device)))
+
     def kernel(self, name: str, device: Device | None = None) -> Kernel:
         """Return a kernel. An OpenMP region also answers to its function's name, if unique."""
         if not isinstance(name, str):

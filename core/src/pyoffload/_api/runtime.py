@@ -29,6 +29,8 @@ class Runtime:
     `simulate` lists device specs such as "sm_86", and the machine then has exactly those.
     `strict` uses only devices with an address space of their own; it defaults to true for
     simulated GPUs alone. `time_limit` is the seconds that a kernel may run on a strict device.
+    `execute` says which image a simulated GPU executes. By default that is "cpu" if the binary has
+    a CPU image, and else "gpu".
     """
 
     def __init__(
@@ -37,7 +39,12 @@ class Runtime:
         simulate: str | Iterable[str] | None = None,
         strict: bool | None = None,
         time_limit: float | None = None,
+        execute: machine.Execute | None = None,
     ) -> None:
+        if execute is not None and simulate is None:
+            raise ArgumentError(
+                "execute applies only to simulated devices", remedy='add simulate="sm_80"'
+            )
         plugins = Plugins.discover()
         self._state = state = RuntimeState(
             plugins, strict=bool(strict), simulated=simulate is not None
@@ -45,10 +52,12 @@ class Runtime:
         if simulate is None:
             slots = machine.real_slots(plugins, bool(strict), time_limit)
         else:
-            slots = machine.simulated_slots(plugins, simulate, strict, time_limit)
+            slots = machine.simulated_slots(plugins, simulate, strict, time_limit, execute)
         self.devices = tuple(Device(state, index, slot) for index, slot in enumerate(slots))
         """GPUs first, or in the order of `simulate`."""
         state.devices += map(state_of_device, self.devices)
+        for each in state.devices:
+            each.device_count = len(state.devices)
         positive = isinstance(time_limit, int | float) and time_limit > 0
         if time_limit is not None and not (positive and any(d.strict for d in self.devices)):
             raise ArgumentError(

@@ -28,6 +28,7 @@ COMMANDS = {
     "pack": "write images into an OffloadBinary",
     "extract": "write a binary's images out as files",
     "run": "run an unmodified OpenMP program on this runtime",
+    "flags": "print the compiler flags that build an OpenMP program for a device",
     "conform": "run the conformance suite against one plugin",
 }
 

@@ -10,6 +10,7 @@ from collections import Counter
 from typing import Any
 
 from pyoffload._binaries.targets import parse_specs
+from pyoffload._device.machine import gpu_executor
 from pyoffload._text import printable, suggestion
 from pyoffload.errors import ArgumentError, UnavailableError
 from pyoffload.rtl._entry_points import advertised
@@ -31,6 +32,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         help="test only the plugin's Nth device, from 0 (default: the first of each model)",
     )
     add("--simulate", metavar="SPEC", help="test a simulated device")
+    add("--execute", choices=["gpu", "cpu"], help="which image a simulated device executes")
     add("--strict", action="store_const", const=True, help="test a strict device")
     add(
         "--only",
@@ -51,6 +53,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def main(arguments: argparse.Namespace) -> int:
+    _turn_to_simulated_gpu(arguments)
     _check_names(arguments.rtl, arguments.simulate)
     checks = _selected(arguments.only)
     runs = []
@@ -63,6 +66,7 @@ def main(arguments: argparse.Namespace) -> int:
             simulate=arguments.simulate,
             strict=arguments.strict,
             timeout=arguments.timeout,
+            execute=arguments.execute,
         ) as suite:
             title, models = suite._describe()
             if arguments.device is None:
@@ -72,6 +76,21 @@ def main(arguments: argparse.Namespace) -> int:
     if arguments.json:
         print(json.dumps({"rtl": arguments.rtl, "passed": passed, "runs": runs}, indent=2))
     return 0 if passed else 1
+
+
+def _turn_to_simulated_gpu(arguments: argparse.Namespace) -> None:
+    """A plugin that only executes for simulated GPUs is tested through one of them."""
+    plugins = Plugins.discover()
+    if not any(p.name == arguments.rtl and not p.info.launches for p in plugins):
+        return
+    typical = (spec for p in plugins for spec in (p.ask("pyoffload_known_specs") or ())[:1])
+    for spec in [arguments.simulate] if arguments.simulate else typical:
+        for target in parse_specs(spec, plugins):
+            if (
+                executor := gpu_executor(plugins, target)
+            ) and executor.plugin.name == arguments.rtl:
+                arguments.rtl, arguments.execute = target.plugin.name, "gpu"
+                return
 
 
 def _check_names(rtl: str, spec: str | None) -> None:

@@ -31,8 +31,11 @@ def main(arguments: argparse.Namespace) -> int:
     else:
         slots = machine.real_slots(plugins, False, None)
         detected = [Target(p, info) for p in plugins for info in p.devices if not info.open]
-    records = [_record(slot.target, index) for index, slot in enumerate(slots)]
-    records += (_record(target, None) for target in detected)
+    records = [
+        _record(slot.target, index, [kind for kind, runner in slot.executors.items() if runner])
+        for index, slot in enumerate(slots)
+    ]
+    records += (_record(target, None, []) for target in detected)
     if arguments.json:
         print(json.dumps({"devices": records}, indent=2))
     elif records:
@@ -42,7 +45,7 @@ def main(arguments: argparse.Namespace) -> int:
     return 0
 
 
-def _record(target: Target, index: int | None) -> dict[str, Any]:
+def _record(target: Target, index: int | None, executes: list[str]) -> dict[str, Any]:
     """`index` is None for a GPU that was detected, and that only `check` can use."""
     info = target.info
     return {
@@ -52,6 +55,7 @@ def _record(target: Target, index: int | None) -> dict[str, Any]:
         "name": info.name or info.arch,
         "kind": info.kind,
         "simulated": index is not None and info.open is None,
+        "executes": executes,
         "properties": dict(info.properties),
     }
 
@@ -61,6 +65,7 @@ def _row(record: dict[str, Any]) -> tuple[object, ...]:
     if index is None:
         index, name = "-", f"{name} (for check only; cannot launch)"
     elif record["simulated"]:
-        name += " (simulated)"
+        kinds = " or ".join(map(str.upper, record["executes"]))
+        name += " (simulated)" + f", executes {kinds} images" * bool(kinds)
     properties = " ".join(f"{key}={value}" for key, value in record["properties"].items())
     return index, record["rtl"], record["arch"], name, properties

@@ -40,6 +40,11 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         help="give each device its own address space (default: only simulated GPUs)",
     )
     parser.add_argument(
+        "--execute",
+        choices=["gpu", "cpu"],
+        help="which image a simulated GPU executes (default: the CPU's if there is one)",
+    )
+    parser.add_argument(
         "--time-limit",
         type=_seconds,
         metavar="SECONDS",
@@ -102,14 +107,20 @@ def _check_devices(arguments: argparse.Namespace) -> None:
     """Refuse a mistyped option now, and not when the program first offloads."""
     if arguments.time_limit and not (arguments.strict or arguments.simulate):
         raise ArgumentError("--time-limit applies only to strict devices", remedy="add --strict")
+    if arguments.execute and not (arguments.simulate or _PREFIX + "SIMULATE" in os.environ):
+        raise ArgumentError("--execute applies only to simulated devices", remedy="add --simulate")
     if arguments.simulate:
         from pyoffload._binaries.targets import parse_specs
         from pyoffload.rtl._plugins import Plugins
 
-        if not parse_specs(arguments.simulate, Plugins.discover()):
+        if not parse_specs(arguments.simulate, plugins := Plugins.discover()):
             raise ArgumentError(
                 "--simulate names no device", remedy="list some, as in sm_86,gfx906"
             )
+        if arguments.execute:
+            from pyoffload._device.machine import simulated_slots
+
+            simulated_slots(plugins, arguments.simulate, None, None, arguments.execute)
 
 
 def _examine(name: str) -> bool:
@@ -156,6 +167,7 @@ def _environment(arguments: argparse.Namespace) -> dict[str, str]:
         "SIMULATE": arguments.simulate and ",".join(arguments.simulate),
         "STRICT": arguments.strict,
         "TIME_LIMIT": arguments.time_limit,
+        "EXECUTE": arguments.execute,
         "BIND": arguments.bind,
         **_tool_settings(arguments),
     }

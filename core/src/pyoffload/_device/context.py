@@ -24,13 +24,14 @@ from pyoffload._device.operation import Operation
 from pyoffload._device.resource import InFlight, Resource, call_all, this_thread, wait_until
 from pyoffload._engine.engine import Engine, constant, ffi
 from pyoffload._text import byte_size
-from pyoffload.errors import ClosedError, KernelError, OffloadWarning
+from pyoffload.errors import ClosedError, KernelError, OffloadWarning, UnavailableError
 from pyoffload.rtl import Feature
 
 if TYPE_CHECKING:
     from pyoffload._device.caller import Location
     from pyoffload._device.observers import Checker, DataOpKind, Device, Span, TargetKind, Tools
     from pyoffload._device.operation import Work
+    from pyoffload._device.registration import Placement
     from pyoffload._device.worker import Worker
     from pyoffload._engine.items import MapItem
     from pyoffload.rtl import Backend, Direction, Image, Launch, MemoryKind, NativeQueue
@@ -218,13 +219,11 @@ class Context(Resource):
         work = fallbacks.filling(self.backend, target, pattern, size)
         _perform(work, [self, *memory], span, queue, what)
 
-    def load(self, image: Image, code: Image, library: str) -> LoadedModule:
-        """Load `code`, which is `image` itself or, on a simulated device, its CPU image."""
+    def load(self, placement: Placement, code: Image, library: str) -> LoadedModule:
+        """Load `code`: the image that the device took, or what a simulated one executes for it."""
         if MODULE.on:
-            MODULE.log(f"loading {image} of {library} on {self.device}")
-        module = InFlight((self,)).run(
-            lambda: LoadedModule(self, self.backend.load(code), image, library)
-        )
+            MODULE.log(f"loading {placement.image} of {library} on {self.device}")
+        module = InFlight((self,)).run(LoadedModule, self, placement, code, library)
         if self.tools:
             self.tools.module("device_load", module)
         module.check_parent()
@@ -258,12 +257,15 @@ class Context(Resource):
         if queue is None:
             InFlight(resources).run(self.launch_now, kernel, launch, None)
             return
+        launch = self._settled(kernel, launch)
         span = self._announce_launch(kernel, launch, queue)
         work = functools.partial(self._launch, kernel, launch)
         _perform(work, resources, span, queue, f"the launch of {kernel.name}")
 
     def launch_now(self, kernel: LoadedKernel, launch: Launch, stream: NativeQueue | None) -> None:
         """Hand a launch to the backend, for a caller that keeps all that it uses alive."""
+        if launch.group_memory or kernel.module.openmp:
+            launch = self._settled(kernel, launch)
         if span := self._announce_launch(kernel, launch, None):
             with span:
                 self._launch(kernel, launch, stream)
@@ -372,6 +374,17 @@ class Context(Resource):
         else:
             self.backend.copy(target, source, size, direction, stream)
 
+    def _settled(self, kernel: LoadedKernel, launch: Launch) -> Launch:
+        """Refuse what the backend would drop, and choose the geometry of a region on a GPU."""
+        if launch.group_memory and Feature.GROUP_MEMORY not in self.backend.features:
+            raise UnavailableError(
+                f"{kernel.name} asks for {launch.group_memory} bytes of dynamic group memory, "
+                f"which {self.device} cannot give",
+                remedy="use a GPU, or a simulated one that executes the GPU's image",
+            )
+        openmp = kernel.module.openmp
+        return openmp.settle(kernel.name, launch) if openmp else launch
+
     def _announce_launch(
         self, kernel: LoadedKernel, launch: Launch, queue: Worker | None
     ) -> Span | None:
@@ -385,6 +398,7 @@ class Context(Resource):
                 "queue": queue and queue.id,
                 "kernel": kernel.name,
                 "image": kernel.module.image,
+                "executed": kernel.module.executed,
                 "groups": launch.groups,
                 "group_size": launch.group_size,
             }
@@ -392,7 +406,10 @@ class Context(Resource):
 
     def _launch(self, kernel: LoadedKernel, launch: Launch, stream: NativeQueue | None) -> None:
         try:
-            self.backend.launch(kernel.entry, launch, stream)
+            if openmp := kernel.module.openmp:
+                openmp.launch(kernel.name, kernel.entry, launch, stream)
+            else:
+                self.backend.launch(kernel.entry, launch, stream)
         except KernelError as error:
             if self.checker:
                 raise self.checker.explain(error, kernel.name, launch) from None

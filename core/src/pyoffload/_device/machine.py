@@ -3,21 +3,24 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING, Literal, NamedTuple
 
 from pyoffload._binaries.targets import Target, parse_specs
 from pyoffload._debug import DEVICE
-from pyoffload._images.signatures import how_to_get
-from pyoffload.errors import DeviceSpecError, UnavailableError
+from pyoffload._images.signatures import how_to_execute, how_to_get
+from pyoffload.errors import ArgumentError, DeviceSpecError, UnavailableError
 from pyoffload.rtl import BackendOptions
 
 if TYPE_CHECKING:
     from pyoffload.rtl._plugins import Plugins
 
+Execute = Literal["cpu", "gpu"]
+
 
 class Slot(NamedTuple):
     target: Target
-    executor: Target | None
+    executors: dict[Execute, Target | None]
+    """For a simulated device: the images that it may execute, and the device that would."""
     options: BackendOptions
 
 
@@ -28,7 +31,7 @@ def real_slots(plugins: Plugins, strict: bool, time_limit: float | None) -> list
     for plugin in plugins:
         for info in plugin.devices if plugin.info.launches else ():
             if info.open and (info.strict or not strict):
-                slots.append(Slot(Target(plugin, info), None, options))
+                slots.append(Slot(Target(plugin, info), {}, options))
             elif DEVICE.on:
                 why = "it cannot be strict" if info.open else "it cannot launch"
                 DEVICE.log(f"leaving out {plugin.name} {info.arch}: {why}")
@@ -36,25 +39,32 @@ def real_slots(plugins: Plugins, strict: bool, time_limit: float | None) -> list
 
 
 def simulated_slots(
-    plugins: Plugins, specs: str | Iterable[str], strict: bool | None, time_limit: float | None
+    plugins: Plugins,
+    specs: str | Iterable[str],
+    strict: bool | None,
+    time_limit: float | None,
+    execute: Execute | None = None,
 ) -> list[Slot]:
     """Return exactly the devices listed. GPUs are strict unless `strict` says otherwise."""
     targets = parse_specs(specs, plugins)
     if not targets:
         raise DeviceSpecError("no device to simulate", remedy="list specs such as sm_86,gfx906")
-    executor = _executor(plugins)
+    if execute not in (None, "cpu", "gpu"):
+        raise ArgumentError(f"execute is {execute!r}", remedy='pass "gpu", "cpu" or None')
     slots = []
     for target in targets:
-        runner = target if target.info.open else executor
-        able = bool(runner and runner.info.strict)
-        if strict and runner and not able:
+        executors = {} if target.info.open else _executors(plugins, target, execute)
+        runners = list(filter(None, executors.values())) if executors else [target]
+        unable = [runner.plugin.name for runner in runners if not runner.info.strict]
+        able = bool(runners) and not unable
+        if strict and unable:
             raise UnavailableError(
-                f"the {runner.plugin.name} plugin cannot run {target.info.arch} as a strict device",
+                f"the {unable[0]} plugin cannot run {target.info.arch} as a strict device",
                 remedy="leave it out, or turn strict off",
             )
         is_strict = able and (target.info.kind == "gpu" if strict is None else strict)
         options = BackendOptions(strict=is_strict, time_limit=time_limit if is_strict else None)
-        slots.append(Slot(target, None if target.info.open else executor, options))
+        slots.append(Slot(target, executors, options))
     return slots
 
 
@@ -82,8 +92,28 @@ def unusable_plugins(plugins: Plugins) -> str:
     return "\n".join(f"  {p.name}: {p.problem}" for p in launchers if p.problem)
 
 
-def _executor(plugins: Plugins) -> Target | None:
+def gpu_executor(plugins: Plugins, target: Target) -> Target | None:
+    return _first_offer(plugins, "pyoffload_gpu_executor", device=target.info)
+
+
+def _executors(
+    plugins: Plugins, target: Target, execute: Execute | None
+) -> dict[Execute, Target | None]:
+    executors: dict[Execute, Target | None] = {}
+    if execute != "gpu":
+        executors["cpu"] = _first_offer(plugins, "pyoffload_executor")
+    if execute != "cpu" and (own := gpu_executor(plugins, target)):
+        executors["gpu"] = own
+    if not executors:
+        raise UnavailableError(
+            f"no plugin here executes the code of {target.info.arch}",
+            remedy=how_to_execute(target.plugin.name) or "execute its CPU image",
+        )
+    return executors
+
+
+def _first_offer(plugins: Plugins, hook: str, **arguments: object) -> Target | None:
     for plugin in plugins:
-        if (info := plugin.ask("pyoffload_executor")) and info.open:
+        if (info := plugin.ask(hook, **arguments)) and info.open:
             return Target(plugin, info)
     return None

@@ -36,6 +36,8 @@ class Program(Resource):
         self._modules: dict[Placement, LoadedModule] = {}
         self._programs = programs
         programs[self] = None
+        for device, placements in registration.placements.items():
+            device.placements.update(dict.fromkeys(placements))
 
     def __str__(self) -> str:
         return f"the library {self.name}"
@@ -71,8 +73,9 @@ class Program(Resource):
             self.check()
             module = self._modules.get(placement)
             if module is None or module.closed:
-                code = placement.executable(self.name)
-                module = placement.device.context().load(placement.image, code, self.name)
+                placement.executable(self.name)  # Before the device is opened in vain.
+                context = placement.device.context()
+                module = context.load(placement, placement.executable(self.name), self.name)
                 self._modules[placement] = module
             return module
 
@@ -82,7 +85,7 @@ class Program(Resource):
         for placement in listing or [p for p in placements if p.may_hold(name)]:
             if kernel := self.module(placement).kernel(name):
                 return kernel
-        if listing and listing[0].code is not listing[0].image:
+        if listing and device.executes == "cpu":
             raise SymbolError(
                 f"{device} runs the CPU image of {self.name}, which lacks the kernel {name!r}",
                 remedy="give the CPU image the same kernels as the GPU images",
@@ -123,6 +126,9 @@ class Program(Resource):
             return
         self.closed = True
         self._programs.pop(self, None)
+        for device, placements in self.registration.placements.items():
+            for placement in placements:
+                device.placements.pop(placement, None)
         for lock in self._locks.values():
             with lock:  # A load that is under way finishes first.
                 pass

@@ -16,8 +16,9 @@ from pyoffload.errors import BackendError, UnavailableError
 from pyoffload.rtl import Backend, BackendOptions
 
 if TYPE_CHECKING:
-    from pyoffload._device.machine import Slot
+    from pyoffload._device.machine import Execute, Slot
     from pyoffload._device.observers import Device
+    from pyoffload._device.registration import Placement
 
 
 class DeviceState:
@@ -27,8 +28,13 @@ class DeviceState:
         self, device: Device, slot: Slot, runtime: Resource, observe: Callable[[Context], None]
     ) -> None:
         self.device = device
-        self.target, self.executor, self.options = slot
+        self.target, self.executors, self.options = slot
         self.simulated = self.target.info.open is None
+        self.device_count = 1
+        """Of its runtime."""
+        self.placements: dict[Placement, None] = {}
+        """What it took of the binaries that are registered."""
+        self._executes: Execute | None = None
         self.opening = threading.RLock()
         self.newest_context: Context | None = None
         """Set before the tools have heard of it, and so before other threads may use it."""
@@ -51,8 +57,23 @@ class DeviceState:
                 self._ready_context = context
         return context
 
-    def opener(self) -> Callable[[BackendOptions], Backend]:
-        runner = self.executor if self.simulated else self.target
+    @property
+    def executes(self) -> Execute | None:
+        """Which images a simulated device executes. It has one memory, so this holds while open.
+
+        Given the choice, it is the GPU's if one binary can run only so, and none needs the CPU's.
+        """
+        if len(self.executors) < 2:
+            return next(iter(self.executors), None)
+        if self.newest_context and not self.newest_context.closed:
+            return self._executes
+        placements = list(self.placements)
+        needs_gpu = any(not p.cpu_code and p.gpu_code for p in placements)
+        needs_cpu = needs_gpu and any(p.cpu_code and not p.gpu_code for p in placements)
+        return "gpu" if needs_gpu and not needs_cpu else "cpu"
+
+    def opener(self, executes: Execute | None) -> Callable[[BackendOptions], Backend]:
+        runner = self.executors[executes] if executes else self.target
         if runner is None or runner.info.open is None:
             raise UnavailableError(
                 f"{self} gives verdicts only, because no plugin offers to execute for it",
@@ -82,8 +103,9 @@ class DeviceState:
     def _open(self) -> Context:
         if DEVICE.on:
             DEVICE.log(f"opening {self}", strict=self.options.strict)
+        self._executes = self.executes
         with delaying_forks():
-            backend = self.opener()(self.options)
+            backend = self.opener(self._executes)(self.options)
         if not isinstance(backend, Backend):
             raise BackendError(
                 f"opening {self} gave {backend!r}, which is no Backend", remedy="update the plugin"

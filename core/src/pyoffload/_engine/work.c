@@ -170,7 +170,9 @@ bool launch_kernel(struct engine_call *call) {
 
   const struct engine_native *native = &call->engine->setup.native;
   if (!take_stream(call)) return false;
-  if (!native->launch || !launch->kernel || has(call->engine, ENGINE_SEE_WORK))
+  /* Python knows whether the backend can give group memory, and raises if it cannot. */
+  if (!native->launch || !launch->kernel || launch->group_memory ||
+      has(call->engine, ENGINE_SEE_WORK))
     return CALL_BACK(call, launch);
   return native_succeeded(call, native->launch(native->state, (void *)call->stream, launch));
 }

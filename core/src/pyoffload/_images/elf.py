@@ -27,6 +27,8 @@ class Section(NamedTuple):
     link: int = 0
     offset: int = 0
     """Where it starts in an ELF file."""
+    size: int = 0
+    """What an ELF file states. A section of zeros has a size, and no data."""
 
 
 class ElfSymbol(NamedTuple):
@@ -98,7 +100,7 @@ class Elf:
         for row in rows:
             name = names.at(row[0]) if names_index else ""
             data = self._contents(row, f"section {name}")
-            sections.append(Section(name, row[3], data, row[1], row[2], row[6], row[4]))
+            sections.append(Section(name, row[3], data, row[1], row[2], row[6], row[4], row[5]))
         return tuple(sections)
 
     def section(self, name: str) -> Section | None:

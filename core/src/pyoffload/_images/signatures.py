@@ -38,6 +38,11 @@ def how_to_get(rtl: str) -> str:
     return install
 
 
+def how_to_execute(rtl: str) -> str:
+    """Return how to get the built-in plugin that executes the code of this one's GPUs, or ""."""
+    return how_to_get("ptx_cpu") if rtl == "cuda_stub" else ""
+
+
 SIGNATURES = (
     Signature(
         "cuda_stub",

@@ -126,6 +126,7 @@ def _load_event(module: LoadedModule) -> LoadEvent:
         module_id=module.id,
         library=module.library,
         image=module.image,
+        executed=module.executed,
     )
 
 

@@ -47,6 +47,8 @@ class LoadEvent:
     library: str
     image: Image
     """The image that the device took, even where a simulated device runs its CPU image."""
+    executed: Image | None = None
+    """The code that runs: that image, or what a simulated device executes for it."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -120,6 +122,7 @@ class SubmitEvent(OperationEvent):
     image: Image
     groups: tuple[int, int, int]
     group_size: tuple[int, int, int]
+    executed: Image | None = None
 
 
 class Tool:

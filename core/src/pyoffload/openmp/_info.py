@@ -110,6 +110,8 @@ class Info(Tool):
     def target_submit(self, event: SubmitEvent) -> None:
         if event.endpoint == "begin":
             text = f"Launching kernel {event.kernel} from the {event.image} image on {event.device}"
+            if event.executed is not event.image:
+                text += f", which executes {event.executed}"
             teams, threads = event.groups[0] or "default", event.group_size[0] or "default"
             self._say(_KERNEL, event.device, f"{text}, Teams={teams}, Threads={threads}")
 

@@ -12,7 +12,7 @@ import sys
 import threading
 import warnings
 from types import TracebackType
-from typing import Any, NoReturn
+from typing import Any, NoReturn, cast
 
 from pyoffload._api.ending import at_exit
 from pyoffload._api.runtime import Runtime, state_of_runtime
@@ -101,6 +101,7 @@ def _runtime_of_run() -> Runtime:
         simulate=os.environ.get("PYOFFLOAD_RUN_SIMULATE"),
         strict=switch(strict, False) if strict in os.environ else None,
         time_limit=setting("PYOFFLOAD_RUN_TIME_LIMIT", float, None, expected="seconds"),
+        execute=cast("Any", os.environ.get("PYOFFLOAD_RUN_EXECUTE")),
     )
 
 

@@ -8,6 +8,7 @@ import sys
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from pyoffload._binaries.reading import unit_of
+from pyoffload._device.resource import InFlight
 from pyoffload._engine.items import POINTER_SIZE, MapItem
 from pyoffload._native.abis import ABIS, USE_A_KNOWN_COMPILER, Abi, abi_of
 from pyoffload._native.ffi import address_of, ffi
@@ -65,14 +66,20 @@ class Registered:
         except NoImageError as error:
             self.refusal = error.with_traceback(None)
 
-    def load(self, device: DeviceState, context: Context) -> None:
-        """Load the image that the device took, if any, and map the variables onto it."""
+    def load(self, device: DeviceState, context: Context, number: int, count: int) -> None:
+        """Load the image that the device took, if any, and map the variables onto it.
+
+        OpenMP knows the device as `number`, one of `count`.
+        """
         if self.program is None or device not in self.program.devices:
             return
         (placement,) = self.program.placements(device)
         if placement.code is None:  # A simulated device says so when a region is launched.
             return
         module = self.program.module(placement)
+        if module.openmp:
+            indirect = [(each.address, each.name) for each in self._variables if each.indirect]
+            InFlight([module]).run(module.openmp.describe_device, number, count, indirect)
         for variable in self._variables:
             # Several libraries may define one variable, and the loader gave them one address.
             if context.table.holds(variable.address):

@@ -204,7 +204,7 @@ class Session:
             if registered not in loaded:
                 loaded.add(registered)  # First, because an image's constructors may come back here.
                 try:
-                    registered.load(device, context)
+                    registered.load(device, context, self.states.index(device), len(self.states))
                 except BaseException:
                     loaded.discard(registered)
                     raise

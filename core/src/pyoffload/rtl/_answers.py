@@ -9,6 +9,7 @@ from typing import Any
 
 from pyoffload._images.reader import Container
 from pyoffload._images.records import Image, Unit
+from pyoffload.rtl._backend import KernelDescription
 from pyoffload.rtl._descriptions import DeviceInfo, Verdict
 
 Test = Callable[[Any], bool]
@@ -82,5 +83,8 @@ _EXPECTED: dict[str, tuple[str, Test]] = {
     "pyoffload_parse_spec": (f"one or more {_DEVICES}", _one_or_several(_is_device)),
     "pyoffload_known_specs": ("a list of strings", _several(_instance(str))),
     "pyoffload_executor": (f"a DeviceInfo {_TYPED}", _is_device),
+    "pyoffload_gpu_executor": (f"a DeviceInfo {_TYPED}", _is_device),
+    "pyoffload_executable_code": ("an Image or a Verdict", _instance(Image, Verdict)),
+    "pyoffload_describe_kernel": ("a KernelDescription", _instance(KernelDescription)),
     "pyoffload_conformance_kernels": ("a path", _instance(str, os.PathLike)),
 }

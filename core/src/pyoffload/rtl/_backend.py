@@ -5,7 +5,7 @@ from __future__ import annotations
 import enum
 import struct
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, Literal
 
@@ -40,19 +40,61 @@ class Feature(enum.Flag):
     PEER_COPY = enum.auto()
     LOCK = enum.auto()
     QUEUES = enum.auto()
+    GROUP_MEMORY = enum.auto()
+    """`launch` honours `Launch.group_memory`."""
+    STRUCTS = enum.auto()
+    """`launch` takes arguments of the type s: the bytes of a struct or a vector."""
 
 
 @dataclass(frozen=True)
 class Parameter:
     """What is known of one kernel parameter."""
 
-    kind: Literal["pointer", "int", "float"] | None = None
+    kind: Literal["pointer", "int", "float", "struct", "word", "any"] | None = None
+    """A word is a pointer or an integer. With "any", the image states the size alone."""
     size: int | None = None
     name: str = ""
     signed: bool | None = None
     """Of an integer. With None, a number may fit either reading."""
     element: str = ""
     """What a pointer points at, such as "float32" or, for either sign, "int64"."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class KernelAttributes:
+    """What a kernel needs of a device. None stands for what is not known."""
+
+    largest_group: int | None = None
+    """The most items that one group may have."""
+    static_group_memory: int | None = None
+    """The bytes of shared memory that it declares."""
+    registers: int | None = None
+    """For each item."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class KernelDescription:
+    """What an image states of one of its kernels."""
+
+    signature: Sequence[Parameter] | None = None
+    attributes: KernelAttributes = KernelAttributes()
+
+
+@dataclass(frozen=True, kw_only=True)
+class GpuTraits:
+    """What the core must know of a GPU to serve the OpenMP images that clang builds for it."""
+
+    warp_size: int
+    resident_warps: int
+    """How many the whole device can run at once."""
+    default_groups: int
+    default_group_size: int
+    largest_grid: int = (1 << 31) - 1
+    clock_rate: int = 10**9
+    """The ticks in a second of the clock that the image reads."""
+    constructor: str = ""
+    """The kernel that runs an image's constructors, unless the driver does that."""
+    destructor: str = ""
 
 
 @dataclass(frozen=True)
@@ -65,6 +107,9 @@ class EntryPoint:
     """All parameters, OpenMP's implicit one included, or None when they are unknown."""
     native: int = 0
     """What `NativeOps.launch` knows an OpenMP kernel by. With 0, it goes to `Backend.launch`."""
+    attributes: KernelAttributes = KernelAttributes()
+    variables: Collection[str] | None = None
+    """The names of the variables that it can reach, if the backend knows."""
 
 
 @dataclass(frozen=True)
@@ -144,6 +189,10 @@ class Module(ABC):
     def symbol(self, name: str) -> Symbol | None:
         """Return the variable or function `name`, or None. See `Feature.VARIABLES`."""
         return None
+
+    def names(self) -> Iterable[str]:
+        """List what `symbol` can find. Needed only by a backend that has `gpu_traits`."""
+        return ()
 
     @abstractmethod
     def close(self) -> None:
@@ -235,6 +284,10 @@ class Backend(ABC):
 
     def close(self) -> None:  # noqa: B027 (optional)
         """Release the device. The core has already closed its queues, modules and memory."""
+
+    def gpu_traits(self) -> GpuTraits | None:
+        """Answer to have the core do what LLVM's OpenMP device runtime expects of the host."""
+        return None
 
     def pool_limits(self, kind: MemoryKind) -> PoolLimits:
         """Say how the core should pool this kind of memory."""

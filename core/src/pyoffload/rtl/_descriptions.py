@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Literal
 
@@ -57,6 +57,8 @@ class DeviceInfo:
 
     Rules are asked about each of these instead. Where they disagree, the verdict is ``depends``.
     """
+    openmp_flags: Sequence[str] = ()
+    """What clang needs, beside -fopenmp, to build an OpenMP program for it."""
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     from pyoffload._images.reader import Container, Reader
     from pyoffload._images.records import Image, Unit
     from pyoffload._native.loader import LibraryLoader
+    from pyoffload.rtl._backend import KernelDescription
     from pyoffload.rtl._descriptions import DeviceInfo, RtlInfo, Verdict
 
 PROJECT = "pyoffload"
@@ -89,6 +90,21 @@ def pyoffload_executor() -> DeviceInfo | None:
 
     The core opens it anew for each simulated device.
     """
+
+
+@_question
+def pyoffload_gpu_executor(device: DeviceInfo) -> DeviceInfo | None:
+    """Which of your devices can execute the code of this simulated GPU, another plugin's?"""
+
+
+@_question
+def pyoffload_executable_code(image: Image) -> Image | Verdict | None:
+    """What would that device execute for this image? Return it, or a refusal."""
+
+
+@_question
+def pyoffload_describe_kernel(image: Image, name: str) -> KernelDescription | None:
+    """What does this image of yours state of that kernel? Raise FormatError if it is corrupt."""
 
 
 @_question

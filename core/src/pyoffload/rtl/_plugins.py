@@ -36,7 +36,12 @@ State = Literal["ready", "formats-only", "broken"]
 GROUP = "pyoffload.rtl"
 
 # Formats and specs need no inheriting, since the core asks every plugin about those.
-_INHERITED = {"pyoffload_check_image", "pyoffload_check_device", "pyoffload_conformance_kernels"}
+_INHERITED = {
+    "pyoffload_check_image",
+    "pyoffload_check_device",
+    "pyoffload_describe_kernel",
+    "pyoffload_conformance_kernels",
+}
 
 
 class Plugin:

@@ -51,6 +51,7 @@ class _Totals:
     kernel_nanoseconds: int = 0
     data_nanoseconds: int = 0
     image: dict[str, str] | None = None
+    executed: dict[str, str] | None = None
 
 
 class Report(Tool):
@@ -126,6 +127,7 @@ class Report(Tool):
         if totals := self._totals_of_operation(event):
             totals.kernel_nanoseconds += nanoseconds
             totals.image = totals.image or _image(event.image)
+            totals.executed = totals.executed or _image(event.executed or event.image)
 
     def target_data_op(self, event: DataOpEvent) -> None:
         if event.endpoint == "begin":
@@ -243,6 +245,7 @@ def _region(region: _Region, totals: _Totals) -> dict[str, Any]:
         "kernel": region.kernel or None,
         "device": region.device and _device(region.device),
         "image": totals.image,
+        "executed": totals.executed,
         "fallback": region.fallback or None,
         "calls": totals.calls,
         "failures": len(totals.failures),

@@ -41,7 +41,7 @@ def _regions(regions: list[Row]) -> str:
             _source(region),
             region["kind"].replace("_", " "),
             _device(region["device"]) if region["device"] else "fell back to the host",
-            f"{image['arch']} {image['kind']}" if image else "",
+            _code(image, region["executed"]) if image else "",
             f"{region['calls']}" + (f" ({failed} failed)" if failed else ""),
             _duration(region["seconds"]),
             _duration(region["kernel_seconds"]) if image else "",
@@ -122,6 +122,11 @@ def _working_folder() -> str:
         return os.path.join(os.getcwd(), "")
     except OSError:  # The program has removed it.
         return ""
+
+
+def _code(image: Row, executed: Row) -> str:
+    taken, ran = (f"{each['arch']} {each['kind']}" for each in (image, executed))
+    return taken if taken == ran else f"{taken} (ran {ran})"
 
 
 def _device(device: Row) -> str:

@@ -106,7 +106,8 @@ class Trace(Tool):
         if event.endpoint == "end":
             self._finish(event)
             return
-        label = _kernel_label(event.kernel, str(event.image), event.groups, event.group_size)
+        images = str(event.image), str(event.executed)
+        label = _kernel_label(event.kernel, *images, event.groups, event.group_size)
         self._start(event, event.queue, label, event.target)
         self._flush()  # The kernel may be the last thing that the process does.
 
@@ -229,10 +230,13 @@ def _data_label(kind: str, variable: str, size: int) -> str:
 
 @functools.lru_cache(maxsize=4096)
 def _kernel_label(
-    kernel: str, image: str, groups: tuple[int, ...], group_size: tuple[int, ...]
+    kernel: str, image: str, executed: str, groups: tuple[int, ...], group_size: tuple[int, ...]
 ) -> str:
-    return _label("kernel", kernel, image=image, groups=groups, group_size=group_size)
+    return _label(
+        "kernel", kernel, image=image, executed=executed, groups=groups, group_size=group_size
+    )
 
 
 def _module_arguments(event: LoadEvent) -> str:
-    return f'"library":{_string(event.library)},"image":{_string(str(event.image))}'
+    images = f'"image":{_string(str(event.image))},"executed":{_string(str(event.executed))}'
+    return f'"library":{_string(event.library)},{images}'

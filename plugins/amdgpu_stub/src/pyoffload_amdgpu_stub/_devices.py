@@ -41,6 +41,7 @@ class AmdDevice(DeviceInfo):
             name=name,
             properties={"override": override} if override else {},
             compile_with=f"--offload-arch={processor}",
+            openmp_flags=(f"--offload-arch={processor}",),
             variants=tuple(AmdDevice.of(variant, override, name) for variant in variants),
             overridden=processor != target.processor,
             target=TargetId(processor, **{f: target.modes.get(f, "") for f in features}),

@@ -5,7 +5,17 @@ from __future__ import annotations
 import os
 from collections.abc import Sequence
 
-from pyoffload.rtl import DeviceInfo, HostFile, Image, Reader, RtlInfo, Unit, Verdict, hookimpl
+from pyoffload.rtl import (
+    DeviceInfo,
+    HostFile,
+    Image,
+    KernelDescription,
+    Reader,
+    RtlInfo,
+    Unit,
+    Verdict,
+    hookimpl,
+)
 from pyoffload_amdgpu_stub import _devices, _images, _rules
 
 
@@ -53,6 +63,13 @@ def pyoffload_known_specs() -> Sequence[str]:
     from pyoffload_amdgpu_stub import _specs
 
     return _specs.known()
+
+
+@hookimpl
+def pyoffload_describe_kernel(image: Image, name: str) -> KernelDescription | None:
+    from pyoffload_amdgpu_stub import _signatures
+
+    return _signatures.describe(image, name)
 
 
 @hookimpl

@@ -28,6 +28,7 @@ class CudaDevice(DeviceInfo):
             name=name,
             properties={"cuda": dotted(cuda)} if cuda else {},
             compile_with=f"{gencode(sm)} (nvcc) or --offload-arch=sm_{sm} (clang)",
+            openmp_flags=(f"--offload-arch=sm_{sm}",),
             sm=sm,
             cuda=cuda,
             ignores_cubins=bool(

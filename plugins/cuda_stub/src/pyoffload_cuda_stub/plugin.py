@@ -10,6 +10,7 @@ from pyoffload.rtl import (
     DeviceInfo,
     Elf,
     Image,
+    KernelDescription,
     LibraryLoader,
     RtlInfo,
     Verdict,
@@ -75,6 +76,13 @@ def pyoffload_known_specs() -> Sequence[str]:
     from pyoffload_cuda_stub import _specs
 
     return _specs.known()
+
+
+@hookimpl
+def pyoffload_describe_kernel(image: Image, name: str) -> KernelDescription | None:
+    from pyoffload_cuda_stub import _signatures
+
+    return _signatures.describe(image, name)
 
 
 @hookimpl

@@ -109,6 +109,7 @@ def _device(arch: str) -> DeviceInfo:
         open=_open if here else None,
         strict=here,
         compile_with=f"-fopenmp-targets={arch}-unknown-linux-gnu",
+        openmp_flags=(f"-fopenmp-targets={arch}-unknown-linux-gnu",),
     )
 
 

@@ -73,4 +73,5 @@ def _failure(reason: str, error: BaseException | None) -> dict[str, Any]:
 def _title(rig: Rig) -> str:
     device = rig.device
     name = f" {device.name}" if device.name != device.arch else ""
-    return f"{device}{name}{', strict' if device.strict else ''}"
+    executes = ", executing the GPU's code" if device.executes == "gpu" else ""
+    return f"{device}{name}{', strict' if device.strict else ''}{executes}"

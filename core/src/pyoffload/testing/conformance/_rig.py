@@ -8,7 +8,7 @@ import time
 from array import array
 from collections.abc import Iterable
 from functools import cached_property
-from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple, TypeVar
 
 import pyoffload
 from pyoffload.errors import NoImageError, SymbolError
@@ -35,6 +35,7 @@ class Settings(NamedTuple):
     simulate: str | None
     strict: bool | None
     timeout: float
+    execute: Literal["cpu", "gpu"] | None = None
 
 
 class Rig:
@@ -135,7 +136,7 @@ class Rig:
     @cached_property
     def binary(self) -> str | bytes:
         """The kernels, with the CPU twin that a simulated device executes."""
-        if not self.device.simulated:
+        if self.device.executes != "cpu":
             return self.kernels_file
         twin = self._executor and self._executor[0].ask("pyoffload_conformance_kernels")
         if not twin:
@@ -219,8 +220,10 @@ class Rig:
 
     def _open_runtime(self) -> Runtime:
         if not (spec := self._simulated):
-            return pyoffload.Runtime(strict=self.settings.strict)
-        if not self._executor:
+            return pyoffload.Runtime(strict=self.settings.strict, execute=self.settings.execute)
+        if not self._executor and self.settings.execute != "gpu":
             raise Skipped("no plugin executes for simulated devices; install pyoffload-host")
-        machine = [spec, spec, self._executor[1].arch]
-        return pyoffload.Runtime(simulate=machine, strict=self.settings.strict)
+        machine = [spec, spec, *([self._executor[1].arch] if self._executor else [])]
+        return pyoffload.Runtime(
+            simulate=machine, strict=self.settings.strict, execute=self.settings.execute or "cpu"
+        )

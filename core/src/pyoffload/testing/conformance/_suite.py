@@ -5,7 +5,7 @@ from __future__ import annotations
 import contextlib
 import os
 from collections.abc import Mapping
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 from pyoffload._text import suggestion
 from pyoffload.errors import ArgumentError
@@ -36,6 +36,7 @@ class Suite:
     `kernels` is a file to use in place of the plugin's own. `device` counts the plugin's devices
     from 0. `simulate` is the spec of a simulated device to use instead, and `strict` is as for
     `Runtime`. `timeout` is the seconds that one check may take. `env` adds variables to the child.
+    With `execute="gpu"`, a simulated device executes the plugin's own kernels, not their CPU twins.
     """
 
     def __init__(
@@ -48,6 +49,7 @@ class Suite:
         strict: bool | None = None,
         timeout: float = 60.0,
         env: Mapping[str, str] | None = None,
+        execute: Literal["cpu", "gpu"] | None = None,
     ) -> None:
         if not 0 < timeout <= _LONGEST_TIMEOUT:
             raise ArgumentError(f"the timeout is {timeout!r}", remedy="pass seconds, such as 60")
@@ -56,7 +58,7 @@ class Suite:
         path = None if kernels is None else os.path.abspath(kernels)
         if path and not os.path.isfile(path):
             raise ArgumentError(f"{path} is not a file", remedy="name the compiled kernels")
-        self._settings = Settings(rtl, path, device, simulate, strict, timeout)
+        self._settings = Settings(rtl, path, device, simulate, strict, timeout, execute)
         self._environment = dict(env or {})
         self._process: CheckProcess | None = None
         self._hangs = 0
