@@ -56,7 +56,6 @@ def simulate(program, *words, options=(), machine="sm_80", **more):
     [
         (22, "-O2", "--strict"),
         (22, "-O2", "--no-strict"),
-        (22, "-O0", "--strict"),
         (19, "-O2", "--strict"),
     ],
 )
@@ -64,6 +63,12 @@ def test_an_image_gets_all_that_it_is_owed(version, level, strict):
     done = simulate(build("regions.cpp", version, level), options=[strict], machine="sm_80,sm_86")
     assert (done.returncode, done.stderr) == (0, "")
     assert done.stdout == EXPECTED + "destroyed 2\ndestroyed 1\n" * 2
+
+
+def test_an_image_that_is_not_optimised():
+    """It keeps the whole device runtime, the RPC client too, and calls through pointers."""
+    done = simulate(build("mistakes.c", 22, "-O0"), "memory")
+    assert (done.returncode, done.stderr) == (0, "")
 
 
 def test_the_environment_caps_teams_and_threads():

@@ -33,6 +33,7 @@ _FLAGS = (
 _X86_FEATURES = {"avx2": "avx2", "fma": "fma", "bmi1": "bmi", "bmi2": "bmi2", "abm": "lzcnt"}
 # Beyond this many lines of C, a compiler's better passes take minutes.
 _LONG_SOURCE = 20_000
+_OPTIMISED = "-O2", "-funroll-loops"
 
 
 def compiled(program: Program, kernel: Function, *, checked: bool) -> tuple[int, Description]:
@@ -96,7 +97,7 @@ def _build(
     lines = source.count("\n")
     if MODULE.on:
         MODULE.log(f"compiling {kernel.name}, which is {lines} lines of C")
-    flags = [*_flags(), f"-I{FOLDER}", "-O1" if lines > _LONG_SOURCE else "-O2"]
+    flags = [*_flags(), f"-I{FOLDER}", *(["-O1"] if lines > _LONG_SOURCE else _OPTIMISED)]
     with tempfile.TemporaryDirectory() as folder:
         (path := Path(folder, "kernel.c")).write_text(source)
         name = f"ptx-{_digest(source.encode())}.so"

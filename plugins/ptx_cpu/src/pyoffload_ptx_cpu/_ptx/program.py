@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import hashlib
 from collections.abc import Iterator, Sequence
 
@@ -40,8 +41,9 @@ class Program:
     def instructions(self, function: Function) -> Iterator[Instruction]:
         return (s for s in self.body(function).statements if isinstance(s, Instruction))
 
+    @functools.cached_property
     def address_taken(self) -> list[Function]:
-        """Return the functions that an indirect call could reach. This parses the whole program."""
+        """The functions that an indirect call could reach. This parses the whole program."""
         named: set[object] = set()
         for item, unit in self.unit_of.items():
             if isinstance(item, Variable):

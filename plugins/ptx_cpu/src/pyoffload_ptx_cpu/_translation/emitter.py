@@ -64,6 +64,20 @@ def names_in(operands: Sequence[Operand]) -> Iterator[str]:
             yield from names_in(operand.items)
 
 
+def _constants(instructions: Sequence[Instruction]) -> dict[object, int]:
+    """Find the registers that only ever hold one integer, which then need no place in a frame."""
+    values: dict[object, int | None] = {}
+    for each in instructions:
+        is_move = each.opcode == "mov" and each.modifiers in (("b32",), ("u32",), ("s32",))
+        value = each.operands[-1] if is_move and each.operands else None
+        for name in names_in(each.operands[:1]):  # Every destination comes first.
+            register = each.scope.find(name)
+            is_plain = isinstance(register, Variable) and register.type in ("b32", "u32", "s32")
+            is_only = is_plain and register not in values and each.operands[0] == Name(name)
+            values[register] = value.value if is_only and isinstance(value, Number) else None
+    return {register: value for register, value in values.items() if value is not None}
+
+
 class Register(NamedTuple):
     name: str
     held_as: str
@@ -88,6 +102,7 @@ class Emitter:
         """The checks that later accesses may join: each one's site, step and address registers."""
         instructions = list(layout.program.instructions(function))
         self.mentions = Counter(name for each in instructions for name in names_in(each.operands))
+        self._constants = _constants(instructions)
         self._labels: dict[object, str] = {}
         self._passed: set[object] = set()
         self._reads = self._writes = 0
@@ -204,7 +219,10 @@ class Emitter:
         if isinstance(operand, Number):
             bits = f"{bits_of(operand, type_, self.instruction.line) % (1 << 64):#x}ull"
         elif self.declared_register(operand):
+            reads = self._reads
             bits, held_as = self._held(operand, type_, wider, False)
+            if (constant := self._constants.get(self.declared_register(operand))) is not None:
+                bits, self._reads = f"(({held_as}){constant % (1 << 64):#x}ull)", reads
             if held_as == wanted:
                 return bits
             bits = f"bits_{held_as}({bits})" if held_as[0] == "f" else bits
