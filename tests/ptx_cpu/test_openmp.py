@@ -62,7 +62,10 @@ def simulate(program, *words, options=(), machine="sm_80", **more):
 def test_an_image_gets_all_that_it_is_owed(version, level, strict):
     done = simulate(build("regions.cpp", version, level), options=[strict], machine="sm_80,sm_86")
     assert (done.returncode, done.stderr) == (0, "")
-    assert done.stdout == EXPECTED + "destroyed 2\ndestroyed 1\n" * 2
+    before, *destroyed = done.stdout.split("destroyed ")
+    assert before == EXPECTED
+    # On each device. Clang gives all destructors one priority, so their order says nothing.
+    assert sorted(destroyed) == ["1\n", "1\n", "2\n", "2\n"]
 
 
 def test_an_image_that_is_not_optimised():

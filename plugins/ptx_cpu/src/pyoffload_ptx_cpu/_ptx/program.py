@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import functools
 import hashlib
 from collections.abc import Iterator, Sequence
 
@@ -24,6 +23,7 @@ class Program:
         self.definitions = list(self.unit_of)
         """The variables and functions. A compiled kernel refers to one by its place here."""
         self._bodies: dict[Function, Body] = {}
+        self._address_taken: list[Function] | None = None
 
     def find(self, name: str) -> Variable | Function | None:
         """Return what the host knows by `name`: a public definition, or else a private one."""
@@ -41,9 +41,13 @@ class Program:
     def instructions(self, function: Function) -> Iterator[Instruction]:
         return (s for s in self.body(function).statements if isinstance(s, Instruction))
 
-    @functools.cached_property
     def address_taken(self) -> list[Function]:
-        """The functions that an indirect call could reach. This parses the whole program."""
+        """Return the functions that an indirect call could reach. This parses the whole program."""
+        if self._address_taken is None:
+            self._address_taken = self._find_address_taken()
+        return self._address_taken
+
+    def _find_address_taken(self) -> list[Function]:
         named: set[object] = set()
         for item, unit in self.unit_of.items():
             if isinstance(item, Variable):

@@ -144,7 +144,7 @@ def _direct(
 def _indirect(e: Emitter, offsets: tuple[int, ...]) -> tuple[str, list[object]]:
     indirect = e.layout.indirect
     if offsets not in indirect:
-        taken = e.layout.program.address_taken
+        taken = e.layout.program.address_taken()
         indirect[offsets] = [f for f in taken if slots([*f.results, *f.parameters]) == offsets]
         for function in indirect[offsets]:
             e.layout.function(function)

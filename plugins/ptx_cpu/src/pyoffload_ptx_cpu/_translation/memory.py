@@ -117,10 +117,11 @@ def load_or_store(e: Emitter) -> None:
     count, unit, held = int(vector[1]) if vector else 1, BITS[type_] // 8, c_type(type_)
     size, elements = count * unit, e.elements(values, count)
     strong = order not in ("", "weak") or "cv" in e.instruction.modifiers
+    strong &= not space.startswith(("local", "param"))  # No other thread sees these.
     if size > (16 if strong else 32):
         raise e.unsupported()
     # Other threads get to run, which ends a spin on this address, and keeps a warp in step.
-    if strong and not space.startswith(("local", "param")):
+    if strong:
         e.pause("YIELD")
     code = f"u8 *at = {_pointer(e, address, space, size, 'wrote' if storing else 'read')}; "
     places = [f"AT({held}, {'whole' if strong else 'at'} + {i * unit})" for i in range(count)]

@@ -54,6 +54,13 @@ INLINE void pop(Thread *t, u64 top) {
   if (top < t->top) t->top = top;
 }
 
+// Being cold, it costs the code around it no registers.
+__attribute__((cold, noinline)) static u8 *look_up_access(Block *b, Thread *t, u32 site,
+                                                          enum ptx_space space, u64 address,
+                                                          u64 size, u64 alignment) {
+  return b->resolve(b, t, site, space, address, size, alignment);
+}
+
 // Rotating moves the bits of a misaligned offset to the top, so one comparison checks both.
 INLINE u8 *checked(Block *b, Thread *t, const Uniform *u, u32 site, enum ptx_space space,
                    u64 address, u64 size, u64 alignment) {
@@ -65,7 +72,7 @@ INLINE u8 *checked(Block *b, Thread *t, const Uniform *u, u32 site, enum ptx_spa
   } else if (__builtin_expect((offset >> bits | offset << (-bits & 63)) < reach->count, 1)) {
     return (u8 *)(address + reach->shift);
   }
-  return b->resolve(b, t, site, space, address, size, alignment);
+  return look_up_access(b, t, site, space, address, size, alignment);
 }
 
 // A volatile or atomic access moves a vector in one piece, as libraries expect of a GPU.
