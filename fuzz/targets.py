@@ -4,10 +4,13 @@ import contextlib
 import functools
 from pathlib import Path
 
-from pyoffload._binaries.checking import judge, targets_to_check
+from pyoffload._binaries.checking import demands_of
+from pyoffload._binaries.document import as_markdown, as_text
+from pyoffload._binaries.gate import Gate
 from pyoffload._binaries.inspection import scan
-from pyoffload._binaries.results import CheckReport, render
-from pyoffload._binaries.targets import parse_specs
+from pyoffload._binaries.policy import Policy
+from pyoffload._binaries.report import blocks_of
+from pyoffload._binaries.targets import parse_specs, promises_of
 from pyoffload.errors import DeviceSpecError, FormatError
 from pyoffload.rtl._plugins import Plugins
 
@@ -21,14 +24,22 @@ SPEC_SEEDS = [
     "gfx90a:sramecc+:xnack-,MI300X",
     "Arc A770,pvc",
     "x86_64",
+    "GPU 0: NVIDIA A100-SXM4-40GB MIG 1g.5gb (UUID: GPU-0), 40960 MiB",
+    "-gencode arch=compute_80,code=[sm_80,compute_80] (8, 6)",
+    "gfx110X-all;gfx11-generic;MI300X:rocm=6.2",
 ]
+POLICY = Policy(
+    devices=("sm_86:cuda=12.2,sm_120,gfx906,gfx1100:rocm=6.2,dg2,x86_64",),
+    built_for=("8.0+PTX;gfx906",),
+    require_native=True,
+)
 
 plugins = functools.cache(Plugins.discover)
 
 
 @functools.cache
-def devices():
-    return targets_to_check("sm_86:cuda=12.2,sm_120,gfx906,gfx1100,dg2,x86_64", plugins())
+def demands():
+    return demands_of(POLICY, plugins())
 
 
 def read_anything(data):
@@ -37,8 +48,9 @@ def read_anything(data):
         with contextlib.suppress(FormatError):
             assert len(image.data) == image.size
             assert all(isinstance(name, str) for name in image.kernels)
-    report = CheckReport(devices(), judge(listing, devices()), allow_partial=False)
-    assert render(report, verbose=True).replace("\n", "").isprintable()
+    report = Gate(demands(), POLICY).judge([listing])
+    for render in (as_text, as_markdown):
+        assert render(blocks_of(report, verbose=True)).replace("\n", "").isprintable()
     assert report.results or listing.errors
     for error in listing.errors:
         if not isinstance(error, FormatError):
@@ -52,6 +64,8 @@ def parse_anything(text):
             # A device's `arch` is itself a spec for that device.
             (again,) = parse_specs(target.info.arch, plugins())
             assert again.info.arch == target.info.arch
+    with contextlib.suppress(DeviceSpecError):
+        promises_of([text], plugins())
     _assert_no_plugin_failed()
 
 

@@ -105,6 +105,8 @@ def json_keys():
         ["devices"],
         ["inspect", sample],
         ["check", sample, "--device", "sm_86,sm_90"],
+        ["supports", sample],
+        ["diff", SAMPLES / "cuda_plain.fatbin", SAMPLES / "cuda_sm90a.cubin"],
         ["conform", "host", "--only", "launch.saxpy"],
     ):
         output = cli.pyoffload(command, *arguments, "--json").stdout

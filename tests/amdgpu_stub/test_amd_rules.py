@@ -23,6 +23,15 @@ def result(name, device):
         ("hip_cov5.hsaco", "gfx90a:xnack-", "all", "gfx90a:xnack-"),
         ("hip_cov5.hsaco", "gfx90a:xnack+", "none", ""),
         ("hip_cov5.hsaco", "gfx90a", "depends", ""),
+        ("hip_cov5.hsaco", "MI250X", "all", "gfx90a:xnack-"),
+        ("hip_cov5.hsaco", "MI250X:xnack+", "none", ""),
+        ("hip_amdgcnspirv.hipfb", "amdgcnspirv", "all", "amdgcnspirv"),
+        ("hip_plain.hipfb", "amdgcnspirv", "none", ""),
+        ("newer/amdgpu_triple_gfx90a.bc", "gfx90a", "all", "gfx90a"),
+        ("newer/amdgpu_triple_gfx90a.bc", "gfx942", "none", ""),
+        ("newer/gfx1154.o", "gfx1154", "all", "gfx1154"),
+        ("newer/gfx1250.o", "gfx1250:sramecc+", "all", "gfx1250:sramecc+"),
+        ("newer/gfx1250.o", "gfx1250:sramecc-", "none", ""),
         ("hip_cov5.hsaco", "gfx90a:sramecc+", "depends", ""),
         ("hip_features.hipfb", "gfx90a", "all", "gfx90a:xnack-"),
         ("hip_features.hipfb", "gfx90a:xnack+", "all", "gfx90a:xnack+"),
@@ -65,11 +74,15 @@ def test_amdgcnspirv_is_amds_in_any_plugin_order(monkeypatch):
 
 def test_the_override_swaps_the_processor_and_is_named(monkeypatch):
     monkeypatch.setenv("HSA_OVERRIDE_GFX_VERSION", "10.3.0")
-    assert "HSA_OVERRIDE_GFX_VERSION" in str(pyoffload.check(sample("hip.o"), devices="gfx1031"))
-    assert result("hip_plain.hipfb", "gfx1031").verdict == "all"
+    with pytest.warns(OffloadWarning, match="is set here, so MI300X is judged as a gfx1030"):
+        report = pyoffload.check(sample("hip_plain.hipfb"), devices="MI300X")
+    assert report.passed
+    assert "HSA_OVERRIDE_GFX_VERSION" in str(report)
+    assert result("hip_plain.hipfb", "gfx1030").verdict == "all"
     monkeypatch.setenv("HSA_OVERRIDE_GFX_VERSION", "9.0.10")
-    assert result("hip_cov5.hsaco", "gfx908:xnack-").verdict == "all"
-    assert result("hip_plain.hipfb", "gfx906").verdict == "none"
+    with pytest.warns(OffloadWarning, match="judged as a gfx90a"):
+        assert result("hip_cov5.hsaco", "gfx908:xnack-").verdict == "all"
+        assert result("hip_plain.hipfb", "gfx906").verdict == "none"
 
 
 @pytest.mark.parametrize("value", ["gfx1030", "10.3", "99.0.0"])
@@ -111,7 +124,7 @@ def test_a_library_split_by_kpack_says_so():
     ],
 )
 def test_spellings(arch, spellings):
-    assert {_specs.parse(text).arch for text in spellings.split(", ")} == {arch}
+    assert {d.arch for text in spellings.split(", ") for d in _specs.parse(text)} == {arch}
 
 
 def test_every_suggested_spec_is_valid():
@@ -124,7 +137,7 @@ def test_every_suggested_spec_is_valid():
         ("gfx90a:xnack", r"xnack\+ or xnack-"),
         ("gfx90a:xnack+:xnack-", "takes"),
         ("gfx1030:xnack+", "takes none"),
-        ("gfx12-generic", "gfx1200, gfx1201"),
+        ("gfx90a:rocm=six", "as in gfx90a:rocm=6.2"),
     ],
 )
 def test_bad_specs(spec, remedy):

@@ -3,9 +3,9 @@
 import pytest
 
 import pyoffload
-from pyoffload.errors import DeviceSpecError, FormatError
+from pyoffload.errors import DeviceSpecError, FormatError, OffloadWarning
 from pyoffload_cuda_stub import _specs
-from tests.core.images.builders import names, sample
+from tests.core.images.builders import names, patched, sample
 
 
 def result(data, device):
@@ -22,8 +22,8 @@ def ptx(target, version="7.0"):
 @pytest.mark.parametrize(
     ("image", "runs_on", "refused_by"),
     [
-        ("cuda_sm80.cubin", "80 86 89", "75 87 88 90 120"),
-        ("cuda_sm87.cubin", "87", "80 86 88 89"),
+        ("cuda_sm80.cubin", "80 86 87 88 89", "75 90 120"),
+        ("cuda_sm87.cubin", "87 88 89", "80 86 90"),
         ("cuda_sm90a.cubin", "90", "89 100"),
         ("cuda12_sm90a.cubin", "90", "100"),
         ("cuda12_sm100a.cubin", "100", "103 120"),
@@ -46,7 +46,8 @@ def test_hardware(image, runs_on, refused_by):
     [
         ("cuda_plain.fatbin", "sm_75", "sm_75 cubin"),
         ("cuda_plain.fatbin", "sm_86", "sm_80 cubin"),
-        ("cuda_plain.fatbin", "sm_87", "sm_80 ptx"),
+        ("cuda_plain.fatbin", "sm_87", "sm_80 cubin"),
+        ("cuda_plain.fatbin", "sm_87:cuda=13.1", "sm_80 ptx"),
         ("cuda_plain.fatbin", "sm_120", "sm_80 ptx"),
         ("cuda_suffix.fatbin", "sm_90", "sm_90a cubin"),
         ("cuda_suffix.fatbin", "sm_100", "sm_100f cubin"),
@@ -64,6 +65,8 @@ def test_preference(name, device, chosen):
         (ptx("sm_80", "8.4"), "sm_86", "12.4", "12.3", "PTX 8.4"),
         (ptx("sm_80", "8.5"), "sm_86", "12.5", "12.4", "PTX 8.5"),
         (ptx("sm_80", "8.7"), "sm_86", "12.8", "12.6", "PTX 8.7"),
+        (ptx("sm_80", "9.4"), "sm_86", "13.4", "13.3", "PTX 9.4"),
+        ("cuda_sm80.cubin", "sm_87", "13.2", "13.1", "sharing an sm_80 cubin with sm_87"),
         (ptx("sm_80", "9.9"), "sm_86", "13.9", "13.3", "PTX 9.9"),
         (ptx("sm_80"), "sm_90", "11.8", "11.7", "sm_90"),
         ("cuda_ptx_only.fatbin", "sm_86", "13.0", "12.9", "PTX 9.0"),
@@ -80,15 +83,34 @@ def test_drivers(image, device, oldest, too_old, cause):
 
 
 def test_a_mixed_tegra_pairing_is_called_unsupported():
+    volta = patched(sample("cuda12_sm80.cubin"), 48, "B", 70)
     assert "Tegra part, where sharing cubins with others is unsupported" in str(
-        result("cuda_sm80.cubin", "Jetson Orin").problems
+        result(volta, "Jetson Xavier").problems
     )
+
+
+@pytest.mark.parametrize(
+    ("device", "last", "too_new", "driver"),
+    [("K80", "7.4", "7.5", 470), ("V100", "9.0", "9.1", 580)],
+)
+def test_an_old_gpu_has_a_last_driver(device, last, too_new, driver):
+    assert result(ptx("sm_35", last), device).verdict == "all"
+    (problem,) = result(ptx("sm_35", too_new), device).problems
+    assert "the last one for" in problem
+    assert f"(driver {driver})" in problem
+
+
+def test_a_driver_that_is_newer_than_the_table_is_the_newest():
+    assert result(ptx("sm_80", "9.4"), "sm_86:driver=615").verdict == "all"
+    assert result(ptx("sm_80", "9.9"), "sm_86:driver=620").verdict == "none"
+    assert result(ptx("sm_80", "9.9"), "sm_86:driver=700").verdict == "all"
 
 
 def test_forcing_ptx_discards_cubins(monkeypatch):
     monkeypatch.setenv("CUDA_FORCE_PTX_JIT", "1")
-    assert str(result("cuda_plain.fatbin", "sm_80").chosen[0]) == "sm_80 ptx"
-    assert "CUDA_FORCE_PTX_JIT" in result("cuda_plain.fatbin", "sm_75").problems[0]
+    with pytest.warns(OffloadWarning, match="CUDA_FORCE_PTX_JIT=1 is set here"):
+        assert str(result("cuda_plain.fatbin", "sm_80").chosen[0]) == "sm_80 ptx"
+        assert "CUDA_FORCE_PTX_JIT" in result("cuda_plain.fatbin", "sm_75").problems[0]
 
 
 def test_ptx_may_have_a_bom_crlf_and_comments():

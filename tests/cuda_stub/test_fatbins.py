@@ -76,6 +76,15 @@ def test_an_lz4_block_must_have_the_size_promised(change):
         _ = pyoffload.inspect(data)[0].images[0].data
 
 
+def test_tile_ir_decides_the_verdict_and_the_empty_unit_beside_it_does_not():
+    assert names(sample("newer/tile_ir.o")) == ["sm_80 ptx", "sm_80 tile-ir"]
+    results = pyoffload.check(sample("newer/tile_ir.o"), devices="T4,A100").results
+    assert [(r.verdict, r.units, r.oldest_driver) for r in results] == [
+        ("none", 1, ""),
+        ("all", 1, "CUDA 13.1 (driver 590)"),
+    ]
+
+
 def test_what_cannot_be_read_is_listed_by_its_header():
     assert names(fatbin(77, 75, b"?", "plain")) == ["unknown image for sm_75"]
     data = patched(fatbin(PTX, 80, b"?" * 99, "zstd", SCRAMBLED), 16 + 64, "<I", 0)

@@ -135,13 +135,13 @@ def test_amds_flavour_is_left_to_its_plugin(read):
     assert image.vendor == "unknown"
 
 
-def sycl_library(folder, entries):
+def sycl_library(folder, entries, producer="sycl"):
     """Link a library as DPC++ does, from (target, stored bytes, size in the table) entries."""
     lines = []
     for number, (target, stored, size) in enumerate(entries):
         (folder / f"{number}.bin").write_bytes(stored)
         lines += [
-            f'.section "__CLANG_OFFLOAD_BUNDLE__sycl-{target}","a"',
+            f'.section "__CLANG_OFFLOAD_BUNDLE__{producer}-{target}","a"',
             f'image{number}: .incbin "{number}.bin"',
             '.section .tgtimg,"aw"\n.balign 16',
             f".quad image{number}, {size}",
@@ -150,6 +150,14 @@ def sycl_library(folder, entries):
     command = [tools.require("gcc"), "-shared", "-Wl,-z,noexecstack", "sycl.s", "-o", "sycl.so"]
     subprocess.run(command, cwd=folder, check=True)
     return folder / "sycl.so"
+
+
+def test_the_image_of_icx_and_ifx_is_listed_once(tmp_path):
+    wrapper = bytearray(images.note_elf(ADD_ONE))
+    wrapper[18:20] = bytes(2)  # They leave its machine at 0.
+    path = sycl_library(tmp_path, [("spirv", wrapper, len(wrapper))], producer="openmp")
+    assert listed(*pyoffload.inspect(path)) == [["spirv64 spirv: add_one"]]
+    assert pyoffload.check(path, devices="pvc")
 
 
 def test_sycl_entries_with_the_same_kernels_are_alternatives(tmp_path):

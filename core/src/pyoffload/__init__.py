@@ -9,7 +9,7 @@ __version__ = "0.1.0"
 _HOMES = {
     "Binary": "_images.records",
     "Buffer": "_api.buffer",
-    "CheckReport": "_binaries.results",
+    "CheckReport": "_binaries.report",
     "CheckResult": "_binaries.results",
     "DataRegion": "_api.data_region",
     "Device": "_api.device",
@@ -42,7 +42,7 @@ if TYPE_CHECKING:
     from pyoffload._binaries.extraction import extract as extract
     from pyoffload._binaries.inspection import inspect as inspect
     from pyoffload._binaries.packing import pack as pack
-    from pyoffload._binaries.results import CheckReport as CheckReport
+    from pyoffload._binaries.report import CheckReport as CheckReport
     from pyoffload._binaries.results import CheckResult as CheckResult
     from pyoffload._device.heap import MemoryStatistics as MemoryStatistics
     from pyoffload._images.records import Binary as Binary

@@ -119,9 +119,10 @@ def test_a_glob_that_selects_nothing_is_blamed():
     assert found.problems == ("no member that matches 'typo*' has device code",)
 
 
-def test_a_member_that_allow_partial_cannot_excuse_points_to_include():
-    assert "--include" in str(pyoffload.check(SAMPLES / WHEEL, devices="sm_75", allow_partial=True))
-    assert "--include" not in str(pyoffload.check(SAMPLES / WHEEL, devices="sm_75"))
+def test_a_failure_names_the_ways_out():
+    text = str(pyoffload.check(SAMPLES / WHEEL, devices="sm_75", allow_partial=True))
+    assert all(way in text for way in ("--write-baseline", "--alternatives", "--exclude"))
+    assert "--exclude" not in str(pyoffload.check(SAMPLES / WHEEL, devices="sm_86"))
 
 
 def test_the_api_raises_and_warns():
@@ -154,6 +155,7 @@ def test_exit_status(arguments, status):
 
 def test_the_table():
     done = run("check", "cuda_two_units.so", "omp_multi.so", "-d", "A10,sm_75", cwd=SAMPLES)
+    assert done.stdout.endswith("\nFAIL: 2 failures in 2 binaries\n")
     assert done.stdout.splitlines()[:3] == [
         "file               A10  sm_75",
         "cuda_two_units.so  all  some",

@@ -27,14 +27,22 @@ IMAGES = {
 def test_inspect_shows_units_kernels_and_sizes():
     lines = run("inspect", "--kernels", "cuda_rdc.so", cwd=SAMPLES).stdout.splitlines()
     rows = [" ".join(line.split()) for line in lines]
-    assert rows[:4] == [
+    assert rows[:5] == [
         "cuda_rdc.so: 5 images in 3 units",
         "unit vendor kind arch stored unpacked",
         "0 nvidia ptx sm_80 327 B 835 B link input",
         "_Z5scaleIfEvPT_S0_",
+        "= void scale<float>(float*, float)",
     ]
-    assert rows[-3] == "arch images stored unpacked"
-    assert rows[-2].startswith("sm_80 5 ")
+    sizes = rows[rows.index("arch kind images stored unpacked") + 1 :]
+    starts = (
+        "sm_80 cubin 3",
+        "sm_80 ptx 2",
+        "total machine code 3",
+        "total portable code 2",
+        "total 5",
+    )
+    assert all(row.startswith(start) for row, start in zip(sizes, starts, strict=False))
 
 
 def test_llvm_reads_what_pack_writes(tmp_path):
@@ -44,6 +52,10 @@ def test_llvm_reads_what_pack_writes(tmp_path):
         wanted = f"--image=file={tmp_path / name},triple={triple},arch={arch},kind=openmp"
         subprocess.run([require("llvm-offload-binary-22"), packed, wanted], check=True)
         assert (tmp_path / name).read_bytes() == sample(name)
+
+
+def test_pack_labels_spirv_as_spirv():
+    assert pyoffload.pack(SAMPLES / "spirv_kernel64.spv")[32:34] == b"\6\0"
 
 
 def test_pack_takes_llvms_image_option(tmp_path):
@@ -118,7 +130,9 @@ def test_extract_stays_inside_its_folder(tmp_path):
     assert outside.read_text() == "kept"
 
 
-@pytest.mark.parametrize("command", ["inspect --kernels", "check -v -d sm_90,gfx906", "extract"])
+@pytest.mark.parametrize(
+    "command", ["inspect --kernels", "check -v -d sm_90,gfx906", "extract", "supports"]
+)
 def test_names_from_a_binary_stay_text(tmp_path, command):
     cubin = sample("cuda_sm80.cubin").replace(b"add_one", b"\x1b[2J[b]")
     members = {"\x1b]0;x\a\nfake": make.offload_pack(cubin, arch="\x1b[31m"), "\x1b[0m": cubin[:99]}

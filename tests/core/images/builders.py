@@ -2,6 +2,7 @@
 
 import io
 import struct
+import tarfile
 import zipfile
 import zlib
 
@@ -56,6 +57,24 @@ def wheel(members, compression=zipfile.ZIP_DEFLATED):
         for name, data in members.items():
             archive.writestr(name, data)
     return file.getvalue()
+
+
+def tar(members, compression=""):
+    """Return a tar. A member that is text, and not bytes, is a symbolic link to that."""
+    file = io.BytesIO()
+    mode = "" if compression == "zst" else compression
+    with tarfile.open(fileobj=file, mode=f"w:{mode}") as archive:
+        for name, data in members.items():
+            info = tarfile.TarInfo(name)
+            if isinstance(data, str):
+                info.type, info.linkname, data = tarfile.SYMTYPE, data, b""
+            info.size = len(data)
+            archive.addfile(info, io.BytesIO(data))
+    return zstandard.compress(file.getvalue()) if compression == "zst" else file.getvalue()
+
+
+def cuda_library(*fatbins):
+    return host_elf({".nv_fatbin": b"".join(fatbins)})
 
 
 def host_elf(sections):

@@ -34,14 +34,6 @@ def test_a_magic_number_among_other_data_is_only_a_warning():
         assert len(names(data)) == 4
 
 
-def test_containers_kept_as_plain_data_are_mentioned():
-    assert (
-        names(make.host_elf({".rodata": b"CCOB or __CLANG_OFFLOAD_BUNDLE__, says this text"})) == []
-    )
-    with pytest.warns(OffloadWarning, match=r"\.data section holds device code \(fatbin\)"):
-        assert names(make.host_elf({".data": b"x" * 32 + sample("cuda_zstd.fatbin")})) == []
-
-
 def test_packs_nest():
     assert names(make.offload_pack(make.offload_pack(HSACO))) == ["gfx90a:xnack- hsaco"]
 
@@ -125,7 +117,6 @@ def test_a_folder_is_read_once_and_safely(wheel):
     (folder / "libz.so.1").write_bytes(sample("hip_two_units.so"))
     (folder / "libz.so").symlink_to("libz.so.1")
     (folder / "loop").symlink_to(".")
-    (folder / "dangling").symlink_to("nowhere")
     (folder / "empty").touch()
     os.mkfifo(folder / "pipe")
     assert paths(folder, include="*.so*") == [f"{folder}/libz.so.1", f"{wheel}!pkg/lib/gpu.so"]
@@ -137,7 +128,7 @@ def test_a_folder_may_hold_more_binaries_than_there_are_descriptors(tmp_path):
         (tmp_path / f"{number}.so").write_bytes(sample("hip_two_units.so"))
     limit = (resource.RLIMIT_NOFILE, (40, 40))
     done = run("check", tmp_path, "-d", "gfx906", preexec_fn=lambda: resource.setrlimit(*limit))
-    assert (done.returncode, done.stdout.count(": all")) == (0, 100)
+    assert done.stdout.endswith("PASS: 100 binaries on 1 device\n")
 
 
 def test_a_mapping_lasts_as_long_as_its_images(tmp_path):

@@ -4,11 +4,12 @@ from __future__ import annotations
 
 import os
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 
 from pyoffload._binaries.inspection import inspect
 from pyoffload._binaries.reading import Source
 from pyoffload._binaries.writing import replace_file
+from pyoffload._images.globs import Globs
 from pyoffload._images.records import UNKNOWN, Binary
 from pyoffload.errors import ArgumentError
 
@@ -16,11 +17,12 @@ _EXTENSIONS = {"bitcode": "bc", "spirv": "spv", UNKNOWN: "bin"}
 
 
 def extract(
-    *sources: Source, output: str | os.PathLike[str], include: str | Iterable[str] = ()
+    *sources: Source, output: str | os.PathLike[str], include: Globs = (), exclude: Globs = ()
 ) -> list[str]:
     """Write each image, unpacked, into the folder `output`, and return the paths written."""
     folder = Folder(os.fspath(output))
-    return [path for binary in inspect(*sources, include=include) for path in folder.write(binary)]
+    binaries = inspect(*sources, include=include, exclude=exclude)
+    return [path for binary in binaries for path in folder.write(binary)]
 
 
 class Folder:
@@ -33,7 +35,7 @@ class Folder:
         self._stems: dict[str, int] = {}
 
     def write(self, binary: Binary) -> Iterator[str]:
-        stem = _harmless(re.split("[/!]", binary.path)[-1], 100)
+        stem = _harmless(re.split(r"[/\\!]", binary.path)[-1], 100)
         self._stems[stem] = repeat = self._stems.get(stem, 0) + 1
         if repeat > 1:
             stem += f"~{repeat}"

@@ -9,13 +9,13 @@ from typing import Any
 from pyoffload._binaries.reading import Source, copy_of, name_of, read_payloads, read_units
 from pyoffload._binaries.selection import missing_plugin_hint
 from pyoffload._binaries.writing import replace_file
-from pyoffload._images import offload_binary
+from pyoffload._images import bundles, offload_binary
 from pyoffload._images.records import UNKNOWN, Image, Unit
 from pyoffload.errors import ArgumentError, FormatError
 from pyoffload.rtl._plugins import Plugins
 
 _PRODUCER = "openmp"
-_NOT_CARRIED = ("triple", "arch", "producer", "target-features")
+_NOT_CARRIED = ("triple", "arch", "producer", "target-features", bundles.VERSION_LABEL)
 
 
 def pack(

@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
-import re
-from collections.abc import Iterable, Iterator, Sequence
-from typing import NamedTuple
+from collections.abc import Callable, Iterable, Sequence
+from typing import NamedTuple, TypeVar
 
+from pyoffload._binaries.spec_lists import entries_of
+from pyoffload._images.records import Image
 from pyoffload._images.signatures import signature_of_spec
 from pyoffload._text import suggestion
 from pyoffload.errors import DeviceSpecError
@@ -13,6 +14,9 @@ from pyoffload.rtl._descriptions import DeviceInfo
 from pyoffload.rtl._plugins import Plugin
 
 _MAX_SPEC = 200
+_ANY_KIND = "image"
+
+_Answer = TypeVar("_Answer")
 
 
 class Target(NamedTuple):
@@ -20,6 +24,16 @@ class Target(NamedTuple):
 
     plugin: Plugin
     info: DeviceInfo
+
+
+class Promise(NamedTuple):
+    """An image that a build list asks for in every unit of its plugin's vendor."""
+
+    plugin: Plugin
+    name: str
+
+    def is_kept_by(self, image: Image) -> bool:
+        return self.name in (str(image), f"{image.arch} {_ANY_KIND}")
 
 
 def parse_specs(specs: str | Iterable[str], plugins: Iterable[Plugin]) -> list[Target]:
@@ -32,28 +46,49 @@ def named_targets(
 ) -> list[tuple[str, Target]]:
     """Like `parse_specs`, with each spec as it was typed."""
     working = list(plugins)
-    return [found for spec in _split(specs) for found in _parse(spec, working)]
+    return [found for spec in entries_of(specs) for found in _parse(spec, working, _ask)]
 
 
-def _split(specs: str | Iterable[str]) -> Iterator[str]:
-    for item in specs if isinstance(specs, Iterable) and not isinstance(specs, str) else [specs]:
-        if not isinstance(item, str):
-            raise DeviceSpecError(f"a device spec is text such as 'sm_86', not {item!r}")
-        yield from filter(None, map(str.strip, re.split("[,;]", item)))
+def promises_of(entries: Iterable[str], plugins: Iterable[Plugin]) -> list[Promise]:
+    """Return the images that a build list such as ``"8.0;9.0a;12.0+PTX"`` asks for."""
+    working = list(plugins)
+    return [found for entry in entries_of(entries) for found in _parse(entry, working, _promised)]
 
 
-def _parse(spec: str, plugins: Sequence[Plugin]) -> list[tuple[str, Target]]:
+def generations(plugins: Iterable[Plugin]) -> list[Target]:
+    """Return one GPU for each architecture, from the first plugin that knows it."""
+    by_arch: dict[str, Target] = {}
+    for plugin in plugins:
+        infos = plugin.ask("pyoffload_generations")
+        if infos is None:
+            specs = plugin.ask("pyoffload_known_specs") or ()
+            infos = [target.info for spec in specs for _, target in _ask(spec, [plugin])]
+        for info in (info for info in infos if info.kind == "gpu"):
+            by_arch.setdefault(info.arch, Target(plugin, info))
+    return list(by_arch.values())
+
+
+def _parse(
+    spec: str, plugins: Sequence[Plugin], ask: Callable[[str, Sequence[Plugin]], list[_Answer]]
+) -> list[_Answer]:
     # Spaces belong to a name in "RTX 4090", and separate specs in "7.5 8.6+PTX".
     words = spec.split()
     error = None
     try:
-        if found := _ask(spec, plugins):
+        if found := ask(spec, plugins):
             return found
     except DeviceSpecError as raised:
         error = raised
-    if len(words) > 1 and _ask(words[0], plugins):
-        return [found for word in words for found in _parse(word, plugins)]
+    if len(words) > 1 and ask(words[0], plugins):
+        return [found for word in words for found in _parse(word, plugins, ask)]
     raise error or _unknown(spec[:_MAX_SPEC], plugins)
+
+
+def _promised(entry: str, plugins: Sequence[Plugin]) -> list[Promise]:
+    for plugin in plugins if len(entry) <= _MAX_SPEC else ():
+        if names := plugin.ask("pyoffload_promised_images", entry=entry):
+            return [Promise(plugin, name) for name in names]
+    return [Promise(t.plugin, f"{t.info.arch} {_ANY_KIND}") for _, t in _ask(entry, plugins)]
 
 
 def _ask(spec: str, plugins: Sequence[Plugin]) -> list[tuple[str, Target]]:

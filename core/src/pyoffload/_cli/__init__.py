@@ -25,6 +25,8 @@ COMMANDS = {
     "devices": "list devices and their properties",
     "inspect": "list the device images in binaries",
     "check": "say which image each device takes, and why it refuses the others",
+    "supports": "say which GPUs binaries run on, and with which driver",
+    "diff": "say what a new build has lost since an old one",
     "pack": "write images into an OffloadBinary",
     "extract": "write a binary's images out as files",
     "run": "run an unmodified OpenMP program on this runtime",
@@ -33,6 +35,7 @@ COMMANDS = {
 }
 
 BAD_INPUT = 2
+_BROKEN_PIPE = 141  # What a shell reports for SIGPIPE, which Windows lacks.
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -54,7 +57,7 @@ def main(argv: Sequence[str] | None = None) -> int:
         return BAD_INPUT
     except BrokenPipeError:
         _finish_output()
-        return 128 + signal.SIGPIPE
+        return _BROKEN_PIPE
     except OSError as error:
         _finish_output()
         subject = f"{error.filename}: " if error.filename else ""

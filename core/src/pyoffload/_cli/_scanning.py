@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 import argparse
+import itertools
 import sys
 import threading
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING
 
+from pyoffload._binaries.document import Block, as_markdown, as_text, at_most
 from pyoffload._binaries.inspection import Listing
 from pyoffload._cli import BAD_INPUT, complain
 from pyoffload._text import printable
@@ -15,7 +17,10 @@ from pyoffload._text import printable
 if TYPE_CHECKING:
     from rich.console import RenderableType
 
+FAILED = 1
+
 _PATIENCE = 0.5
+_COMPLAINTS = 10
 
 
 def add_input_arguments(parser: argparse.ArgumentParser) -> None:
@@ -23,27 +28,59 @@ def add_input_arguments(parser: argparse.ArgumentParser) -> None:
         "files",
         nargs="+",
         metavar="FILE",
-        help="a program, library, object, archive, wheel, folder or device image",
+        help="a program, library, object, archive, package, folder or device image",
     )
-    parser.add_argument(
-        "--include",
-        action="append",
-        default=[],
-        metavar="GLOB",
-        help="in wheels, archives and folders, read only the members that match; may repeat",
-    )
+    add_selection_arguments(parser)
 
 
-def complain_of(listings: Iterable[Listing]) -> int:
+def add_selection_arguments(parser: argparse.ArgumentParser) -> None:
+    add_glob(parser, "--include", "in packages and folders, read only the members that match")
+    add_glob(parser, "--exclude", "leave out the members that match")
+
+
+def add_glob(parser: argparse.ArgumentParser, option: str, purpose: str) -> None:
+    help_text = f"{purpose}; may repeat"
+    parser.add_argument(option, action="append", default=[], metavar="GLOB", help=help_text)
+
+
+def add_alternatives_argument(parser: argparse.ArgumentParser) -> None:
+    add_glob(parser, "--alternatives", "of the members that match, one is enough for a device")
+
+
+def add_output_arguments(parser: argparse.ArgumentParser, *, verbose: str) -> None:
+    parser.add_argument("-v", "--verbose", action="store_true", help=verbose)
+    form = parser.add_mutually_exclusive_group()
+    form.add_argument("--json", action="store_true", help="print JSON")
+    form.add_argument("--markdown", action="store_true", help="print Markdown, for a job summary")
+
+
+def show(blocks: Iterable[Block], arguments: argparse.Namespace) -> None:
+    if text := (as_markdown if arguments.markdown else as_text)(blocks):
+        print(text, flush=True)
+
+
+def show_json(answer: object) -> None:
+    """Write in batches: the whole can be huge, and standard output may be unbuffered."""
+    import json
+
+    pieces = json.JSONEncoder(indent=2).iterencode(answer)
+    while batch := list(itertools.islice(pieces, 4096)):
+        print("".join(batch), end="")
+    print(flush=True)
+
+
+def errors_of(listings: Iterable[Listing]) -> list[str]:
+    return [str(error) for listing in listings for error in listing.errors]
+
+
+def complain_of(listings: Sequence[Listing], *, verbose: bool = True) -> int:
     """Print the warnings and errors, and return the exit status that they call for."""
-    status = 0
-    for listing in listings:
-        for warning in (warning for binary in listing.binaries for warning in binary.warnings):
-            complain("warning", printable(warning))
-        for error in listing.errors:
-            complain("error", printable(str(error)))
-            status = BAD_INPUT
-    return status
+    warnings = [warning for listing in listings for warning in listing.warnings]
+    errors = errors_of(listings)
+    for severity, messages in (("warning", warnings), ("error", errors)):
+        for message in at_most(messages, None if verbose else _COMPLAINTS, "(see --verbose)"):
+            complain(severity, printable(message))
+    return BAD_INPUT if errors else 0
 
 
 class Progress:

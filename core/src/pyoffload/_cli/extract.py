@@ -28,7 +28,8 @@ def main(arguments: argparse.Namespace) -> int:
     folder = Folder(arguments.output)
     written: list[str] = []
     with Progress() as progress:
-        listings = scan(arguments.files, Plugins.discover(), arguments.include, progress)
+        globs = arguments.include, arguments.exclude
+        listings = scan(arguments.files, Plugins.discover(), *globs, progress)
         for listing in listings:
             for binary in listing.binaries:
                 progress(binary.path)

@@ -3,52 +3,54 @@
 from __future__ import annotations
 
 import argparse
-import itertools
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
+from pyoffload._binaries import sizes
+from pyoffload._binaries.document import Block, Lines, Table, Title
 from pyoffload._binaries.inspection import Listing, scan
-from pyoffload._cli._scanning import Progress, add_input_arguments, complain_of
-from pyoffload._images.records import Binary, Image
-from pyoffload._text import byte_size, counted, natural_order, printable, table
+from pyoffload._binaries.kernel_names import demangled, shortened
+from pyoffload._cli import _scanning
+from pyoffload._images.records import Binary, EmbeddedUnit, Image, Unit
+from pyoffload._text import byte_size, counted, table
 from pyoffload.errors import FormatError
 from pyoffload.rtl._plugins import Plugins
 
+# How much is shown without --verbose.
+_IMAGES, _MEMBERS, _LARGEST = 40, 16, 10
+
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    add_input_arguments(parser)
+    _scanning.add_input_arguments(parser)
     parser.add_argument("--kernels", action="store_true", help="name each image's kernels")
     parser.add_argument("--summary", action="store_true", help="show only sizes per architecture")
-    parser.add_argument("--json", action="store_true", help="print JSON, kernels included")
+    parser.add_argument(
+        "--largest",
+        action="store_true",
+        help=f"show the {_LARGEST} largest kernels in machine code, and in PTX",
+    )
+    _scanning.add_output_arguments(parser, verbose="list every image, however many there are")
 
 
 def main(arguments: argparse.Namespace) -> int:
-    with Progress() as progress:
-        listings = scan(arguments.files, Plugins.discover(), arguments.include, progress)
-        for listing in listings if arguments.kernels or arguments.json else ():
+    globs = arguments.include, arguments.exclude
+    with _scanning.Progress() as progress:
+        listings = scan(arguments.files, Plugins.discover(), *globs, progress)
+        for listing in listings if arguments.kernels or arguments.largest or arguments.json else ():
             _read_kernels(listing, progress)
-    binaries = [binary for listing in listings for binary in listing.binaries]
+    status = _scanning.complain_of(listings, verbose=arguments.verbose)
     if arguments.json:
-        import json
-
-        errors = [str(error) for listing in listings for error in listing.errors]
-        answer = {"files": list(map(_record, binaries)), "errors": errors}
-        _write(json.JSONEncoder(indent=2).iterencode(answer))
-        print(flush=True)
+        answer = {
+            "files": [_record(binary) for listing in listings for binary in listing.binaries],
+            "totals": list(map(_totals_record, listings)),
+            "errors": _scanning.errors_of(listings),
+        }
+        _scanning.show_json(answer)
     else:
-        for number, binary in enumerate(binaries):
-            if number:
-                print()
-            _write(f"{line}\n" for line in _lines(binary, arguments))
-    return complain_of(listings)
+        _scanning.show((b for each in listings for b in _blocks(each, arguments)), arguments)
+    return status
 
 
-def _write(pieces: Iterator[str]) -> None:
-    """Write in batches: the whole can be huge, and standard output may be unbuffered."""
-    while batch := list(itertools.islice(pieces, 4096)):
-        print("".join(batch), end="", flush=True)
-
-
-def _read_kernels(listing: Listing, progress: Progress) -> None:
+def _read_kernels(listing: Listing, progress: _scanning.Progress) -> None:
     """Unpack now, so that a corrupt image fails its own file and cannot cut the output short."""
     for binary in list(listing.binaries):
         progress(binary.path)
@@ -70,6 +72,7 @@ def _record(binary: Binary) -> dict[str, object]:
             "size": image.size,
             "stored_size": image.stored_size,
             "link_input": image.link_input,
+            "embedded": isinstance(unit, EmbeddedUnit),
             "kernels": image.kernels,
         }
         for number, unit in enumerate(binary.units)
@@ -78,56 +81,92 @@ def _record(binary: Binary) -> dict[str, object]:
     return {"path": binary.path, "images": images, "warnings": binary.warnings}
 
 
-def _lines(binary: Binary, arguments: argparse.Namespace) -> Iterator[str]:
-    images, path = binary.images, printable(binary.path)
+def _totals_record(listing: Listing) -> dict[str, object]:
+    images = [image for binary in listing.binaries for image in binary.images]
+    whole = sizes.total(images)
+    return {
+        "path": listing.path,
+        "images": whole.images,
+        "size": whole.size,
+        "stored_size": whole.stored_size,
+        "archs": [total._asdict() for total in sizes.totals_by_arch(images)],
+        "largest_kernels": [k._asdict() for k in sizes.largest_kernels(images, _LARGEST)],
+    }
+
+
+def _blocks(listing: Listing, arguments: argparse.Namespace) -> Iterator[Block]:
+    binaries = [binary for binary in listing.binaries if binary.units]
+    images = [image for binary in binaries for image in binary.images]
     if not images:
-        yield f"{path}: {'no images listed' if binary.warnings else 'no device code'}"
+        if listing.binaries:
+            warned = any(binary.warnings for binary in listing.binaries)
+            yield Title(f"{listing.path}: {'no images listed' if warned else 'no device code'}")
         return
-    yield f"{path}: {counted(len(images), 'image')} in {counted(len(binary.units), 'unit')}"
-    if not arguments.summary:
-        rows = (
-            (
-                number,
-                i.vendor,
-                i.kind,
-                i.arch,
-                byte_size(i.stored_size),
-                byte_size(i.size),
-                _note(i),
-            )
-            for number, unit in enumerate(binary.units)
-            for i in unit.images
-        )
-        header, *lines = table(
-            ("unit", "vendor", "kind", "arch", "stored", "unpacked", ""), rows
-        ).split("\n")
-        yield f"  {header}"
-        for line, image in zip(lines, images, strict=True):
-            yield f"  {line}"
-            if arguments.kernels:
-                yield from (f"          {printable(kernel)}" for kernel in image.kernels)
-    if arguments.summary or len(images) > 1:
-        if not arguments.summary:
-            yield ""
-        yield from (f"  {line}" for line in _sizes(images).split("\n"))
+    units = sum(len(binary.units) for binary in binaries)
+    yield Title(f"{listing.path}: {counted(len(images), 'image')} in {counted(units, 'unit')}")
+    is_short = len(images) <= _IMAGES
+    lists_images = not arguments.summary and (is_short or arguments.verbose or arguments.kernels)
+    for binary in binaries if lists_images else ():
+        yield _images("" if listing.is_bare else listing.name_of(binary.path), binary, arguments)
+    if not listing.is_bare and (len(binaries) > 1 or not lists_images):
+        yield _members(listing, binaries, arguments.verbose)
+    if len(images) > 1 or not lists_images:
+        yield _sizes(images)
+    if arguments.largest or arguments.kernels:
+        yield from _largest(images, arguments.verbose)
+    if not (lists_images or arguments.summary or arguments.largest):
+        yield Lines(["--verbose lists every image, and --largest the largest kernels."])
 
 
-def _note(image: Image) -> str:
-    return "link input" if image.link_input else ""
+def _images(name: str, binary: Binary, arguments: argparse.Namespace) -> Block:
+    header = "unit", "vendor", "kind", "arch", "stored", "unpacked", ""
+    rows = [
+        (number, i.vendor, i.kind, i.arch, *map(byte_size, (i.stored_size, i.size)), _note(unit, i))
+        for number, unit in enumerate(binary.units)
+        for i in unit.images
+    ]
+    if not (name or arguments.kernels):
+        return Table(header, rows)
+    first, *others = table(header, rows).split("\n")
+    lines = [first]
+    for line, image in zip(others, binary.images, strict=True):
+        lines.append(line)
+        for kernel in image.kernels if arguments.kernels else ():
+            lines.append(f"        {kernel}")  # This is the name that loads it.
+            if (readable := demangled(kernel)) != kernel:
+                lines.append(f"          = {readable}")
+    return Lines([f"{name}:", *(f"  {line}" for line in lines)] if name else lines)
 
 
-def _sizes(images: tuple[Image, ...]) -> str:
-    groups: dict[str, list[Image]] = {}
-    for image in images:
-        groups.setdefault(image.arch, []).append(image)
-    in_order = sorted(groups.items(), key=lambda item: natural_order(item[0]))
-    rows = (
-        (
-            arch,
-            len(group),
-            byte_size(sum(image.stored_size for image in group)),
-            byte_size(sum(image.size for image in group)),
-        )
-        for arch, group in (*in_order, ("total", images))
-    )
-    return table(("arch", "images", "stored", "unpacked"), rows)
+def _note(unit: Unit, image: Image) -> str:
+    notes = "link input" * image.link_input, "in data" * isinstance(unit, EmbeddedUnit)
+    return ", ".join(filter(None, notes))
+
+
+def _members(listing: Listing, binaries: Sequence[Binary], verbose: bool) -> Table:
+    totals = [sizes.total(binary.images, listing.name_of(binary.path)) for binary in binaries]
+    totals.sort(key=lambda total: -total.stored_size)
+    if not verbose and len(totals) > _MEMBERS + 1:
+        rest = totals[_MEMBERS:]
+        sums = (sum(column) for column in zip(*(total[2:] for total in rest), strict=True))
+        totals[_MEMBERS:] = [sizes.Total(f"{len(rest)} others", "", *sums)]
+    return Table(("member", "images", "stored", "unpacked"), [(t.arch, *_cells(t)) for t in totals])
+
+
+def _sizes(images: Sequence[Image]) -> Table:
+    halves = sizes.totals_by_portability(images)
+    totals = *sizes.totals_by_arch(images), *(halves if halves[1:] else ()), sizes.total(images)
+    rows = [(total.arch, total.kind, *_cells(total)) for total in totals]
+    return Table(("arch", "kind", "images", "stored", "unpacked"), rows)
+
+
+def _cells(total: sizes.Total) -> tuple[object, ...]:
+    return total.images, byte_size(total.stored_size), byte_size(total.size)
+
+
+def _largest(images: Sequence[Image], verbose: bool) -> Iterator[Table]:
+    kernels = sizes.largest_kernels(images, _LARGEST)
+    readable = demangled if verbose else shortened
+    for kind in (sizes.MACHINE_CODE, sizes.PORTABLE_CODE):
+        rows = [(byte_size(k.size), k.images, readable(k.name)) for k in kernels if k.kind == kind]
+        yield Table(("size", "images", f"largest kernels in {kind}"), rows)

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from typing import NamedTuple
 
 from pyoffload._images.bounds import bytes_at, struct_at, text_of
 from pyoffload.errors import FormatError
@@ -13,10 +14,43 @@ _THIN_MAGIC = b"!<thin>\n"
 _ZIP_MAGICS = (b"PK\x03\x04", b"PK\x05\x06")
 _HEADER_SIZE = 60
 _LONG_NAME = re.compile(b"[^\n\0]{0,4096}")
+_COMPRESSED = re.compile(
+    rb"(?P<gzip>\x1f\x8b\x08)|(?P<bzip2>BZh[1-9]1AY)|(?P<xz>\xfd7zXZ\0)|(?P<zstd>\x28\xb5\x2f\xfd)"
+)
+
+Wanted = Callable[[memoryview], bool]
+
+
+class Entry(NamedTuple):
+    """One member of an archive of any kind."""
+
+    name: str
+    size: int
+    unpack: Callable[[Wanted], memoryview | None]
+    """Returns its contents. It may return None instead if their start is not wanted."""
+    link: str = ""
+    """Of a symbolic link, the target."""
+
+    @classmethod
+    def of(cls, name: str, contents: memoryview) -> Entry:
+        return cls(name, len(contents), lambda wanted: contents)
 
 
 def is_archive(head: memoryview) -> bool:
     return head[:8] in (_MAGIC, _THIN_MAGIC)
+
+
+def is_thin(head: memoryview) -> bool:
+    return bytes(head[:8]) == _THIN_MAGIC
+
+
+def is_tar(head: memoryview) -> bool:
+    return bytes(head[257:263]) in (b"ustar\0", b"ustar ")
+
+
+def compression_of(head: memoryview) -> str | None:
+    found = _COMPRESSED.match(head)
+    return found.lastgroup if found else None
 
 
 def is_zip(head: memoryview) -> bool:
@@ -25,7 +59,7 @@ def is_zip(head: memoryview) -> bool:
 
 def archive_members(data: memoryview) -> Iterator[tuple[str, memoryview]]:
     """Yield the name and contents of each member of an `ar` archive."""
-    if data[:8] == _THIN_MAGIC:
+    if is_thin(data):
         raise FormatError("a thin archive holds only names", remedy="pass its object files instead")
     if data[:8] != _MAGIC:
         raise FormatError("it is not an ar archive")

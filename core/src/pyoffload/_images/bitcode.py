@@ -10,7 +10,8 @@ from pyoffload._images.bitstream import Block, Record
 from pyoffload._images.bounds import StringTable, bytes_at, struct_at, text_of
 from pyoffload.errors import FormatError
 
-_MODULE, _ATTRIBUTE_GROUPS, _CONSTANTS, _STRING_TABLE = 8, 10, 11, 23
+_MODULE, _ATTRIBUTE_GROUPS, _CONSTANTS, _METADATA, _STRING_TABLE = 8, 10, 11, 15, 23
+_METADATA_TEXTS = (1, 4, 35)  # One string, a node's name, and all the strings.
 _TRIPLE, _SECTION_NAME, _VARIABLE, _FUNCTION = 2, 5, 7, 8
 _STRING, _NUL_ENDED_STRING = 8, 9
 _KERNEL_CONVENTIONS = (71, 76, 91)
@@ -49,16 +50,20 @@ class Bitcode:
                 return text_of(found[1])
         return ""
 
-    def kernels(self) -> list[str]:
-        if not self._names:  # Modules from before LLVM 5 keep their names elsewhere.
-            return []
+    def kernels(self) -> list[str] | None:
+        """Return None if it has kernels whose names are kept where they are not read."""
         self._read()
+        if not self._names:  # Before LLVM 5 a function's record did not start with its name.
+            conventions = (values[1] for values in self._functions)
+            has_kernels = any(convention in _KERNEL_CONVENTIONS for convention in conventions)
+            return None if has_kernels or self._annotates_kernels() else []
         names = StringTable(self._names)
-        return sorted(
+        found = sorted(
             names.at(offset, size)
             for offset, size, _, convention, is_declaration, *_ in self._functions
             if convention in _KERNEL_CONVENTIONS and not is_declaration
         )
+        return None if not found and self._annotates_kernels() else found
 
     def packs(self) -> Iterator[memoryview]:
         """Yield the OffloadBinary data that ``-flto`` leaves in a host module's constants."""
@@ -67,6 +72,13 @@ class Bitcode:
                 data = _bytes(record)
                 if data.startswith(offload_binary.MAGIC):
                     yield memoryview(data + b"\0" * (record.code == _NUL_ENDED_STRING))
+
+    def _annotates_kernels(self) -> bool:
+        """Before LLVM 20, NVIDIA's kernels are marked in the metadata."""
+        if not self.triple.startswith("nvptx"):
+            return False
+        texts = [_bytes(r) for r in self._records(_METADATA) if r.code in _METADATA_TEXTS]
+        return b"nvvm.annotations" in texts and any(b"kernel" in text for text in texts)
 
     def _read(self, until: tuple[int, ...] = ()) -> None:
         for item in self._unread:

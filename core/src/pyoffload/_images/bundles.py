@@ -16,6 +16,7 @@ if TYPE_CHECKING:
 MAGIC = b"__CLANG_OFFLOAD_BUNDLE__"
 COMPRESSED_MAGIC = b"CCOB"
 SECTION_PREFIX = MAGIC.decode()
+VERSION_LABEL = "compressed-bundle"
 
 _COMPRESSED_HEADERS = {1: "<8xI8x", 2: "<8xII8x", 3: "<8xQQ8x"}
 _METHODS: dict[int, Compression] = {0: "zlib", 1: "zstd"}
@@ -65,6 +66,8 @@ def read_compressed(data: memoryview, reader: Reader) -> tuple[int, list[Image]]
     length, images = reader._decompressed(
         data[start:], _METHODS[method], size, lambda plain: _read_plain(plain, reader)
     )
+    for image in images:  # An older runtime cannot unpack a newer version.
+        image.labels = {**image.labels, VERSION_LABEL: str(version)}
     return len(data) if total else start + length, images
 
 

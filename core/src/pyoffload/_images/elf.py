@@ -16,6 +16,9 @@ _SYMTAB, _RELA, _DYNAMIC, _NOTE, _NOBITS, _DYNSYM = 2, 4, 6, 7, 8, 11
 _ALLOCATED = 2
 _NEEDED = 1
 _EXTENDED_INDEX = 0xFFFF
+# By machine, the section types that take no room in the file. A cubin has its own for global,
+# local, shared and reserved shared memory.
+_EMPTY_TYPES = {190: (0, _NOBITS, 0x70000007, 0x70000009, 0x7000000A, 0x70000015)}
 
 
 class Section(NamedTuple):
@@ -70,6 +73,7 @@ class Elf:
         self.flags: int = header[6]
         self._segment_table = header[4], header[9]
         self._section_table = header[5], header[11], header[12]
+        self._empty_types = _EMPTY_TYPES.get(self.machine, (0, _NOBITS))
 
     @classmethod
     def of(cls, data: memoryview, *, machine: int | None = None) -> Elf | None:
@@ -85,34 +89,18 @@ class Elf:
 
     @cached_property
     def sections(self) -> tuple[Section, ...]:
-        offset, count, names_index = self._section_table
-        if not offset:
-            return ()
-        layout = self._layout("IIWWWWIIWW")
-        first = struct_at(self.data, offset, layout, "the ELF section table")
-        rows = list(self._rows(offset, count or first[5], layout, "the ELF section table"))
-        if names_index == _EXTENDED_INDEX:
-            names_index = first[6]
-        if names_index >= len(rows):
-            raise FormatError("the ELF section that holds the section names is missing")
-        names = StringTable(self._contents(rows[names_index], "the ELF section names"))
-        sections = []
-        for row in rows:
-            name = names.at(row[0]) if names_index else ""
-            data = self._contents(row, f"section {name}")
-            sections.append(Section(name, row[3], data, row[1], row[2], row[6], row[4], row[5]))
-        return tuple(sections)
+        return tuple(map(self._section, self._headers))
 
     def section(self, name: str) -> Section | None:
-        return next((section for section in self.sections if section.name == name), None)
+        return next((s for s in map(self._section, self._headers) if s.name == name), None)
 
     def symbols(self, *, dynamic: bool = False) -> Iterator[ElfSymbol]:
         """Yield the full symbol table, or with `dynamic` the loader's; failing that, the other."""
-        tables = {section.type: section for section in self.sections}
+        tables = {row[1]: row for row in self._headers}
         first, second = (_DYNSYM, _SYMTAB) if dynamic else (_SYMTAB, _DYNSYM)
-        table = tables.get(first) or tables.get(second)
-        if table is None:
+        if not (header := tables.get(first) or tables.get(second)):
             return
+        table = self._section(header)
         names = self._strings(table)
         wide = self._wide
         for row in self._records(table, "IBBHQQ" if wide else "IIIBBH"):
@@ -141,6 +129,31 @@ class Elf:
             return ()
         names = self._strings(table)
         return tuple(names.at(at) for tag, at in self._records(table, "WW") if tag == _NEEDED)
+
+    @cached_property
+    def _headers(self) -> list[tuple[Any, ...]]:
+        """The section table. A cubin has several sections for each kernel, and few are needed."""
+        offset, count, _ = self._section_table
+        if not offset:
+            return []
+        layout = self._layout("IIWWWWIIWW")
+        first = struct_at(self.data, offset, layout, "the ELF section table")
+        return list(self._rows(offset, count or first[5], layout, "the ELF section table"))
+
+    @cached_property
+    def _section_names(self) -> StringTable | None:
+        index = self._section_table[2]
+        if index == _EXTENDED_INDEX:
+            index = self._headers[0][6]
+        if index >= len(self._headers):
+            raise FormatError("the ELF section that holds the section names is missing")
+        names = self._contents(self._headers[index], "the ELF section names")
+        return StringTable(names) if index else None
+
+    def _section(self, row: tuple[Any, ...]) -> Section:
+        name = self._section_names.at(row[0]) if self._section_names else ""
+        data = self._contents(row, f"section {name}")
+        return Section(name, row[3], data, row[1], row[2], row[6], row[4], row[5])
 
     def _loaded_segments(self) -> Iterator[Section]:
         offset, count = self._segment_table
@@ -183,11 +196,19 @@ class Elf:
         return struct.iter_unpack(layout, section.data)
 
     def _contents(self, row: tuple[Any, ...], what: str) -> memoryview:
-        if row[1] in (0, _NOBITS) or not row[5]:
+        if row[1] in self._empty_types or not row[5]:
             return self.data[:0]
         return bytes_at(self.data, row[4], row[5], what)
 
     def _strings(self, table: Section) -> StringTable:
-        if table.link >= len(self.sections):
+        if table.link >= len(self._headers):
             raise FormatError(f"section {table.name} has no string table")
-        return StringTable(self.sections[table.link].data)
+        return StringTable(self._section(self._headers[table.link]).data)
+
+
+def extent_of(elf: Elf) -> int:
+    """Return the length of an ELF file that other data follows. Nothing in it records that."""
+    ends = [row[4] + row[5] for row in elf._headers if row[1] not in elf._empty_types]
+    ends.append(elf._section_table[0] + len(elf._headers) * (64 if elf._wide else 40))
+    ends.append(elf._segment_table[0] + elf._segment_table[1] * (56 if elf._wide else 32))
+    return len(bytes_at(elf.data, 0, max(*ends, 64), "the ELF file"))

@@ -4,13 +4,18 @@ from __future__ import annotations
 
 import ctypes
 import functools
+import io
 import mmap
 import os
 import stat
+import sys
 from typing import IO, Any
 
 from pyoffload._native.ffi import ffi
 from pyoffload.errors import FormatError
+
+HEAD_SIZE = 1 << 16
+"""How much of a file is read to tell whether it is a binary."""
 
 _WORTH_MAPPING = 1 << 14
 _CHUNK = 1 << 20
@@ -48,10 +53,35 @@ def unreadable(path: str, error: OSError) -> FormatError:
     return FormatError(f"{path}: cannot read it: {error.strerror or error}")
 
 
+class MemoryFile(io.RawIOBase):
+    """A memoryview as a file. BytesIO would copy it."""
+
+    def __init__(self, data: memoryview) -> None:
+        self._data = data
+        self._position = 0
+
+    def seekable(self) -> bool:
+        return True
+
+    def seek(self, offset: int, whence: int = io.SEEK_SET, /) -> int:
+        position = offset + (0, self._position, len(self._data))[whence]
+        if position < 0:
+            raise OSError("an offset lies before the start of the file")
+        self._position = position
+        return position
+
+    def read(self, size: int = -1, /) -> bytes:
+        chunk = self._data[self._position : None if size < 0 else self._position + size]
+        self._position += len(chunk)
+        return chunk.tobytes()
+
+
 def _map(file: IO[bytes]) -> memoryview:
     size = os.fstat(file.fileno()).st_size
     if size < _WORTH_MAPPING:
         return memoryview(file.read())
+    if sys.platform == "win32":
+        return memoryview(mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ))
     # Python's mmap keeps a descriptor open, and a folder can hold more binaries than there are.
     libc = _libc()
     address = libc.mmap(None, size, mmap.PROT_READ, mmap.MAP_PRIVATE, file.fileno(), 0)

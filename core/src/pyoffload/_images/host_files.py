@@ -11,6 +11,11 @@ from pyoffload._images.bounds import StringTable, bytes_at, struct_at, text_of
 from pyoffload._images.elf import Elf, Section
 from pyoffload.errors import FormatError
 
+_PROGRAM_DATA, _EXECUTABLE = 1, 4
+_NOT_DATA = (
+    *(".text", ".debug", ".zdebug", ".gnu_debug", ".eh_frame", ".gcc_except", ".got", ".gnu.lto"),
+    *(".pdata", ".xdata", ".reloc"),
+)
 _PE_NAME_LENGTH = 8
 _PE_HEADERS = 1 << 16
 _COFF_MACHINES = (b"\x64\x86", b"\x64\xaa", b"\x4c\x01")  # x86-64, AArch64, x86
@@ -73,6 +78,13 @@ class HostFile:
     def _as_stored(self, name: str) -> str:
         return name[:_PE_NAME_LENGTH] if self._names_are_cut else name
 
+    def _data_sections(self) -> list[Section]:
+        """Return the unclaimed sections that a program's arrays and strings could be in."""
+        sections = (s for s in self._unclaimed() if not s.name.startswith(_NOT_DATA))
+        if self._elf and self._elf.sections:
+            return [s for s in sections if s.type == _PROGRAM_DATA and not s.flags & _EXECUTABLE]
+        return list(sections)
+
     def _unclaimed(self) -> list[Section]:
         return [s for s in self._sections if s.data and id(s) not in self._claimed]
 
@@ -111,7 +123,7 @@ def _pe_sections(data: memoryview) -> list[Section]:
 
     # pefile takes no memoryview, and distrusts sections that end past the data. Give it the
     # headers at the start of untouched pages as long as the file.
-    with mmap.mmap(-1, len(data), mmap.MAP_PRIVATE) as headers:
+    with mmap.mmap(-1, len(data), access=mmap.ACCESS_COPY) as headers:
         headers.write(data[:_PE_HEADERS])
         try:
             pe = pefile.PE(data=headers, fast_load=True)

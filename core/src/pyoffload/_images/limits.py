@@ -13,6 +13,10 @@ ANY_RATIO_UP_TO = 256 << 20
 _LEAST_COST = 4096  # Empty items take time too.
 
 
+class TooDeepError(FormatError):
+    """No sound file nests so deeply, so this is a fault even in an archive of mere data."""
+
+
 def check_expansion(stored: int, size: int) -> None:
     """Refuse a stream of `stored` bytes that claims to unpack to too much."""
     limit = min(MAX_UNPACKED, max(ANY_RATIO_UP_TO, stored * MAX_RATIO))
@@ -25,7 +29,7 @@ def check_expansion(stored: int, size: int) -> None:
 
 def check_depth(depth: int) -> None:
     if depth > MAX_DEPTH:
-        raise FormatError(f"containers are nested deeper than the limit of {MAX_DEPTH}")
+        raise TooDeepError(f"containers are nested deeper than the limit of {MAX_DEPTH}")
 
 
 class Budget:

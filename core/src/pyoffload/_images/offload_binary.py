@@ -19,7 +19,7 @@ PRODUCERS = {"none": 0, "openmp": 1, "cuda": 2, "hip": 4, "sycl": 8, "openacc": 
 _HEADER = struct.Struct("<4sIQQQ")
 _ENTRY = struct.Struct("<HHIQQQQ")
 _PRODUCER_NAMES = {number: name for name, number in PRODUCERS.items()} | {3: "hip"}
-_IMAGE_KINDS = {"bitcode": 2, "cubin": 3, "fatbin": 4, "ptx": 5}
+_IMAGE_KINDS = {"bitcode": 2, "cubin": 3, "fatbin": 4, "ptx": 5, "spirv": 6}
 _OBJECT = 1
 _METADATA_ONLY = 1
 

@@ -8,8 +8,10 @@ from pyoffload._images.bounds import StringTable
 from pyoffload._images.host_files import HostFile
 from pyoffload._images.payloads import REGION_PREFIX
 
-# Per section name: the words in an entry, and which of them are its name and its size.
-_TABLES = {"llvm_offload_entries": (7, 3, 4), "omp_offloading_entries": (4, 1, 2)}
+_TABLES = ("llvm_offload_entries", "omp_offloading_entries")
+# The words in an entry, and which of them are its name and its size. Compilers put either layout
+# in either section, but only the long one starts with a zero.
+_LONG, _SHORT = (7, 3, 4), (4, 1, 2)
 _ENTRY_SYMBOLS = (".offloading.entry.", ".omp_offloading.entry.")
 
 
@@ -19,9 +21,11 @@ def host_entries(host: HostFile) -> list[str]:
 
 
 def _from_tables(host: HostFile) -> Iterator[str]:
-    for table, (length, name_at, size_at) in _TABLES.items():
+    for table in _TABLES:
         for section in host.claim(table)[:1]:
             words = host.words(section)
+            is_long = len(words) % _LONG[0] == 0 and not any(words[:: _LONG[0]])
+            length, name_at, size_at = _LONG if is_long else _SHORT
             strings: dict[int, StringTable] = {}
             for start in range(0, len(words) - length + 1, length):
                 name, size = words[start + name_at], words[start + size_at]

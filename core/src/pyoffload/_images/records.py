@@ -3,24 +3,31 @@
 from __future__ import annotations
 
 import sys
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from types import MappingProxyType
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from pyoffload.errors import FormatError
 
+if TYPE_CHECKING:
+    from pyoffload._images.host_strings import HostStrings
+
 UNKNOWN = "unknown"
+PORTABLE_KINDS = ("ptx", "spirv", "bitcode", "lto-ir", "tile-ir")
+"""Code that is compiled for a device when it is loaded or linked."""
 NO_LABELS: Mapping[str, str] = MappingProxyType({})
 
 
 class Image:
     """Code for one kind of device. Treat it as read-only, and derive others with `replace`.
 
-    `kernels` is their names, or a function that finds them in the unpacked bytes when asked.
+    `kernels` is their names, or a function that finds them in the unpacked bytes when asked. The
+    names may be the keys of a mapping to sizes in bytes. Leave it out if they cannot be told.
     For a compressed image, `data` is the stored bytes, and `unpack` turns them into `size` bytes.
     """
 
     __slots__ = (
+        "_kernel_sizes",
         "_kernels",
         "_locate",
         "_stored",
@@ -44,7 +51,7 @@ class Image:
         data: memoryview,
         *,
         triple: str = "",
-        kernels: Iterable[str] | Callable[[memoryview], Iterable[str]] = (),
+        kernels: Iterable[str] | Callable[[memoryview], Iterable[str]] | None = None,
         labels: Mapping[str, str] = NO_LABELS,
         details: Any = None,
         link_input: bool = False,
@@ -66,7 +73,12 @@ class Image:
         self.stored_size = len(data)
         self._stored = data
         self._unpack = unpack
-        self._kernels = kernels if callable(kernels) else tuple(kernels)
+        self._kernels: tuple[str, ...] | Callable[[memoryview], Iterable[str]] | None = None
+        self._kernel_sizes: Sequence[int] = ()
+        if callable(kernels):
+            self._kernels = kernels
+        elif kernels is not None:
+            self._keep(kernels, tuple(kernels))
         self._locate: Callable[[memoryview], str] | None = None
 
     @property
@@ -83,14 +95,26 @@ class Image:
     def kernels(self) -> tuple[str, ...]:
         find = self._kernels
         if not callable(find):
-            return find
+            return find or ()
         data = self.data
         try:
+            found = find(data)
             # Every architecture of a library repeats the same long names.
-            self._kernels = names = tuple(sorted(map(sys.intern, set(find(data)))))
+            names = tuple(sorted(map(sys.intern, set(found))))
         except FormatError as error:
             raise self._blame(error) from None
+        self._keep(found, names)
         return names
+
+    @property
+    def kernel_sizes(self) -> dict[str, int]:
+        """The bytes of each kernel's code, where its format tells them."""
+        return dict(zip(self.kernels, self._kernel_sizes, strict=False))
+
+    @property
+    def hides_kernels(self) -> bool:
+        """Whether `kernels` is empty only because their names cannot be read."""
+        return self._kernels is None
 
     def replace(self, **changes: Any) -> Image:
         """Return a copy with some of the constructor's arguments changed."""
@@ -111,6 +135,8 @@ class Image:
             image = Image(**kept | changes)
             image.stored_size = self.stored_size
         image._locate = self._locate
+        if "kernels" not in changes:
+            image._kernel_sizes = self._kernel_sizes
         return image
 
     def __str__(self) -> str:
@@ -120,6 +146,11 @@ class Image:
 
     def __repr__(self) -> str:
         return f"<Image {self.vendor} {self.kind} {self.arch}, {self.size} bytes>"
+
+    def _keep(self, found: Iterable[str], names: tuple[str, ...]) -> None:
+        self._kernels = names
+        if isinstance(found, Mapping):
+            self._kernel_sizes = [found[name] for name in names]
 
     def _blame(self, error: FormatError) -> FormatError:
         place = f"{self._locate(self._stored)}: " if self._locate else ""
@@ -138,6 +169,22 @@ class Unit:
 
     def __repr__(self) -> str:
         return f"<Unit of {', '.join(map(str, self.images))}>"
+
+
+class RegisteredUnit(Unit):
+    """A unit whose kernels the host code registers by name, with no table that lists them."""
+
+    __slots__ = ("host",)
+
+    def __init__(self, images: Iterable[Image], host: HostStrings) -> None:
+        super().__init__(images)
+        self.host = host
+
+
+class EmbeddedUnit(Unit):
+    """Device code that its file keeps as plain data, and loads by rules of its own."""
+
+    __slots__ = ()
 
 
 class Binary(NamedTuple):

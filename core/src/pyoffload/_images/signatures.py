@@ -55,7 +55,7 @@ SIGNATURES = (
     Signature(
         "amdgpu_stub",
         r"gfx|mi\d|rx|radeon",
-        ("amdgcn", "spirv64-amd"),
+        ("amdgcn", "amdgpu", "spirv64-amd"),
         224,
         sections=(".rocm_kpack_ref",),
     ),

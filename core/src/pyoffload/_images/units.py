@@ -2,13 +2,12 @@
 
 from __future__ import annotations
 
-import contextlib
-import itertools
 import re
 from collections.abc import Iterable, Iterator, Sequence
 
 from pyoffload._images import bundles
 from pyoffload._images.elf import Elf, Section
+from pyoffload._images.file_names import lost_contents
 from pyoffload._images.host_files import HostFile, elf_host, is_windows_file, windows_host
 from pyoffload._images.limits import Budget
 from pyoffload._images.openmp_entries import host_entries
@@ -19,7 +18,14 @@ from pyoffload._images.payloads import (
     processor_of_triple,
 )
 from pyoffload._images.reader import OFFLOAD_BINARY, Container, Formats, Reader
-from pyoffload._images.records import UNKNOWN, Binary, Image, Unit
+from pyoffload._images.records import (
+    UNKNOWN,
+    Binary,
+    EmbeddedUnit,
+    Image,
+    RegisteredUnit,
+    Unit,
+)
 from pyoffload._images.signatures import SIGNATURES, signature_of_content
 from pyoffload.errors import FormatError
 
@@ -27,16 +33,21 @@ _Found = Iterable[tuple[Container, Sequence[Image]]]
 
 # A Windows linker merges every section whose name starts so, the entries' names included.
 _MERGED_PE_SECTION = ".llvm"
-_DATA_SECTIONS = (".data", ".rodata", ".rdata", ".ldata", ".lrodata")
-_TRIES = 16
+_CONSTANTS = (".rodata", ".rdata", ".lrodata")
+_GCC_TABLE, _GCC_IR = ".gnu.offload_funcs", ".gnu.offload_lto_"
 _MAX_OVERLAP = 4
 
 
-def read_binary(path: str, data: memoryview, formats: Formats, budget: Budget) -> Binary | None:
-    """Return what is in a file, or None if it is of no known format."""
+def read_binary(
+    path: str, data: memoryview, formats: Formats, budget: Budget, *, search_data: bool = False
+) -> Binary | None:
+    """Return what is in a file, or None if it is of no known format.
+
+    With `search_data`, that includes the device code that a host file loads by itself.
+    """
     reader = Reader(path, data, formats, budget)
     try:
-        found = _read(data, reader)
+        found = _read(data, reader, search_data)
     except FormatError as error:
         raise reader._blame(error, data, "file") from None
     if found is None:
@@ -48,8 +59,14 @@ def read_binary(path: str, data: memoryview, formats: Formats, budget: Budget) -
 
 
 def unknown_format(path: str, data: memoryview) -> FormatError:
-    cause = f"no known format starts with {data[:8].hex(' ')}" if data else "the file is empty"
-    return FormatError(f"{path}: offset 0x0: {cause}", remedy="pass a binary or a device image")
+    cause = f"no known format starts with {data[:8].hex(' ')}"
+    cause, remedy = lost_contents(data) or (cause, "pass a binary or a device image")
+    return FormatError(f"{path}: offset 0x0: {cause}", remedy=remedy)
+
+
+def is_host_file(data: memoryview) -> bool:
+    elf = Elf.of(data)
+    return bool(elf and processor_of_elf(elf)) or is_windows_file(data)
 
 
 def might_be_binary(head: memoryview, formats: Formats) -> bool:
@@ -62,16 +79,16 @@ def might_be_binary(head: memoryview, formats: Formats) -> bool:
         return True
 
 
-def _read(data: memoryview, reader: Reader) -> tuple[list[Unit], bool] | None:
+def _read(data: memoryview, reader: Reader, search_data: bool) -> tuple[list[Unit], bool] | None:
     """Return a file's units, and whether it is an object."""
     if reader._formats.container_at(data):
         return _grouped(reader._containers(data)), False
     elf = Elf.of(data)
     if elf and processor_of_elf(elf):
-        return _host_units(elf_host(elf), reader), elf.relocatable
+        return _host_units(elf_host(elf), reader, search_data), elf.relocatable
     if is_windows_file(data):
         host = windows_host(data)
-        return _host_units(host, reader), host.is_object
+        return _host_units(host, reader, search_data), host.is_object
     if is_bitcode(data):
         from pyoffload._images.bitcode import Bitcode
 
@@ -92,7 +109,7 @@ def _read(data: memoryview, reader: Reader) -> tuple[list[Unit], bool] | None:
     return [Unit(images)], elf is not None and any(image.link_input for image in images)
 
 
-def _host_units(host: HostFile, reader: Reader) -> list[Unit]:
+def _host_units(host: HostFile, reader: Reader, search_data: bool) -> list[Unit]:
     # Sections that overlap would have the same bytes read again and again.
     if sum(len(section.data) for section in host._sections) > _MAX_OVERLAP * len(reader._data):
         raise FormatError("its sections overlap")
@@ -104,7 +121,9 @@ def _host_units(host: HostFile, reader: Reader) -> list[Unit]:
     found: list[tuple[Container, Sequence[Image]]] = []
     bundled: list[Image] = []
     unread: list[Unit] = []
+    searched = {id(section): section for section in host._data_sections()}
     for section in host._unclaimed():
+        count = len(found) + len(bundled) + len(unread)
         if section.name in known:
             for container, images in reader._containers(section.data):
                 found.append((container, images))
@@ -118,26 +137,51 @@ def _host_units(host: HostFile, reader: Reader) -> list[Unit]:
             unread.append(Unit([Image(UNKNOWN, UNKNOWN, UNKNOWN, section.data, labels=labels)]))
         elif section.name == _MERGED_PE_SECTION or _stands_in_for_sections(section, host):
             found += _search(section, reader)
-    has_packs = any(container is OFFLOAD_BINARY for container, _ in found)
-    entries = host_entries(host) if has_packs else ()
-    if not (found or bundled or claimed or unread):
-        _mention_private_code(host, reader)
-    return [*_grouped(found, entries), Unit(bundled), *claimed, *unread]
+        if count != len(found) + len(bundled) + len(unread):
+            searched.pop(id(section), None)
+    packed, *separate = _grouped(found)
+    others = [Unit(bundled), *claimed, *unread]
+    for unit in (packed, *filter(_is_openmp, others)):
+        if unit.images and not unit.entries:
+            unit.entries = tuple(host_entries(host))
+    if search_data:
+        from pyoffload._images.host_strings import HostStrings
+
+        embedded, constants = _embedded_units(host, searched.values(), reader)
+        strings = HostStrings(constants, host._elf)
+        separate = [RegisteredUnit(unit.images, strings) for unit in separate]
+        others += embedded
+    return [packed, *separate, *others]
 
 
-def _mention_private_code(host: HostFile, reader: Reader) -> None:
-    """Some libraries keep containers as plain data and choose among them by rules of their own."""
-    for section in {s.name: s for s in host._sections if s.name in _DATA_SECTIONS}.values():
-        for container in reader._formats.containers:
-            matches = re.finditer(re.escape(container.magic), section.data)
-            for match in itertools.islice(matches, _TRIES):
-                with contextlib.suppress(FormatError):
-                    if reader._container(container, section.data[match.start() :])[1]:
-                        reader.warn(
-                            f"its {section.name} section holds device code ({container.name}) that "
-                            "the file loads by its own rules, which is neither listed nor checked"
-                        )
-                        return
+def _is_openmp(unit: Unit) -> bool:
+    return all(image.labels.get("producer") == "openmp" for image in unit.images)
+
+
+def _embedded_units(
+    host: HostFile, sections: Iterable[Section], reader: Reader
+) -> tuple[list[Unit], list[memoryview]]:
+    """Return the units that `sections` hold as plain data, and the rest of their constant data."""
+    from pyoffload._images.embedded import embedded_code
+
+    by_gcc = any(section.name == _GCC_TABLE for section in host._sections)
+    units: list[Unit] = []
+    constants = []
+    for section in sections:
+        position, rest = 0, []
+        for start, end, images in embedded_code(section.data, reader):
+            rest.append(section.data[position:start])
+            position = end
+            for image in images if by_gcc else ():
+                image.labels = {"producer": "gcc", **image.labels}
+            units.append(EmbeddedUnit(images))
+        if not section.name or section.name.startswith(_CONSTANTS):
+            constants += [*filter(None, rest), section.data[position:]]
+    if any(section.name.startswith(_GCC_IR) for section in host._sections):
+        reader.warn("its device code is still GCC's own IR; check the linked program or library")
+    elif by_gcc and not units:
+        reader.warn("GCC compiled its offload regions for no device; link it with -foffload=TARGET")
+    return units, constants
 
 
 def _stands_in_for_sections(section: Section, host: HostFile) -> bool:
@@ -170,7 +214,7 @@ def _search(section: Section, reader: Reader) -> Iterator[tuple[Container, Seque
             yield container, images
 
 
-def _grouped(found: _Found, entries: Iterable[str] = ()) -> list[Unit]:
+def _grouped(found: _Found) -> list[Unit]:
     """Make a unit of each container, except that all of a file's packs form one."""
     packed: list[Image] = []
     units = []
@@ -179,4 +223,4 @@ def _grouped(found: _Found, entries: Iterable[str] = ()) -> list[Unit]:
             packed += images
         else:
             units.append(Unit(images))
-    return [Unit(packed, entries), *units]
+    return [Unit(packed), *units]

@@ -3,33 +3,34 @@
 from __future__ import annotations
 
 import functools
-import io
+import stat
 import zipfile
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 
-from pyoffload._images.files import map_stream
+from pyoffload._images.archives import Entry, Wanted
+from pyoffload._images.bounds import text_of
+from pyoffload._images.files import HEAD_SIZE, MemoryFile, map_stream
 from pyoffload._images.limits import check_expansion
 from pyoffload.errors import FormatError
 
-Wanted = Callable[[memoryview], bool]
-
-_HEAD = 1 << 16
+_LONGEST_LINK = 4096
 
 
-def wheel_members(
-    data: memoryview,
-) -> Iterator[tuple[str, int, Callable[[Wanted], memoryview | None]]]:
-    """Yield each member's name, its size, and a function that unpacks it if its start is wanted."""
+def wheel_members(data: memoryview) -> Iterator[Entry]:
     try:
-        wheel = zipfile.ZipFile(_Stream(data))
+        wheel = zipfile.ZipFile(MemoryFile(data))
     except Exception as error:  # zipfile reports corruption through many types.
         raise FormatError(
             f"offset {len(data):#x}: truncated or corrupt: no zip directory ends here ({error})"
         ) from None
     with wheel:
         for member in wheel.infolist():
-            if member.file_size:
-                yield member.filename, member.file_size, functools.partial(_unpack, wheel, member)
+            if stat.S_ISLNK(member.external_attr >> 16) and member.file_size <= _LONGEST_LINK:
+                target = _unpack(wheel, member, lambda head: True) or b""
+                yield Entry(member.filename, 0, lambda wanted: None, link=text_of(target))
+            elif not member.filename.endswith("/"):
+                unpack = functools.partial(_unpack, wheel, member)
+                yield Entry(member.filename, member.file_size, unpack)
 
 
 def _unpack(wheel: zipfile.ZipFile, member: zipfile.ZipInfo, wanted: Wanted) -> memoryview | None:
@@ -39,34 +40,11 @@ def _unpack(wheel: zipfile.ZipFile, member: zipfile.ZipInfo, wanted: Wanted) -> 
             raise FormatError(f"compression method {member.compress_type} is not supported")
         check_expansion(member.compress_size, member.file_size)
         with wheel.open(member) as stream:
-            head = stream.read(_HEAD)
+            head = stream.read(HEAD_SIZE)
             if not wanted(memoryview(head)):
                 return None
-            return memoryview(head) if len(head) < _HEAD else map_stream(stream, head)
+            return memoryview(head) if len(head) < HEAD_SIZE else map_stream(stream, head)
     except Exception as error:
         raise FormatError(
             f"cannot unpack the member at offset {member.header_offset:#x} of the zip: {error}"
         ) from None
-
-
-class _Stream(io.RawIOBase):
-    """A memoryview as a file. BytesIO would copy it."""
-
-    def __init__(self, data: memoryview) -> None:
-        self._data = data
-        self._position = 0
-
-    def seekable(self) -> bool:
-        return True
-
-    def seek(self, offset: int, whence: int = io.SEEK_SET, /) -> int:
-        position = offset + (0, self._position, len(self._data))[whence]
-        if position < 0:
-            raise OSError("an offset lies before the start of the file")
-        self._position = position
-        return position
-
-    def read(self, size: int = -1, /) -> bytes:
-        chunk = self._data[self._position : None if size < 0 else self._position + size]
-        self._position += len(chunk)
-        return chunk.tobytes()

@@ -82,6 +82,8 @@ _EXPECTED: dict[str, tuple[str, Test]] = {
     "pyoffload_devices": (f"a list of {_DEVICES}", _several(_is_device)),
     "pyoffload_parse_spec": (f"one or more {_DEVICES}", _one_or_several(_is_device)),
     "pyoffload_known_specs": ("a list of strings", _several(_instance(str))),
+    "pyoffload_generations": (f"a list of {_DEVICES}", _several(_is_device)),
+    "pyoffload_promised_images": ("a list of strings", _several(_instance(str))),
     "pyoffload_executor": (f"a DeviceInfo {_TYPED}", _is_device),
     "pyoffload_gpu_executor": (f"a DeviceInfo {_TYPED}", _is_device),
     "pyoffload_executable_code": ("an Image or a Verdict", _instance(Image, Verdict)),

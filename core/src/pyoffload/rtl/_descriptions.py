@@ -72,10 +72,14 @@ class Verdict:
     remedy: str = ""
     oldest_driver: str = ""
     """Such as ``CUDA 12.2``. For a whole file, `check` shows the one with the highest numbers."""
+    jit: bool = False
+    """Whether the driver must compile the image as it loads it."""
 
     @classmethod
-    def accept(cls, reason: str, *, rank: tuple[int, ...] = (), oldest_driver: str = "") -> Verdict:
-        return cls(accepted=True, reason=reason, rank=rank, oldest_driver=oldest_driver)
+    def accept(
+        cls, reason: str, *, rank: tuple[int, ...] = (), oldest_driver: str = "", jit: bool = False
+    ) -> Verdict:
+        return cls(accepted=True, reason=reason, rank=rank, oldest_driver=oldest_driver, jit=jit)
 
     @classmethod
     def refuse(cls, reason: str, *, remedy: str = "") -> Verdict:

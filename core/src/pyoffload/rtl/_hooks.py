@@ -85,6 +85,19 @@ def pyoffload_known_specs() -> Sequence[str] | None:
 
 
 @_question
+def pyoffload_generations() -> Sequence[DeviceInfo] | None:
+    """Which GPUs should `pyoffload supports` list? By default, those of the known specs."""
+
+
+@_question
+def pyoffload_promised_images(entry: str) -> Sequence[str] | None:
+    """Which images, such as ``sm_90a cubin``, does this entry of a build list ask for?
+
+    By default, an entry is a spec, and asks for an image of any kind for that architecture.
+    """
+
+
+@_question
 def pyoffload_executor() -> DeviceInfo | None:
     """Which of your devices can run kernels on behalf of a simulated one?
 

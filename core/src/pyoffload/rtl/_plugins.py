@@ -69,7 +69,8 @@ class Plugin:
     def ask(self, hook: str, **arguments: object) -> Any:
         """Return the plugin's answer, or None. One that raises or answers nonsense is broken.
 
-        FormatError and DeviceSpecError pass through, since they blame the input.
+        FormatError and DeviceSpecError pass through, since they blame the input, and so does a
+        warning that the user asked to be an error.
         """
         answer = self._ask(hook, arguments)
         if answer is None and self.base and hook in _INHERITED and not self.broken:
@@ -107,7 +108,7 @@ class Plugin:
                     answer = list(answer)
             if answer is None or not (problem := objection(hook, answer)):
                 return answer
-        except (FormatError, DeviceSpecError):
+        except (FormatError, DeviceSpecError, OffloadWarning):
             raise
         except (Exception, SystemExit) as error:
             problem = f"{hook} raised {_described(error)}"

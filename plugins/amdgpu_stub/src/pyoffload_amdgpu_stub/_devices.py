@@ -8,6 +8,7 @@ from dataclasses import dataclass
 
 from pyoffload.errors import UnavailableError
 from pyoffload.rtl import DeviceInfo, setting
+from pyoffload_amdgpu_stub._releases import Release
 from pyoffload_amdgpu_stub._target_ids import (
     PROCESSORS,
     TargetId,
@@ -28,21 +29,36 @@ class AmdDevice(DeviceInfo):
     overridden: bool
     target: TargetId
     """What code is matched against, which an override makes differ from `arch`."""
+    rocm: Release | None
+    """Its runtime's release. None stands for the newest."""
 
     @classmethod
-    def of(cls, target: TargetId, override: str | None, name: str = "") -> AmdDevice:
+    def of(
+        cls,
+        target: TargetId,
+        override: str | None,
+        name: str = "",
+        *,
+        rocm: Release | None = None,
+        as_shipped: bool = False,
+    ) -> AmdDevice:
+        """With `as_shipped`, a mode that `target` leaves open is the usual one."""
         processor = override or target.processor
         features = features_of(processor)
         unsaid = [feature for feature in features if feature not in target.modes]
         choices = itertools.product(*(_USUAL_FIRST[feature] for feature in unsaid))
-        variants = (target._replace(**dict(zip(unsaid, c, strict=True))) for c in choices if c)
+        variants = [target._replace(**dict(zip(unsaid, c, strict=True))) for c in choices if c]
+        if as_shipped:
+            del variants[1:]
+        properties = {"override": override, "rocm": rocm and f"{rocm[0]}.{rocm[1]}"}
         return cls(
             arch=str(target),
             name=name,
-            properties={"override": override} if override else {},
+            properties={key: value for key, value in properties.items() if value},
             compile_with=f"--offload-arch={processor}",
             openmp_flags=(f"--offload-arch={processor}",),
-            variants=tuple(AmdDevice.of(variant, override, name) for variant in variants),
+            variants=tuple(cls.of(variant, override, name, rocm=rocm) for variant in variants),
+            rocm=rocm,
             overridden=processor != target.processor,
             target=TargetId(processor, **{f: target.modes.get(f, "") for f in features}),
         )

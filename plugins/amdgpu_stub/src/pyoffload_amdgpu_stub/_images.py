@@ -4,10 +4,17 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterator
+from typing import NamedTuple
 
 from pyoffload.errors import FormatError
 from pyoffload.rtl import Elf, HostFile, Image, Reader, Unit, bytes_at, struct_at
-from pyoffload_amdgpu_stub._target_ids import FEATURES, PROCESSORS, TargetId, features_of
+from pyoffload_amdgpu_stub._target_ids import (
+    FEATURES,
+    PORTABLE,
+    PROCESSORS,
+    TargetId,
+    features_of,
+)
 
 VENDOR = "amd"
 UNKNOWN = "unknown"
@@ -15,7 +22,8 @@ UNKNOWN = "unknown"
 _MACHINE = 224
 _FIRST_ABI_WITH_MODES = 2  # Code object v4.
 _MODES = ("", "", "-", "+")  # Unsupported, any, off, on.
-_OBJECT, _V2_KERNEL = 1, 10
+_OS_ABI_AT, _HSA = 7, 64
+_OBJECT, _FUNCTION, _V2_KERNEL = 1, 2, 10
 _SPIRV_MAGIC = b"\x03\x02\x23\x07"
 _AMD_GENERATOR = b"\xff\xff\0\0"
 _OP_ENTRY_POINT, _OP_FUNCTION = 15, 54
@@ -23,10 +31,20 @@ _KPACK_SECTION = ".rocm_kpack_ref"
 _KPACK_PE_SECTION = ".kpackrf"
 
 
+class Code(NamedTuple):
+    """The `details` of a code object, or of bitcode that names its processor."""
+
+    target: TargetId
+    version: int = 0
+    """Of a code object."""
+    for_hsa: bool = True
+    """False for the code objects of graphics drivers."""
+
+
 def identify(image: Image, reader: Reader) -> Image | None:
     data = image.data
     if image.kind == "bitcode":
-        return _bitcode(image) if image.triple.startswith("amdgcn") else None
+        return _bitcode(image) if image.triple.startswith(("amdgcn", "amdgpu")) else None
     if elf := Elf.of(data, machine=_MACHINE):
         target = _target_of(elf)
         if target is None:
@@ -37,7 +55,7 @@ def identify(image: Image, reader: Reader) -> Image | None:
             arch=str(target or UNKNOWN),
             triple="amdgcn-amd-amdhsa",
             kernels=_code_object_kernels,
-            details=target,
+            details=target and Code(target, elf.abi_version + 2, data[_OS_ABI_AT] == _HSA),
         )
     if data[:4] == _SPIRV_MAGIC and (
         data[8:12] == _AMD_GENERATOR or "-amd-" in image.labels.get("triple", "")
@@ -45,7 +63,7 @@ def identify(image: Image, reader: Reader) -> Image | None:
         return image.replace(
             vendor=VENDOR,
             kind="spirv",
-            arch="amdgcnspirv",
+            arch=PORTABLE,
             triple="spirv64-amd-amdhsa",
             kernels=_spirv_kernels,
         )
@@ -77,20 +95,33 @@ def _target_of(elf: Elf) -> TargetId | None:
 
 def _bitcode(image: Image) -> Image:
     processor = image.arch.partition(":")[0]
+    # From LLVM 23 on, the triple may be all that names it: amdgpu9.0a is gfx90a.
+    if named := re.match(r"amdgpu([0-9]{1,2})(?:\.([0-9a-f]{1,2}))?-", image.triple):
+        major, rest = named.groups("")
+        generic = "-".join(filter(None, (f"gfx{major}", rest, "generic")))
+        in_triple = f"gfx{major}{rest}" if len(rest) == 2 else generic
+        if not processor.startswith("gfx") and in_triple in PROCESSORS.values():
+            processor = in_triple
     if not processor.startswith("gfx"):
         return image.replace(vendor=VENDOR)
     features = image.labels.get("target-features", "").split(",")
     modes = {word[1:]: word[0] for word in features if word[1:] in FEATURES and word[0] in "+-"}
     target = TargetId(processor, **modes)
-    return image.replace(vendor=VENDOR, arch=str(target), details=target)
+    return image.replace(vendor=VENDOR, arch=str(target), details=Code(target))
 
 
-def _code_object_kernels(data: memoryview) -> Iterator[str]:
-    for symbol in Elf(data).symbols(dynamic=True):
-        if symbol.type == _V2_KERNEL:
-            yield symbol.name
-        elif symbol.type == _OBJECT and symbol.name.endswith(".kd"):
-            yield symbol.name.removesuffix(".kd")
+def _code_object_kernels(data: memoryview) -> dict[str, int]:
+    """Return each kernel's size."""
+    elf = Elf(data)
+    symbols = list(elf.symbols(dynamic=True))
+    functions = {symbol.name: symbol.size for symbol in symbols if symbol.type == _FUNCTION}
+    kernels = {symbol.name: symbol.size for symbol in symbols if symbol.type == _V2_KERNEL}
+    for symbol in symbols:
+        if symbol.type == _OBJECT and symbol.name.endswith(".kd"):
+            name = symbol.name.removesuffix(".kd")
+            kernels[name] = functions.get(name, 0)
+    # Outside HSA, a kernel need have no descriptor.
+    return kernels if kernels or data[_OS_ABI_AT] == _HSA else functions
 
 
 def _spirv_kernels(data: memoryview) -> Iterator[str]:

@@ -1,59 +1,114 @@
-"""AMD device specs, as people type them."""
+"""AMD device specs and build lists, as people type them."""
 
 from __future__ import annotations
 
 import re
+import warnings
 
-from pyoffload.errors import DeviceSpecError
-from pyoffload_amdgpu_stub._devices import AmdDevice, overriding_processor
-from pyoffload_amdgpu_stub._target_ids import PROCESSORS, TargetId, covers, features_of, is_generic
-
-_PRODUCTS = {
-    "gfx803": "RX 470, RX 480, RX 570, RX 580",
-    "gfx900": "MI25, RX Vega 56, RX Vega 64",
-    "gfx906": "MI50, MI60, Radeon VII",
-    "gfx908": "MI100",
-    "gfx90a": "MI200, MI210, MI250, MI250X",
-    "gfx942": "MI300, MI300A, MI300X, MI308X, MI325X",
-    "gfx950": "MI350, MI350X, MI355X",
-    "gfx1010": "RX 5600, RX 5700",
-    "gfx1012": "RX 5500",
-    "gfx1030": "RX 6800, RX 6900, RX 6950, W6800, V620",
-    "gfx1031": "RX 6700, RX 6750",
-    "gfx1032": "RX 6600, RX 6650, W6600",
-    "gfx1034": "RX 6400, RX 6500",
-    "gfx1035": "Radeon 680M",
-    "gfx1100": "RX 7900, W7800, W7900",
-    "gfx1101": "RX 7700, RX 7800, W7700, V710",
-    "gfx1102": "RX 7600, W7500, W7600",
-    "gfx1103": "Radeon 780M",
-    "gfx1150": "Radeon 890M",
-    "gfx1151": "Radeon 8060S, Strix Halo",
-    "gfx1200": "RX 9060",
-    "gfx1201": "RX 9070, R9700",
-}
-_NAMES = {name: gfx for gfx, names in _PRODUCTS.items() for name in names.split(", ")}
-_HARDWARE = [name for name in PROCESSORS.values() if not is_generic(name)]
-_DECORATION = (
-    r"\b(?:amd|instinct|radeon|pro|ai|oam|vf|graphics)\b|/ ?mi250$|\brx|(?:xtx?|gre)$|[\s_-]"
+from pyoffload.errors import DeviceSpecError, OffloadWarning
+from pyoffload_amdgpu_stub._devices import OVERRIDE, AmdDevice, overriding_processor
+from pyoffload_amdgpu_stub._products import EXAMPLES, processor_of
+from pyoffload_amdgpu_stub._releases import OLDEST, Release
+from pyoffload_amdgpu_stub._target_ids import (
+    PORTABLE,
+    PROCESSORS,
+    TargetId,
+    covers,
+    features_of,
+    is_generic,
 )
+
+_HARDWARE = [name for name in PROCESSORS.values() if not is_generic(name)]
+_GENERATIONS = {
+    "CDNA1": "gfx908",
+    "CDNA2": "gfx90a",
+    "CDNA3": "gfx942",
+    "CDNA4": "gfx950",
+    "RDNA1": "gfx101[012]",
+    "RDNA2": "gfx103[0-6]",
+    "RDNA3": "gfx110[0-3]",
+    "RDNA3.5": "gfx115[0-4]",
+    "RDNA4": "gfx120[01]",
+}
+# ROCm's own builds name a family by its number and its market, as in gfx110X-dgpu.
+_FAMILY = re.compile(r"(gfx[0-9]{2,3})([0-9a-fx])-(all|dcgpu|dgpu|igpu)")
+_DATA_CENTRE = "gfx(90[68a]|942|950|125.)"
+_INTEGRATED = "gfx(90[29c]|1013|103[356]|1103|115.)"
+_NEVER_SOLD = ("gfx940", "gfx941")
 
 
 def known() -> list[str]:
-    return ["gfx90a", *_HARDWARE, *_NAMES]
+    return ["gfx90a", *_HARDWARE, *EXAMPLES.split(", "), *_GENERATIONS]
 
 
-def parse(spec: str) -> AmdDevice | None:
-    model, *options = (part.strip() for part in spec.lower().split(":"))
-    model = model.removeprefix("amdgcn-amd-amdhsa--")
-    if is_generic(model):
-        members = ", ".join(name for name in _HARDWARE if covers(model, name))
-        raise DeviceSpecError(f"{model} names code, not a device", remedy=f"name one of {members}")
-    key = _key(model)
-    name = "" if model in _HARDWARE else next((n for n in _NAMES if _key(n) == key), "")
-    processor = _NAMES.get(name, model)
-    if processor not in _HARDWARE:
+def generations() -> list[AmdDevice]:
+    names = {p: name for name, pattern in _GENERATIONS.items() for p in _matching(pattern)}
+    sold = (processor for processor in _HARDWARE if processor not in _NEVER_SOLD)
+    return [AmdDevice.of(TargetId(p), None, names.get(p, ""), as_shipped=True) for p in sold]
+
+
+def parse(spec: str) -> list[AmdDevice] | None:
+    model, options = _parts(spec)
+    processors, name = _processors(model)
+    if not processors:
         return None
+    releases = [option for option in options if option.startswith("rocm")]
+    rocm = _release(spec, releases) if releases else None
+    features = [option for option in options if option not in releases]
+    targets = [_target(spec, processor, features) for processor in processors]
+    override = overriding_processor()
+    if override and processors != [override]:
+        warnings.warn(
+            f"{OVERRIDE} is set here, so {spec} is judged as a {override}; "
+            "unset it to judge that GPU as it is",
+            OffloadWarning,
+            stacklevel=2,
+        )
+    return [AmdDevice.of(t, override, name, rocm=rocm, as_shipped=bool(name)) for t in targets]
+
+
+def promised_images(entry: str) -> list[str] | None:
+    """Return the images that an entry of a build list asks the compiler for."""
+    model, features = _parts(entry)
+    if model == PORTABLE:
+        return [f"{PORTABLE} spirv"]
+    processors = [model] if is_generic(model) else _processors(model)[0]
+    return [f"{_target(entry, processor, features)} hsaco" for processor in processors] or None
+
+
+def _parts(spec: str) -> tuple[str, list[str]]:
+    # File names spell gfx90a:xnack- as gfx90a-xnack-.
+    text = re.sub(r"(?<=[0-9a-z+-])-(?=xnack|sramecc)", ":", spec.lower())
+    model, *options = (part.strip() for part in text.split(":"))
+    return model.removeprefix("amdgcn-amd-amdhsa--"), options
+
+
+def _processors(model: str) -> tuple[list[str], str]:
+    """Return what a name stands for, and the product or generation if it names one."""
+    if model in _HARDWARE or model == PORTABLE:
+        return [model], ""
+    if is_generic(model):
+        return [p for p in _matching(".*") if covers(model, p)], ""
+    if family := _FAMILY.fullmatch(model):
+        members = _matching(family[1] + family[2].replace("x", "."))
+        return [p for p in members if family[3] in ("all", _market(p))], ""
+    if (generation := model.upper().replace(" ", "")) in _GENERATIONS:
+        return _matching(_GENERATIONS[generation]), generation
+    product = processor_of(model)
+    return ([product[0]], product[1]) if product else ([], "")
+
+
+def _matching(pattern: str) -> list[str]:
+    return [p for p in _HARDWARE if re.fullmatch(pattern, p) and p not in _NEVER_SOLD]
+
+
+def _market(processor: str) -> str:
+    if re.fullmatch(_DATA_CENTRE, processor):
+        return "dcgpu"
+    return "igpu" if re.fullmatch(_INTEGRATED, processor) else "dgpu"
+
+
+def _target(spec: str, processor: str, options: list[str]) -> TargetId:
     features = features_of(processor)
     modes = {option[:-1]: option[-1] for option in options if option.endswith(("+", "-"))}
     if len(modes) != len(options) or not modes.keys() <= set(features):
@@ -62,8 +117,14 @@ def parse(spec: str) -> AmdDevice | None:
             f"cannot use the features of {spec!r}",
             remedy=f"{processor} takes {allowed or 'none'}",
         )
-    return AmdDevice.of(TargetId(processor, **modes), overriding_processor(), name)
+    return TargetId(processor, **modes)
 
 
-def _key(name: str) -> str:
-    return re.sub(_DECORATION, "", name.lower())
+def _release(spec: str, options: list[str]) -> Release:
+    found = re.fullmatch(r"rocm *= *([0-9]{1,2})(?:\.([0-9]{1,2})(?:\.[0-9]+)?)?", options[0])
+    if found and len(options) == 1 and (release := (int(found[1]), int(found[2] or 0))) >= OLDEST:
+        return release
+    raise DeviceSpecError(
+        f"cannot use {':'.join(options)!r} in {spec!r}",
+        remedy="give one ROCm version (4.0 or later), as in gfx90a:rocm=6.2",
+    )

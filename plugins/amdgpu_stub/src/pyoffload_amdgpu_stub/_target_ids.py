@@ -6,6 +6,7 @@ import re
 from typing import NamedTuple
 
 FEATURES = ("sramecc", "xnack")
+PORTABLE = "amdgcnspirv"
 
 # By the low byte of a code object's flags.
 PROCESSORS = {
@@ -18,7 +19,7 @@ PROCESSORS = {
     0x36: "gfx1030", 0x37: "gfx1031", 0x38: "gfx1032", 0x39: "gfx1033",
     0x3E: "gfx1034", 0x3D: "gfx1035", 0x45: "gfx1036",
     0x41: "gfx1100", 0x46: "gfx1101", 0x47: "gfx1102", 0x44: "gfx1103",
-    0x43: "gfx1150", 0x4A: "gfx1151", 0x55: "gfx1152", 0x58: "gfx1153",
+    0x43: "gfx1150", 0x4A: "gfx1151", 0x55: "gfx1152", 0x58: "gfx1153", 0x57: "gfx1154",
     0x5D: "gfx1170", 0x5E: "gfx1171", 0x5C: "gfx1172",
     0x48: "gfx1200", 0x4E: "gfx1201", 0x49: "gfx1250", 0x5A: "gfx1251", 0x50: "gfx1310",
     0x51: "gfx9-generic", 0x5F: "gfx9-4-generic", 0x52: "gfx10-1-generic", 0x53: "gfx10-3-generic",
@@ -37,7 +38,7 @@ _GENERIC_MEMBERS = {
     "gfx12-5-generic": "gfx125[01]",
     "gfx13-generic": "gfx1310",
 }
-_WITH_BOTH = "gfx(90[68a]|94[012]|950|9-4-generic)"
+_WITH_BOTH = "gfx(90[68a]|94[012]|950|125[01]|9-4-generic|12-5-generic)"
 _WITH_XNACK = "gfx(801|810|90[0249c]|101[0-3]|9-generic|10-1-generic)"
 
 

@@ -52,7 +52,7 @@ def pyoffload_devices() -> Sequence[DeviceInfo]:
 
 
 @hookimpl
-def pyoffload_parse_spec(spec: str) -> DeviceInfo | None:
+def pyoffload_parse_spec(spec: str) -> Sequence[DeviceInfo] | None:
     from pyoffload_amdgpu_stub import _specs
 
     return _specs.parse(spec)
@@ -70,6 +70,20 @@ def pyoffload_describe_kernel(image: Image, name: str) -> KernelDescription | No
     from pyoffload_amdgpu_stub import _signatures
 
     return _signatures.describe(image, name)
+
+
+@hookimpl
+def pyoffload_generations() -> Sequence[DeviceInfo]:
+    from pyoffload_amdgpu_stub import _specs
+
+    return _specs.generations()
+
+
+@hookimpl
+def pyoffload_promised_images(entry: str) -> Sequence[str] | None:
+    from pyoffload_amdgpu_stub import _specs
+
+    return _specs.promised_images(entry)
 
 
 @hookimpl

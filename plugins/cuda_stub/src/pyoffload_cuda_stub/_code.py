@@ -12,6 +12,16 @@ TRIPLE = "nvptx64-nvidia-cuda"
 Version = tuple[int, int]
 
 
+class Toolkit:
+    """The CUDA toolkit that built a cubin. Some cubins tell it only once they are unpacked."""
+
+    __slots__ = ("major",)
+
+    def __init__(self, major: int | None) -> None:
+        self.major = major
+        """None until it has been read, and 0 if the cubin does not say."""
+
+
 class Code(NamedTuple):
     """The `details` of an image."""
 
@@ -21,8 +31,8 @@ class Code(NamedTuple):
     version: Version = (0, 0)
     """Of PTX, the ISA version."""
     zstd: bool = False
-    toolkit: int = 0
-    """Of a cubin, the major version of the toolkit that built it, if its ELF header tells."""
+    toolkit: Toolkit | None = None
+    """Of a cubin."""
 
     @property
     def arch(self) -> str:

@@ -3,17 +3,21 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator
+import struct
 
+from pyoffload.errors import FormatError
 from pyoffload.rtl import Elf, struct_at
-from pyoffload_cuda_stub._code import Code
+from pyoffload_cuda_stub._code import Code, Toolkit
 
 MACHINE = 190
 
 _NEW_ABI = 8
 _FIRST_NEW_ABI_SM = 100
-_FUNCTION = 2
 _ENTRY = 0x10
+_FUNCTION = 2
+_WIDE = 2
+_SYMBOL = struct.Struct("<IBBH8xQ")
+_MOST_SHARING = 64
 _SIZED_ATTRIBUTE = 4
 _ARCH_SPECIFIC_ATTRIBUTE = 9
 
@@ -26,24 +30,33 @@ def code_of(elf: Elf) -> Code:
     return Code(sm_number(elf), _suffix(elf), toolkit=toolkit_in_header(elf))
 
 
-def kernels(data: memoryview) -> Iterator[str]:
-    for symbol in Elf(data).symbols():
-        if symbol.type == _FUNCTION and symbol.other & _ENTRY and symbol.section:
-            yield symbol.name
+def kernels(code: Code, data: memoryview) -> dict[str, int]:
+    """Return each kernel's size. Note the toolkit too, which spares unpacking the cubin again."""
+    elf = Elf(data)
+    if code.toolkit and code.toolkit.major is None:
+        found = re.search(rb"release (\d{1,3})\.", _tool_notes(elf))
+        code.toolkit.major = int(found[1]) if found else 0
+    # `Elf.symbols` would decode every name, which takes longer than unpacking the cubin did.
+    table, strings = elf.section(".symtab"), elf.section(".strtab")
+    if not (table and strings and data[4] == _WIDE and len(table.data) % _SYMBOL.size == 0):
+        functions = (symbol for symbol in elf.symbols() if symbol.type == _FUNCTION)
+        return {s.name: s.size for s in functions if s.other & _ENTRY and s.section}
+    names, sizes, total = strings.data.tobytes(), {}, 0
+    for start, info, other, section, size in _SYMBOL.iter_unpack(table.data):
+        if other & _ENTRY and info & 0xF == _FUNCTION and section:
+            end = names.find(b"\0", start)
+            total += end - start
+            if end < 0 or total > _MOST_SHARING * len(names):
+                raise FormatError("its kernels' names are corrupt")
+            sizes[names[start:end].decode(errors="backslashreplace")] = size
+    return sizes
 
 
-def toolkit_in_header(elf: Elf) -> int:
-    """Return the major version of the CUDA toolkit that built it, or 0 if that does not show."""
+def toolkit_in_header(elf: Elf) -> Toolkit:
     if elf.abi_version < _NEW_ABI:
-        return elf.version // 10
-    return 13 if sm_number(elf) < _FIRST_NEW_ABI_SM else 0  # CUDA 12 gave these the old layout.
-
-
-def toolkit_in_notes(data: memoryview) -> int:
-    """Like `toolkit_in_header`, from the whole cubin."""
-    elf = Elf.of(data)  # It may be scrambled.
-    found = re.search(rb"release (\d{1,3})\.", _tool_notes(elf)) if elf else None
-    return int(found[1]) if found else 0
+        return Toolkit(elf.version // 10)
+    # CUDA 12 gave the older GPUs the old layout.
+    return Toolkit(13 if sm_number(elf) < _FIRST_NEW_ABI_SM else None)
 
 
 def _suffix(elf: Elf) -> str:

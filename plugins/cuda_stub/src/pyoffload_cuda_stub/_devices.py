@@ -22,7 +22,9 @@ class CudaDevice(DeviceInfo):
     ignores_cubins: bool
 
     @classmethod
-    def of(cls, sm: int, cuda: Version | None, name: str = "") -> CudaDevice:
+    def of(
+        cls, sm: int, cuda: Version | None, name: str = "", *, ignores_cubins: bool = False
+    ) -> CudaDevice:
         return cls(
             arch=f"sm_{sm}",
             name=name,
@@ -31,10 +33,12 @@ class CudaDevice(DeviceInfo):
             openmp_flags=(f"--offload-arch=sm_{sm}",),
             sm=sm,
             cuda=cuda,
-            ignores_cubins=bool(
-                setting("CUDA_FORCE_PTX_JIT", ("0", "1").index, 0, expected="1 or 0")
-            ),
+            ignores_cubins=ignores_cubins,
         )
+
+
+def ptx_is_forced() -> bool:
+    return bool(setting("CUDA_FORCE_PTX_JIT", ("0", "1").index, 0, expected="1 or 0"))
 
 
 def gencode(sm: int) -> str:
@@ -58,7 +62,8 @@ def detect(loader: LibraryLoader) -> list[CudaDevice]:
         arguments = ctypes.addressof(name), len(name), handle
         _call(driver, "cuDeviceGetName", "uintptr_t, int, int", *arguments)
         cuda = version // 1000, version % 1000 // 10
-        devices.append(CudaDevice.of(10 * major + minor, cuda, name.value.decode(errors="replace")))
+        sm, text = 10 * major + minor, name.value.decode(errors="replace")
+        devices.append(CudaDevice.of(sm, cuda, text, ignores_cubins=ptx_is_forced()))
     return devices
 
 

@@ -35,9 +35,20 @@ RELEASES: dict[Version, tuple[int, Version]] = {
     (13, 1): (590, (9, 1)),
     (13, 2): (595, (9, 2)),
     (13, 3): (610, (9, 3)),
+    (13, 4): (615, (9, 4)),
+    (13, 5): (620, (9, 5)),
 }
 OLDEST = min(RELEASES)
+NEWEST_BRANCH = RELEASES[max(RELEASES)][0]
 FIRST_WITH_ZSTD = (12, 4)
+FIRST_WITH_TILE_IR = (13, 1)
+FIRST_TO_MIX_AMPERE_TEGRA = (13, 2)
+
+# Compute capability: the last release whose driver runs it.
+LAST_RELEASES: dict[int, Version] = {
+    **dict.fromkeys((30, 35, 37), (11, 4)),
+    **dict.fromkeys((50, 52, 60, 61, 70), (13, 0)),
+}
 
 # Compute capability: the first release here that knows it.
 CAPABILITIES: dict[int, Version] = {

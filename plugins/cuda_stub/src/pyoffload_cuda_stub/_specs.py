@@ -2,42 +2,17 @@
 
 from __future__ import annotations
 
-import functools
 import re
+import warnings
 
-from pyoffload.errors import DeviceSpecError
+from pyoffload.errors import DeviceSpecError, OffloadWarning
 from pyoffload_cuda_stub._code import Version
-from pyoffload_cuda_stub._devices import CudaDevice
-from pyoffload_cuda_stub._releases import CAPABILITIES, OLDEST, provided_by
+from pyoffload_cuda_stub._devices import CudaDevice, ptx_is_forced
+from pyoffload_cuda_stub._products import EXAMPLES, capability_of
+from pyoffload_cuda_stub._releases import CAPABILITIES, NEWEST_BRANCH, OLDEST, provided_by
 
-_PRODUCTS = {
-    35: "K20, K40",
-    37: "K80",
-    52: "M40, M60, GTX 960, GTX 970, GTX 980",
-    53: "Jetson Nano, Jetson TX1",
-    60: "P100",
-    61: "P4, P40, GTX 1050, GTX 1060, GTX 1070, GTX 1080, Titan Xp",
-    62: "Jetson TX2",
-    70: "V100, V100S, Titan V",
-    72: "Jetson Xavier, Jetson AGX Xavier, Jetson Xavier NX",
-    75: "T4, GTX 1650, GTX 1660, RTX 2060, RTX 2070, RTX 2080, Titan RTX, "
-    "Quadro RTX 4000, Quadro RTX 5000, Quadro RTX 6000, Quadro RTX 8000",
-    80: "A100, A30, A800",
-    86: "A2, A10, A10G, A16, A40, RTX 3050, RTX 3060, RTX 3070, RTX 3080, RTX 3090, "
-    "RTX A2000, RTX A4000, RTX A4500, RTX A5000, RTX A6000",
-    87: "Jetson Orin, Jetson AGX Orin, Jetson Orin NX, Jetson Orin Nano",
-    89: "L4, L20, L40, L40S, RTX 4050, RTX 4060, RTX 4070, RTX 4080, RTX 4090, "
-    "RTX 2000 Ada, RTX 4000 Ada, RTX 4500 Ada, RTX 5000 Ada, RTX 6000 Ada",
-    90: "H100, H200, H20, H800, GH200",
-    100: "B100, B200, GB200",
-    103: "B300, GB300",
-    110: "Jetson Thor, Jetson AGX Thor, Jetson T4000, Jetson T5000",
-    120: "RTX 5050, RTX 5060, RTX 5070, RTX 5080, RTX 5090, "
-    "RTX PRO 4000, RTX PRO 4500, RTX PRO 5000, RTX PRO 6000",
-    121: "GB10, DGX Spark",
-}
 # The names that TORCH_CUDA_ARCH_LIST takes, each for several capabilities.
-_GENERATIONS = {
+_GENERATIONS: dict[str, tuple[int, ...]] = {
     "Kepler": (35,),
     "Kepler+Tesla": (37,),
     "Maxwell": (50, 52),
@@ -53,64 +28,89 @@ _GENERATIONS = {
     "Blackwell": (100, 103, 120, 121),
     "Blackwell+Tegra": (110,),
 }
-_NAMES: dict[str, tuple[int, ...]] = {
-    **{name: (sm,) for sm, names in _PRODUCTS.items() for name in names.split(", ")},
-    **_GENERATIONS,
-}
+_GENERATION_KEYS = {name.lower(): name for name in _GENERATIONS}
 # A suffix describes code, and the device is the same with or without it.
-_NUMBER = r"(?:(?:sm|compute)[_-]?)?([1-9][0-9]?)\.?([0-9])[af]?(?:\+ptx|-real|-virtual)?"
-# What nvidia-smi prints around a product's name.
-_DECORATION = (
-    r"\b(?:nvidia|geforce|tesla|ti|super|laptop|gpu|pcie|nvl|sxm\d?|hbm\d\w?|\d+ ?gb|generation)\b"
-    r"|(?<=\d) blackwell\b.*"
+_NUMBER = re.compile(
+    r"(?:(sm|compute|cc)[_-]?)?([1-9][0-9]?)(\.?)([0-9])([af]?)(\+ptx|-real|-virtual)?"
 )
 _FUTURE = range(130, 160)
+# What nvcc and CMake mean by `all` and `all-major`, as of CUDA 13.0.
+_ALL = {
+    "all": (75, 80, 86, 87, 88, 89, 90, 100, 103, 110, 120, 121),
+    "all-major": (75, 80, 90, 100, 110, 120),
+}
 
 
 def known() -> list[str]:
-    return ["sm_86", *(f"sm_{sm}" for sm in CAPABILITIES), *_NAMES]
+    return ["sm_86", *(f"sm_{sm}" for sm in CAPABILITIES), *EXAMPLES.split(", "), *_GENERATIONS]
+
+
+def generations() -> list[CudaDevice]:
+    names = {sm: name.replace("+", " ") for name, group in _GENERATIONS.items() for sm in group}
+    names |= {30: "Kepler", 37: "Kepler", 101: "Blackwell Tegra", 107: "Rubin"}
+    names |= {32: "Kepler Tegra", 62: "Pascal Tegra", 88: "Ampere Tegra"}
+    return [CudaDevice.of(sm, None, names[sm]) for sm in CAPABILITIES]
 
 
 def parse(spec: str) -> list[CudaDevice] | None:
     model, *options = (part.strip() for part in spec.lower().split(":"))
-    name = ""
-    numbers: tuple[int, ...] = ()
-    if found := re.fullmatch(_NUMBER, model):
-        numbers = (int(found[1] + found[2]),)
-        if numbers[0] not in CAPABILITIES and numbers[0] not in _FUTURE:
-            raise _no_such_capability(spec, numbers[0])
-    elif key := _key(model.removesuffix("+ptx")):
-        # "4090" and "Orin" are as clear as "RTX 4090" and "Jetson Orin".
-        keys = (series + key for series in ("", "rtx", "gtx", "jetson"))
-        name = next(filter(None, map(_by_key().get, keys)), "")
-        numbers = _NAMES.get(name, ())
-    if not numbers:
+    name, bare = "", model.removesuffix("+ptx")
+    numbers: tuple[int, ...]
+    if product := capability_of(bare):
+        numbers, name = product[:1], product[1]
+    elif found := _NUMBER.fullmatch(model):
+        numbers = (_capability(spec, found),)
+    elif name := _GENERATION_KEYS.get(bare.removeprefix("nvidia "), ""):
+        numbers = _GENERATIONS[name]
+    elif model in _ALL:
+        numbers = _ALL[model]
+    else:
         return None
     if len(options) > 1:
         raise DeviceSpecError(f"{spec!r} has several options", remedy="give cuda= or driver= once")
     cuda = _release(spec, options[0]) if options else None
-    return [CudaDevice.of(sm, cuda, name) for sm in numbers]
+    if forces_ptx := ptx_is_forced():
+        message = "CUDA_FORCE_PTX_JIT=1 is set here, so no named NVIDIA GPU takes a cubin"
+        warnings.warn(f"{message}; unset it to judge them as they are", OffloadWarning, 2)
+    return [CudaDevice.of(sm, cuda, name, ignores_cubins=forces_ptx) for sm in numbers]
 
 
-@functools.cache
-def _by_key() -> dict[str, str]:
-    return {_key(name): name for name in _NAMES}
+def promised_images(entry: str) -> list[str] | None:
+    """Return the images that an entry of a build list asks the compiler for."""
+    entry = entry.lower()
+    if found := _NUMBER.fullmatch(entry):
+        prefix, _, dot, _, suffix, ending = found.groups()
+        if ending == "-virtual" or prefix == "compute":
+            kinds = ["ptx"]
+        elif ending == "+ptx" or not (prefix or dot or ending):  # CMake's 80 is both.
+            kinds = ["cubin", "ptx"]
+        else:
+            kinds = ["cubin"]
+        return [f"sm_{_capability(entry, found)}{suffix} {kind}" for kind in kinds]
+    if entry in _ALL:
+        return [*(f"sm_{sm} cubin" for sm in _ALL[entry]), f"sm_{_ALL['all-major'][-1]} ptx"]
+    if entry.endswith("+ptx") and (devices := parse(entry)):
+        return [*(f"{device.arch} cubin" for device in devices), f"{devices[-1].arch} ptx"]
+    return [f"{device.arch} cubin" for device in parse(entry) or ()] or None
 
 
-def _key(name: str) -> str:
-    words = re.sub(r"(?<=\d)(ti|super)\b", "", name.lower().replace("_", " "))
-    words = words if "+" in words else re.sub(_DECORATION, "", words)
-    return re.sub(r"[\s-]", "", words)
+def _capability(spec: str, number: re.Match[str]) -> int:
+    sm = int(number[2] + number[4])
+    if sm not in CAPABILITIES and sm not in _FUTURE:
+        raise _no_such_capability(spec, sm)
+    return sm
 
 
-def _release(spec: str, option: str) -> Version:
+def _release(spec: str, option: str) -> Version | None:
+    """Return None for a driver that is newer than any in the table."""
     if found := re.fullmatch(r"cuda *= *([0-9]{1,2})(?:\.([0-9]{1,2})(?:\.[0-9]+)?)?", option):
         release = int(found[1]), int(found[2] or 0)
         if release >= OLDEST:
             return release
     elif found := re.fullmatch(r"driver *= *r?([0-9]{3})(?:\.[0-9]+)*", option):
-        provided = provided_by(int(found[1]))
-        if provided:
+        if int(found[1]) > NEWEST_BRANCH:
+            return None
+        if provided := provided_by(int(found[1])):
             return provided
     raise DeviceSpecError(
         f"cannot use {option!r} in {spec!r}",

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+import functools
 import os
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 from pyoffload.rtl import (
     Container,
@@ -36,8 +37,10 @@ def pyoffload_identify_image(image: Image) -> Image | None:
         if not image.triple.startswith("nvptx"):
             return None
         return image.replace(vendor=VENDOR, details=code_named(image.arch))
+    kernels: Callable[[memoryview], dict[str, int]]
     if elf := Elf.of(image.data, machine=_cubin.MACHINE):
-        kind, code, kernels = "cubin", _cubin.code_of(elf), _cubin.kernels
+        kind, code = "cubin", _cubin.code_of(elf)
+        kernels = functools.partial(_cubin.kernels, code)
     elif text := _ptx.code_of(image.data):
         kind, code, kernels = "ptx", text, _ptx.kernels
     else:
@@ -83,6 +86,20 @@ def pyoffload_describe_kernel(image: Image, name: str) -> KernelDescription | No
     from pyoffload_cuda_stub import _signatures
 
     return _signatures.describe(image, name)
+
+
+@hookimpl
+def pyoffload_generations() -> Sequence[DeviceInfo]:
+    from pyoffload_cuda_stub import _specs
+
+    return _specs.generations()
+
+
+@hookimpl
+def pyoffload_promised_images(entry: str) -> Sequence[str] | None:
+    from pyoffload_cuda_stub import _specs
+
+    return _specs.promised_images(entry)
 
 
 @hookimpl

@@ -122,7 +122,8 @@ def _check_native(native: Native, gpu: Gpu) -> Verdict:
         )
     verdict = _check_source(native.source, gpu)
     if verdict.accepted:
-        return Verdict.accept(f"{cause}, but holds SPIR-V to rebuild it from", rank=_REBUILT)
+        reason = f"{cause}, but holds SPIR-V to rebuild it from"
+        return Verdict.accept(reason, rank=_REBUILT, jit=True)
     return Verdict.refuse(
         f"{cause}, and its SPIR-V is refused too: {verdict.reason}", remedy=verdict.remedy
     )

@@ -16,9 +16,9 @@ def identify(image: Image, reader: Reader) -> list[Image] | None:
     if data[:4] == spirv.MAGIC:
         return _spirv(image)
     if elf := Elf.of(data):
-        if elf.machine == native.INTEL_GRAPHICS and (
-            found := note_elf.identify(image, elf, reader)
-        ):
+        # Intel's own compilers leave the wrapper's machine at 0.
+        is_wrapper = elf.machine in (native.INTEL_GRAPHICS, 0)
+        if is_wrapper and (found := note_elf.identify(image, elf, reader)):
             return found
         return native.identify(image, elf, reader)
     return None

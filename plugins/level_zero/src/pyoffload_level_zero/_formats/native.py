@@ -66,7 +66,8 @@ def identify(image: Image, elf: Elf, reader: Reader) -> list[Image] | None:
             kind="native",
             arch=native.arch,
             triple=TRIPLE,
-            kernels=source.kernels if source else _kernels,
+            # The older format lists no kernels.
+            kernels=source.kernels if source else None if is_opencl_elf else _kernels,
             details=native,
             link_input=False,  # A zebin calls itself relocatable, and the driver loads it so.
         )

@@ -1,4 +1,4 @@
-"""The ELF wrapper that clang's linker puts around OpenMP code for spirv64-intel."""
+"""The ELF wrapper that clang, icx and ifx put around OpenMP code for Intel's GPUs."""
 
 from __future__ import annotations
 
