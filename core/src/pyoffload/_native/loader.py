@@ -10,6 +10,8 @@ from pyoffload._debug import INIT
 from pyoffload._native.ffi import ffi
 from pyoffload.errors import SymbolError, UnavailableError
 
+_NOW = getattr(os, "RTLD_NOW", 0)  # Windows has no such flag.
+
 
 class Attempt(NamedTuple):
     candidate: str
@@ -19,7 +21,7 @@ class Attempt(NamedTuple):
 class NativeLibrary:
     """A shared library, which stays loaded for the life of the process."""
 
-    def __init__(self, path: str, *, mode: int = os.RTLD_NOW | os.RTLD_LOCAL) -> None:
+    def __init__(self, path: str, *, mode: int = _NOW | ctypes.RTLD_LOCAL) -> None:
         self.path = path
         self._library = ctypes.CDLL(path, mode)
 

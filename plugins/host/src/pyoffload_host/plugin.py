@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import sys
 
 from pyoffload.errors import UnavailableError
 from pyoffload.rtl import (
@@ -19,7 +20,7 @@ from pyoffload.rtl import (
 from pyoffload_host._debug import DEVICE
 from pyoffload_host._symbols import kernel_names
 
-_MACHINE = os.uname().machine
+_MACHINE = os.uname().machine if sys.platform == "linux" else ""  # Elsewhere it only judges.
 _MACHINES = ("x86_64", "aarch64")
 _ALIASES = {"host": _MACHINE, "cpu": _MACHINE, "amd64": "x86_64", "arm64": "aarch64"}
 _SHARED_LIBRARY = 3
@@ -67,6 +68,8 @@ def pyoffload_check_device(image: Image, device: DeviceInfo) -> Verdict:
 
 @hookimpl
 def pyoffload_devices() -> list[DeviceInfo]:
+    if not _MACHINE:
+        raise UnavailableError("host devices need Linux", remedy="run kernels there")
     from pyoffload_host._native import native
 
     native()  # Says now, not at the first launch, that the library is missing.
@@ -79,7 +82,7 @@ def pyoffload_devices() -> list[DeviceInfo]:
 @hookimpl
 def pyoffload_parse_spec(spec: str) -> DeviceInfo | None:
     arch = _ALIASES.get(spec.lower(), spec.lower())
-    return _device(arch) if arch in (*_MACHINES, _MACHINE) else None
+    return _device(arch) if arch and arch in (*_MACHINES, _MACHINE) else None
 
 
 @hookimpl
