@@ -5,7 +5,7 @@ PIP := $(BIN)/python -m pip install --quiet --disable-pip-version-check
 PACKAGES := core $(wildcard plugins/*)
 COMPILED := $(shell find core/src plugins/host/src -name "*.[ch]" -o -name "*.map")
 
-.PHONY: demo test bench soak fuzz clean
+.PHONY: demo test bench soak fuzz published clean
 
 demo: .venv/.packages
 	@$(BIN)/python examples/saxpy/demo.py
@@ -13,7 +13,7 @@ demo: .venv/.packages
 test: .venv/.tox
 	$(BIN)/tox run $(TOX)
 
-bench soak fuzz: .venv/.tox
+bench soak fuzz published: .venv/.tox
 	$(BIN)/tox run -e $@ -- $(ARGS)
 
 clean:

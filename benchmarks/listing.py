@@ -1,7 +1,7 @@
-"""`pyoffload inspect` on large published libraries, beside each vendor's lister.
+"""`pyoffload inspect` and `check` on large published packages, beside the usual tools.
 
-The libraries, 1.8 GB in all, are downloaded once into the cache folder. Each row is printed only
-if both tools count the same images.
+The packages are downloaded once into the cache folder. A listing's row is printed only if both
+tools count the same images.
 """
 
 import re
@@ -9,18 +9,21 @@ import shutil
 import subprocess
 import sys
 import tempfile
-import zipfile
 from pathlib import Path
 
 import harness
 
-from pyoffload.rtl import cache_directory
+from pyoffload._binaries.reading import formats_of
+from pyoffload._images.files import map_file
+from pyoffload._images.limits import Budget
+from pyoffload._images.units import read_binary
+from pyoffload.rtl._plugins import Plugins
 
 sys.path.append(str(Path(__file__).resolve().parents[1]))
+from tests.support import published
 from tests.support.tools import TOOLS
 
-CACHE = Path(cache_directory(), "benchmarks")
-INSPECT = [sys.executable, "-m", "pyoffload", "inspect"]
+PYOFFLOAD = [sys.executable, "-m", "pyoffload"]
 # Mapped pages of the library are not heap, so peak RSS would mislead: sample the anonymous part.
 WITH_HEAP_SAMPLER = """
 import re, sys, threading, time
@@ -31,7 +34,7 @@ def heap():
         return int(re.search(r"RssAnon:\\s+(\\d+)", status.read())[1])
 
 sys.setswitchinterval(0.001)
-command = threading.Thread(target=main, args=[["inspect", *sys.argv[1:]]])
+command = threading.Thread(target=main, args=[sys.argv[1:]])
 command.start()
 peak = 0
 while command.is_alive():
@@ -41,26 +44,33 @@ print(peak * 1024, file=sys.stderr)
 """
 
 
-def from_debian(package, folder):
-    subprocess.run(["apt-get", "download", package], cwd=folder, check=True, capture_output=True)
-    subprocess.run(["dpkg", "-x", *folder.glob("*.deb"), folder], check=True)
+def name_of(package):
+    return package.partition("==")[0]
 
 
-def from_pypi(package, folder):
-    download = [sys.executable, "-m", "pip", "download", "--no-deps", "--only-binary=:all:"]
-    subprocess.run([*download, "-d", folder, package], check=True, capture_output=True)
-    with zipfile.ZipFile(*folder.glob("*.whl")) as wheel:
-        wheel.extractall(folder)
+def download(package, work):
+    """Return the package's file, or say why `work` is skipped."""
+    try:
+        return published.download(package)
+    except (OSError, subprocess.CalledProcessError):
+        return harness.row(work, f"skipped: cannot download {package}")
 
 
-def library(package, fetch):
-    kept = CACHE / f"{package}.so"
+def library(package, work):
+    """Return the package's largest library, or say why `work` is skipped."""
+    kept = published.CACHE / f"{package}.so"
     if not kept.exists():
-        CACHE.mkdir(parents=True, exist_ok=True)
-        with tempfile.TemporaryDirectory(dir=CACHE) as folder:
-            fetch(package, Path(folder))
+        if not (path := download(package, work)):
+            return None
+        with tempfile.TemporaryDirectory(dir=published.CACHE) as folder:
+            published.unpack(path, folder)
             max(Path(folder).rglob("*.so*"), key=lambda path: path.lstat().st_size).rename(kept)
     return kept
+
+
+def tool(name, work):
+    path = shutil.which(name) or shutil.which(name, path=TOOLS / "cuda" / "bin")
+    return path or harness.row(work, f"skipped: needs {name}")
 
 
 def output(command):
@@ -73,23 +83,19 @@ def peak_heap(*arguments):
     return f"{int(done.stderr) / 1e6:.0f} MB"
 
 
-def measure(package, fetch, peer, image_line, goal):
+def measure_listing(package, peer, image_line, goal):
     """Print the row for one library and return its path, or say why it was skipped."""
-    name = package.partition("==")[0]
-    tool = shutil.which(peer[0]) or shutil.which(peer[0], path=TOOLS / "cuda" / "bin")
-    if tool is None:
-        return harness.row(f"List {name}", f"skipped: needs {peer[0]}")
-    try:
-        path = library(package, fetch)
-    except (OSError, subprocess.CalledProcessError):
-        return harness.row(f"List {name}", f"skipped: cannot download {package}")
-    ours, theirs = [*INSPECT, path], [tool, *peer[1:], path]
-    count = int(re.search(r"(\d+) images", output(ours))[1])
+    work = f"List {name_of(package)}"
+    if not ((program := tool(peer[0], work)) and (path := library(package, work))):
+        return None
+    ours, theirs = [*PYOFFLOAD, "inspect", "--verbose", path], [program, *peer[1:], path]
+    listed = output(ours)
+    count = int(re.search(r"(\d+) images", listed)[1]) - listed.count("in data")
     expected = len(re.findall(image_line, output(theirs), re.MULTILINE))
     if count != expected:
-        raise SystemExit(f"{name}: pyoffload lists {count} images, and {peer[0]} {expected}")
+        raise SystemExit(f"{work}: pyoffload lists {count} images, and {peer[0]} {expected}")
     harness.compare(
-        f"List {name} ({path.stat().st_size / 1e9:.2f} GB, {count} images)",
+        f"{work} ({path.stat().st_size / 1e9:.2f} GB, {count} images)",
         harness.timed(lambda: output(ours)),
         harness.timed(lambda: output(theirs)),
         peer=f"`{' '.join(peer)}`",
@@ -99,13 +105,56 @@ def measure(package, fetch, peer, image_line, goal):
     return path
 
 
+def measure_search(package):
+    work = f"Read {name_of(package)}, searching its data"
+    if not (path := library(package, work)):
+        return
+    data, formats = map_file(str(path)), formats_of(Plugins.discover())
+
+    def read(search):
+        return read_binary(str(path), data, formats, Budget(len(data)), search_data=search)
+
+    found = len(read(True).images) - len(read(False).images)
+    harness.compare(
+        f"{work} ({found} images found)",
+        harness.timed(lambda: read(True)),
+        harness.timed(lambda: read(False)),
+        peer="without the search",
+        rounds=5,
+    )
+
+
+def measure_check():
+    work = "Check the torch wheel on 3 GPUs"
+    if not ((unzip := tool("unzip", work)) and (wheel := download(published.TORCH, work))):
+        return
+    check = "check", wheel, "--device", "A100,H100,RTX 4090"
+
+    def unzipping():
+        with tempfile.TemporaryDirectory() as folder:
+            return harness.timed(lambda: output([unzip, "-q", wheel, "-d", folder]))()
+
+    harness.compare(
+        f"{work} ({wheel.stat().st_size / 1e9:.2f} GB)",
+        harness.timed(lambda: output([*PYOFFLOAD, *check])),
+        unzipping,
+        peer="`unzip`",
+        goal=1.5,
+        rounds=3,
+    )
+    harness.row("Peak heap of that check", peak_heap(*check), goal="500 MB")
+
+
 def main():
     readobj = ["llvm-readobj-22", "--offloading"]
-    if rocsparse := measure("librocsparse0", from_debian, readobj, r"^hip\S*-amdgcn", goal=1):
-        harness.row("Peak heap of that listing", peak_heap(rocsparse), goal="150 MB")
-        harness.row("Peak heap with every kernel's name", peak_heap("--json", rocsparse))
+    if rocsparse := measure_listing(published.ROCSPARSE, readobj, r"^hip\S*-amdgcn", goal=0.7):
+        harness.row("Peak heap of that listing", peak_heap("inspect", rocsparse), goal="150 MB")
+        harness.row("Peak heap with every kernel's name", peak_heap("inspect", "--json", rocsparse))
     cuobjdump = ["cuobjdump", "-lelf", "-lptx"]
-    measure("nvidia-cusparse-cu12==12.5.10.65", from_pypi, cuobjdump, "^(ELF|PTX) file", goal=1.5)
+    measure_listing("nvidia-cusparse-cu12==12.5.10.65", cuobjdump, "^(ELF|PTX) file", goal=1.5)
+    for package in (published.ROCSPARSE, published.TORCH, published.CUBLAS, published.CUFFT):
+        measure_search(package)
+    measure_check()
 
 
 if __name__ == "__main__":
