@@ -1,5 +1,6 @@
 """The examples in docs/checking-binaries.md do what the page says."""
 
+from tests.core.images.builders import sample, wheel
 from tests.support.cli import pyoffload
 from tests.support.manual import blocks
 from tests.support.processes import pytest_session
@@ -9,10 +10,21 @@ PAGE = "docs/checking-binaries.md"
 
 
 def test_the_commands_print_what_is_shown():
-    (session,) = blocks(PAGE, "console")
-    for example in session.split("$ pyoffload ")[1:]:
+    for example in "".join(blocks(PAGE, "console")).split("$ pyoffload ")[1:]:
         command, _, shown = example.partition("\n")
         assert pyoffload(*command.split(), cwd=SAMPLES).stdout == shown
+
+
+def test_the_policy_and_the_baseline_are_understood(tmp_path):
+    (policy,), (baseline,) = blocks(PAGE, "toml"), blocks(PAGE, "json")
+    (tmp_path / "pyproject.toml").write_text(policy)
+    (tmp_path / "gaps.json").write_text(baseline)
+    members = {"libbitsandbytes_cuda1.so": "cuda_sm80.cubin", "libbitsandbytes_cuda2.so": "cuda.o"}
+    members["libbitsandbytes_cuda3.so"] = "cuda_sm90a.cubin"
+    (tmp_path / "x.whl").write_bytes(wheel({name: sample(file) for name, file in members.items()}))
+    done = pyoffload("check", "x.whl", "--baseline", "gaps.json", cwd=tmp_path)
+    assert done.returncode == 0, done.stdout
+    assert "the baseline accepts 293 gaps that did not occur" in done.stdout
 
 
 def test_the_python_examples_pass_in_another_projects_pytest(tmp_path):
