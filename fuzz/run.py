@@ -29,7 +29,8 @@ def fuzz(target, seconds):
         import targets
 
         if target == "binaries":
-            seeds, length = [path.read_bytes() for path in targets.SEEDS], 1 << 16
+            seeds = [*(path.read_bytes() for path in targets.SEEDS), *targets.wrapped_seeds()]
+            length = 1 << 16
             attempt = targets.read_anything
         elif target == "ptx":
             import ptx

@@ -2,6 +2,8 @@
 
 import contextlib
 import functools
+import io
+import tarfile
 from pathlib import Path
 
 from pyoffload._binaries.checking import demands_of
@@ -28,6 +30,7 @@ SPEC_SEEDS = [
     "-gencode arch=compute_80,code=[sm_80,compute_80] (8, 6)",
     "gfx110X-all;gfx11-generic;MI300X:rocm=6.2",
 ]
+_EMBEDDED = "cuda_sm80.cubin", "cuda_sm80.ptx", "hip_cov5.hsaco"
 POLICY = Policy(
     devices=("sm_86:cuda=12.2,sm_120,gfx906,gfx1100:rocm=6.2,dg2,x86_64",),
     built_for=("8.0+PTX;gfx906",),
@@ -35,6 +38,22 @@ POLICY = Policy(
 )
 
 plugins = functools.cache(Plugins.discover)
+
+
+def wrapped_seeds():
+    """Return inputs for the readers that no sample reaches: tars, and code in a host's data."""
+    code = b"\0".join((SAMPLES / name).read_bytes() for name in _EMBEDDED)
+    host = bytearray((SAMPLES / "omp_nosections.so").read_bytes())
+    at = host.index(b"\x10\xff\x10\xad")
+    host = host.replace(b"\x10\xff\x10\xad", bytes(4))
+    host[at : at + len(code)] = code
+    seeds = [bytes(host)]
+    for compression in ("", "gz", "xz"):
+        with tarfile.open(fileobj=(file := io.BytesIO()), mode=f"w:{compression}") as archive:
+            for name in _EMBEDDED:
+                archive.add(SAMPLES / name, name)
+        seeds.append(file.getvalue())
+    return seeds
 
 
 @functools.cache

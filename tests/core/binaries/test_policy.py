@@ -194,6 +194,14 @@ def test_no_baseline_is_written_from_a_corrupt_input(tmp_path, baseline):
     assert (done.returncode, baseline.exists()) == (2, False)
 
 
+def test_a_forgotten_file_name_does_not_cost_a_wheel(tmp_path):
+    for name in ("a.whl", "b.whl"):
+        (tmp_path / name).write_bytes(wheel := make.wheel({"k.so": sample("cuda.o")}))
+    done = run("check", "-d", "A100", "--write-baseline", "a.whl", "b.whl", cwd=tmp_path)
+    assert (done.returncode, (tmp_path / "a.whl").read_bytes()) == (2, wheel)
+    assert "a.whl is no baseline, and would be lost" in done.stderr
+
+
 def test_assert_covers_takes_the_policy(baseline):
     members = {"a_80.so": library(k="80"), "a_90.so": library(k="90"), "x.so": library(k="75")}
     wheel = make.wheel({**members, "b.so": library(k="80 p80")})

@@ -81,6 +81,8 @@ def test_a_debian_package_is_read_and_a_damaged_one_is_an_error(tmp_path, compre
 def test_the_layers_of_a_container_image_are_read():
     image = make.tar({"index.json": b"{}", "blobs/sha256/ab": make.tar({"k.so": LIBRARY}, "gz")})
     assert members(image) == ["blobs/sha256/ab!k.so"]
+    with pytest.raises(FormatError, match="sha256/ab"):
+        names(make.tar({"blobs/sha256/ab": make.tar({"k.txt": LIBRARY}, "gz")[:-99]}))
 
 
 @pytest.mark.parametrize("compress", [gzip.compress, lzma.compress, zstandard.compress])

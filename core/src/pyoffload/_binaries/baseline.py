@@ -7,6 +7,7 @@ units are built alike, as in cuBLAS, they are only counted, which keeps the file
 from __future__ import annotations
 
 import json
+import os
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, NamedTuple, get_args
@@ -14,9 +15,9 @@ from typing import Any, NamedTuple, get_args
 from pyoffload._binaries.gaps import Gap, Kind
 from pyoffload._binaries.kernel_names import plain
 from pyoffload._binaries.policy import text_as_saved
-from pyoffload._binaries.writing import replace_file
+from pyoffload._binaries.writing import write_output
 from pyoffload._text import natural_order
-from pyoffload.errors import FormatError
+from pyoffload.errors import ArgumentError, FormatError
 
 VERSION = 1
 _MOST_NAMED = 5
@@ -70,7 +71,7 @@ class Baseline:
             f'"code": {_lines(code, "{}", 1)}',
             f'"gaps": {_lines(gaps, "{}", 1)}',
         )
-        replace_file(path, f"{_lines(fields, '{}', 0)}\n".encode())
+        write_output(path, f"{_lines(fields, '{}', 0)}\n".encode())
 
     @classmethod
     def read(cls, path: str) -> Baseline:
@@ -106,6 +107,16 @@ class Baseline:
                     accepted = baseline.accepted.setdefault((member, device), Counter())
                     accepted[entry] += record["count"]
         return baseline
+
+
+def check_replaceable(path: str) -> None:
+    """Refuse to overwrite another kind of file, as `--write-baseline dist/*.whl` would."""
+    if os.path.isfile(path):
+        with open(path, "rb") as file:
+            head = file.read(4096).replace(b"\0", b"")  # It may be UTF-16.
+        if head.strip() and not (b'"version"' in head and b'"code"' in head):
+            cause = f"{path} is no baseline, and would be lost"
+            raise ArgumentError(cause, remedy="name another file after --write-baseline")
 
 
 def new_gaps(gaps: Sequence[Gap], allowance: Counter[Entry]) -> list[Gap]:

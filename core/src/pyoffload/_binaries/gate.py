@@ -8,7 +8,7 @@ from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 
 from pyoffload._binaries import results
-from pyoffload._binaries.baseline import Baseline, new_gaps
+from pyoffload._binaries.baseline import Baseline, check_replaceable, new_gaps
 from pyoffload._binaries.coverage import Coverage, newest
 from pyoffload._binaries.document import at_most
 from pyoffload._binaries.gaps import Gap, gaps_in_build, gaps_on_device
@@ -63,7 +63,9 @@ class Gate:
         self._demands = demands
         self._policy = policy
         self._baseline = Baseline()
-        if policy.baseline and not policy.write_baseline:
+        if policy.write_baseline:
+            check_replaceable(policy.write_baseline)
+        elif policy.baseline:
             self._baseline = Baseline.read(policy.baseline)
         self._layout = Layout(list(demands))
         self._results: list[CheckResult] = []

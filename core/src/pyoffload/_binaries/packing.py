@@ -8,7 +8,7 @@ from typing import Any
 
 from pyoffload._binaries.reading import Source, copy_of, name_of, read_payloads, read_units
 from pyoffload._binaries.selection import missing_plugin_hint
-from pyoffload._binaries.writing import replace_file
+from pyoffload._binaries.writing import write_output
 from pyoffload._images import bundles, offload_binary
 from pyoffload._images.records import UNKNOWN, Image, Unit
 from pyoffload.errors import ArgumentError, FormatError
@@ -41,12 +41,7 @@ def pack(
             packs += _recognised(source, plugins)
     data = b"".join(packs)
     if output is not None:
-        path = os.fspath(output)
-        if os.path.exists(path) and not os.path.isfile(path):  # Such as /dev/stdout.
-            with open(path, "wb") as file:
-                file.write(data)
-        else:
-            replace_file(os.path.realpath(path), data)
+        write_output(os.fspath(output), data)
     return data
 
 

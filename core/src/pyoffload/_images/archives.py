@@ -14,9 +14,12 @@ _THIN_MAGIC = b"!<thin>\n"
 _ZIP_MAGICS = (b"PK\x03\x04", b"PK\x05\x06")
 _HEADER_SIZE = 60
 _LONG_NAME = re.compile(b"[^\n\0]{0,4096}")
-_COMPRESSED = re.compile(
-    rb"(?P<gzip>\x1f\x8b\x08)|(?P<bzip2>BZh[1-9]1AY)|(?P<xz>\xfd7zXZ\0)|(?P<zstd>\x28\xb5\x2f\xfd)"
-)
+_COMPRESSIONS = {
+    b"\x1f\x8b\x08": "gzip",
+    b"\xfd7zXZ\0": "xz",
+    b"\x28\xb5\x2f\xfd": "zstd",
+    **{b"BZh%d1AY" % level: "bzip2" for level in range(1, 10)},
+}
 
 Wanted = Callable[[memoryview], bool]
 
@@ -49,8 +52,8 @@ def is_tar(head: memoryview) -> bool:
 
 
 def compression_of(head: memoryview) -> str | None:
-    found = _COMPRESSED.match(head)
-    return found.lastgroup if found else None
+    start = bytes(head[:8])
+    return next((name for magic, name in _COMPRESSIONS.items() if start.startswith(magic)), None)
 
 
 def is_zip(head: memoryview) -> bool:

@@ -8,6 +8,9 @@ _LIBRARY = re.compile(r"\.(so(\.\d+)*|dll|pyd|cubin|fatbin|hsaco|hipfb)$", re.IG
 # Other kinds of file use these extensions too.
 _PERHAPS_CODE = re.compile(r"\.(a|o|obj|lib|co|ptx|spv|bc)$", re.IGNORECASE)
 _PACKAGE = re.compile(r"\.(whl|conda|deb)$", re.IGNORECASE)
+_PACKAGE_BODY = re.compile(
+    r"\.(conda|deb)![^!]*$|[/!](blobs/sha256/\w+|layer\.tar)$", re.IGNORECASE
+)
 _WHITEOUT = re.compile(r"(^|[/!])\.(wh\.|_)[^/!]*$")  # Of an image layer, and macOS's metadata.
 _LFS_POINTER = re.compile(rb"(\xef\xbb\xbf)?version https://git-lfs")
 _LINKER_SCRIPT = re.compile(rb"\b(INPUT|GROUP)\s*\(")
@@ -16,6 +19,11 @@ _ZEROED = re.compile(rb"\0{1,4096}")
 
 def names_a_package(path: str) -> bool:
     return bool(_PACKAGE.search(path))
+
+
+def names_a_package_body(path: str) -> bool:
+    """Whether it is a tar in a conda or Debian package, or a layer of a container image."""
+    return bool(_PACKAGE_BODY.search(path))
 
 
 def names_a_library(path: str) -> bool:

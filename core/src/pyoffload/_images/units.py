@@ -7,7 +7,6 @@ from collections.abc import Iterable, Iterator, Sequence
 
 from pyoffload._images import bundles
 from pyoffload._images.elf import Elf, Section
-from pyoffload._images.file_names import lost_contents
 from pyoffload._images.host_files import HostFile, elf_host, is_windows_file, windows_host
 from pyoffload._images.limits import Budget
 from pyoffload._images.openmp_entries import host_entries
@@ -59,6 +58,8 @@ def read_binary(
 
 
 def unknown_format(path: str, data: memoryview) -> FormatError:
+    from pyoffload._images.file_names import lost_contents
+
     cause = f"no known format starts with {data[:8].hex(' ')}"
     cause, remedy = lost_contents(data) or (cause, "pass a binary or a device image")
     return FormatError(f"{path}: offset 0x0: {cause}", remedy=remedy)

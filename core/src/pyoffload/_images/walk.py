@@ -123,9 +123,7 @@ class Walk:
             yield from self._binary(place, data, budget) if self._included(place.path) else ()
             return
         if place.path != self._root and not file_names.names_a_package(place.path):
-            # A static library holds code. The tars in a package of conda or Debian are its body.
-            outer = place.path.rpartition("!")[0].lower()
-            holds_code = is_archive(data) or outer.endswith((".conda", ".deb"))
+            holds_code = is_archive(data) or file_names.names_a_package_body(place.path)
             place = place._replace(is_data=place.is_data or is_thin(data) or not holds_code)
         try:
             check_depth(depth + 1)
