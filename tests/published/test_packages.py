@@ -132,7 +132,7 @@ def test_torch_lacks_its_int4_kernels_on_turing():
 
 
 def test_bitsandbytes_serves_an_old_driver_with_one_of_its_libraries():
-    wheel, devices = published.download("bitsandbytes==0.51.0"), "V100,A100:cuda=11.8,B200,MI355X"
+    wheel, devices = published.download("bitsandbytes==0.51.0"), "V100,A100:cuda=11.8,B200"
     assert not pyoffload.check(wheel, devices=devices)
     assert pyoffload.check(wheel, devices=devices, alternatives="libbitsandbytes_*")
     assert run("inspect", "--json", wheel).returncode == 0

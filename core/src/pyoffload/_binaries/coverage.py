@@ -77,7 +77,8 @@ def newest(drivers: Iterable[str]) -> str:
 def has_kernels(images: Iterable[Image], likeliest: Image | None = None) -> bool:
     if likeliest and likeliest.kernels:
         return True
-    return any(image.hides_kernels or image.kernels for image in _cheapest_first(images))
+    # Any function of a CPU's library can be launched, whether or not a plugin here lists it.
+    return any(i.hides_kernels or i.kind == "elf" or i.kernels for i in _cheapest_first(images))
 
 
 def kernels_of(images: Iterable[Image]) -> tuple[str, ...]:

@@ -34,7 +34,8 @@ class Embedded(NamedTuple):
 
 def embedded_code(data: memoryview, reader: Reader) -> Iterator[Embedded]:
     """Yield each container, ELF image and assembly text in `data`, in order."""
-    magics = {_ELF_START, _TEXT_MARKER, *(c.magic for c in reader._formats.containers)}
+    # A container is confirmed where its start is found, and those that start alike share a pass.
+    magics = {_ELF_START, _TEXT_MARKER, *(c.magic[:8] for c in reader._formats.containers)}
     # Each magic number is searched for alone, which is far quicker than for all at once.
     ahead = [(start, magic) for magic in magics if (start := _find(data, magic, 0)) >= 0]
     heapq.heapify(ahead)
@@ -62,7 +63,10 @@ def _attempt(data: memoryview, start: int, magic: bytes, reader: Reader) -> Embe
         if magic == _ELF_START:
             length, images = _elf(rest, reader)
         elif container := reader._formats.container_at(rest):
+            magic = container.magic
             length, images = reader._container(container, rest)
+        else:
+            return None
     except FormatError as error:
         if reader._budget.exhausted:
             raise
