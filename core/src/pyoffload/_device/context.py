@@ -236,7 +236,9 @@ class Context(Resource):
     def bind(self, key: int, kernel: LoadedKernel, hidden_argument: str) -> None:
         """Let the engine launch a kernel, by a key of the caller's choice."""
         self.kernels[key] = kernel
-        fields = key, kernel.entry.native, constant(f"HIDDEN_{hidden_argument}")
+        openmp = kernel.module.openmp
+        region = openmp.region(kernel.name) if openmp else ()
+        fields = key, kernel.entry.native, constant(f"HIDDEN_{hidden_argument}"), region
         record = ffi.new("struct engine_kernel *", fields)
         if not self.engine.lib.engine_bind(self.engine.pointer, record):
             raise MemoryError

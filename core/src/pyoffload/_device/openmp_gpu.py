@@ -13,6 +13,7 @@ import struct
 from collections.abc import Iterable, Iterator
 from typing import TYPE_CHECKING, NamedTuple
 
+from pyoffload._engine.engine import Region, choose_geometry
 from pyoffload._environment import setting
 from pyoffload._images.payloads import REGION_PREFIX
 from pyoffload._native.abis import USE_A_KNOWN_COMPILER
@@ -28,8 +29,8 @@ _KERNEL_ENVIRONMENT = struct.Struct("<2xBx6i20x")
 _LAUNCH_ENVIRONMENT = struct.Struct("<8xQ")
 _OTHER_COMPILERS = {40: "clang 23 or later"}
 """By the size of a kernel's environment."""
-_BARE, _GENERIC, _SPMD, _NO_LOOP = 0, 1, 2, 6
-_LARGEST_GROUP, _SMALLEST_GROUP = 1024, 32
+_BARE = 0
+_LARGEST_GROUP = 1024
 _RPC_CLIENT = "__llvm_rpc_client"
 
 
@@ -53,27 +54,21 @@ def geometry(
     launch: Launch, kernel: KernelEnvironment, traits: GpuTraits, limits: Limits
 ) -> tuple[int, int]:
     """Return the teams and the threads, where `launch` has the clauses' values or zeros."""
-    teams, threads, trips = launch.groups[0], launch.group_size[0], launch.trip_count
+    region = _region(kernel, traits, limits)
+    return choose_geometry(region, launch.groups[0], launch.group_size[0], launch.trip_count)
+
+
+def _region(kernel: KernelEnvironment, traits: GpuTraits, limits: Limits) -> Region:
     most = min(limits.threads, kernel.most_threads if kernel.most_threads > 0 else _LARGEST_GROUP)
-    is_given = threads > 0
-    if is_given:  # In generic mode, the main thread has a warp to itself.
-        threads = min(threads + traits.warp_size * (kernel.mode == _GENERIC), most)
-    else:
-        threads = min(max(traits.default_group_size, kernel.least_threads), most)
-    if teams:
-        return min(teams, limits.teams), threads
-    if not trips:
-        return min(traits.default_groups, limits.teams), threads
-    if kernel.mode == _NO_LOOP:
-        return -(-trips // threads), threads
-    teams = trips
-    if kernel.mode == _SPMD:
-        if not is_given and trips < traits.default_groups * threads:
-            # Smaller teams spread a short loop over more of the GPU.
-            each = -(-trips // traits.default_groups)
-            threads = min(threads, max(1 << (each - 1).bit_length(), _SMALLEST_GROUP))
-        teams = -(-trips // threads)
-    return min(teams, traits.default_groups, limits.teams), threads
+    return Region(
+        warp_size=traits.warp_size,
+        mode=kernel.mode,
+        default_teams=traits.default_groups,
+        default_threads=max(traits.default_group_size, kernel.least_threads),
+        most_teams=min(limits.teams, (1 << 32) - 1),
+        most_threads=most,
+        reduction_size=max(kernel.record_size, 0) * max(kernel.records, 0),
+    )
 
 
 class OpenMpImage:
@@ -132,7 +127,14 @@ class OpenMpImage:
             min(entry.attributes.largest_group or _LARGEST_GROUP, _limit("OMP_TEAMS_THREAD_LIMIT")),
         )
         self._regions[name] = entry, environment, limits
-        return dataclasses.replace(entry, convention="openmp", native=0)
+        return dataclasses.replace(entry, convention="openmp")
+
+    def region(self, name: str) -> Region:
+        """Return what the engine needs to do the work of `settle` and `launch` by itself."""
+        if name not in self._regions:
+            return Region()
+        _, environment, limits = self._regions[name]
+        return _region(environment, self._traits, limits)
 
     def settle(self, name: str, launch: Launch) -> Launch:
         """Return the launch with the geometry that it will have."""

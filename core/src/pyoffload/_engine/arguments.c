@@ -51,7 +51,21 @@ bool make_private_copies(struct engine_call *call) {
   return true;
 }
 
+/* It points to the buffer of a reduction across teams, which follows it, aligned for any type. */
+bool make_launch_environment(struct engine_call *call, uint64_t *address) {
+  const size_t head = 256;
+  struct engine_memory memory = {
+      .kind = ENGINE_DEVICE, .size = head + call->kernel.region.reduction_size, .name = ""};
+  if (!allocate(call, &memory)) return false;
+  call->reduction = memory.allocation, *address = memory.address;
+  call->launch_environment[0] = 0, call->launch_environment[1] = memory.address + head;
+  return copy_range(call, memory.address, (uintptr_t)call->launch_environment,
+                    sizeof call->launch_environment, ENGINE_TO_DEVICE, NULL, NULL);
+}
+
 void free_private_copies(struct engine_call *call) {
+  if (call->reduction) deallocate(call, call->reduction, 0, "");
+  call->reduction = NULL;
   if (!(call->map_types & MAP_FIRSTPRIVATE)) return;
   for (struct engine_item *item = call->items; item < call->items + call->count; item++)
     if (item->scratch) deallocate(call, item->scratch, 0, "");

@@ -94,10 +94,18 @@ struct engine_launch {
 
 enum engine_hidden_argument { ENGINE_HIDDEN_NONE, ENGINE_HIDDEN_FIRST, ENGINE_HIDDEN_LAST };
 
+/* What an OpenMP region on a GPU is owed at each launch. Any other kernel has zeros. */
+struct engine_region {
+  uint32_t warp_size, mode; /* The mode is as in the kernel's environment. */
+  uint32_t default_teams, default_threads, most_teams, most_threads;
+  size_t reduction_size; /* The bytes in which its teams combine their results. */
+};
+
 struct engine_kernel {
   uintptr_t key;    /* What the caller and the callbacks know it by. */
   uintptr_t native; /* What the native launch knows it by, or 0 if that cannot launch it. */
   enum engine_hidden_argument hidden_argument;
+  struct engine_region region; /* For the native launch. */
 };
 
 /* The first thing that went wrong in a call. */
@@ -130,6 +138,8 @@ struct engine_call {
   unsigned failed_callbacks;
 
   uintptr_t stream;
+  struct engine_allocation *reduction;
+  uint64_t launch_environment[2];
   struct engine_entry *leaving;
   uint64_t map_types; /* Those of all its items. */
   bool blocked, creates, working;
@@ -224,6 +234,9 @@ void engine_destroy(struct engine *);
 
 /* constructs.c. A construct that fails to map leaves the table as it found it. */
 bool engine_perform(struct engine_call *);
+
+/* geometry.c. Replaces the clauses' values, or zeros, by the geometry that the launch will have. */
+void engine_choose_geometry(const struct engine_region *, struct engine_launch *);
 
 /* work.c */
 bool engine_bind(struct engine *, const struct engine_kernel *);

@@ -6,19 +6,31 @@ import functools
 import threading
 from collections.abc import Mapping
 from types import TracebackType
-from typing import Any, Protocol
+from typing import Any, NamedTuple, Protocol
 
 from pyoffload._engine._bindings import ffi
 from pyoffload._native.libraries import packaged_library
 from pyoffload.errors import BackendError
 from pyoffload.rtl import MemoryKind, NativeOps, PoolLimits
 
-__all__ = ["KINDS", "Engine", "constant", "ffi"]
+__all__ = ["KINDS", "Engine", "Region", "choose_geometry", "constant", "ffi"]
 
 KINDS: tuple[MemoryKind, ...] = ("device", "host", "shared")
 """In the order of `enum engine_kind`."""
 
 _CALL = ffi.typeof("struct engine_call *")
+
+
+class Region(NamedTuple):
+    """A `struct engine_region`."""
+
+    warp_size: int = 0
+    mode: int = 0
+    default_teams: int = 0
+    default_threads: int = 0
+    most_teams: int = 0
+    most_threads: int = 0
+    reduction_size: int = 0
 
 
 class Client(Protocol):
@@ -92,6 +104,14 @@ class Engine:
             self.run(self.lib.engine_release)
         finally:
             _clients.pop(self.pointer, None)
+
+
+def choose_geometry(region: Region, teams: int, threads: int, trips: int) -> tuple[int, int]:
+    """Return the teams and the threads of a region on a GPU, given its clauses' values or zeros."""
+    fields = {"groups": [teams], "group_size": [threads], "trip_count": trips}
+    launch = ffi.new("struct engine_launch *", fields)
+    _library().engine_choose_geometry(ffi.new("struct engine_region *", region), launch)
+    return launch.groups[0], launch.group_size[0]
 
 
 @functools.cache

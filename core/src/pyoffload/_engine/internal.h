@@ -158,6 +158,7 @@ void forget_streams(struct engine *);
 uintptr_t captured_address(const struct engine_item *);
 struct engine_item *private_closure(const struct engine_call *, const struct engine_item *capture);
 bool make_private_copies(struct engine_call *);
+bool make_launch_environment(struct engine_call *, uint64_t *address);
 void free_private_copies(struct engine_call *);
 
 #pragma GCC visibility pop

@@ -174,5 +174,10 @@ bool launch_kernel(struct engine_call *call) {
   if (!native->launch || !launch->kernel || launch->group_memory ||
       has(call->engine, ENGINE_SEE_WORK))
     return CALL_BACK(call, launch);
+  const struct engine_region *region = &call->kernel.region;
+  if (region->warp_size) engine_choose_geometry(region, launch);
+  if (region->reduction_size &&
+      !make_launch_environment(call, &words[hidden == ENGINE_HIDDEN_LAST ? count - 1 : 0]))
+    return false;
   return native_succeeded(call, native->launch(native->state, (void *)call->stream, launch));
 }
