@@ -3,7 +3,10 @@
 # ruff: noqa: F821
 
 import itertools
+import struct
 import time
+
+from pyoffload.errors import KernelError
 
 conform_counter = bytearray((7).to_bytes(4, "little"))
 
@@ -47,3 +50,45 @@ def conform_count(out):
     counter = memoryview(conform_counter).cast("i")
     counter[0] += 1
     array(out, 1)[0] = counter[0]
+
+
+def conform_floats(*values):
+    array(values[-1], 32, "B")[:] = struct.pack("=de6xf4xd", *values[:-1])
+
+
+def conform_many(out, *values):
+    for index, value in enumerate(values):
+        array(out, 20, "q")[index] = value
+
+
+def conform_struct(a, record, c, out):
+    for index, value in enumerate((a, *struct.unpack("bq3h2x", record), c)):
+        array(out, 7, "q")[index] = value
+
+
+def conform_group_memory(out, count):
+    for group in range(launch.groups[0]):
+        array(out, 2)[group] = sum(range(group, group + min(count, launch.group_memory // 4)))
+
+
+def __omp_offloading_0_0_conform_region_l1(_environment, value, out):
+    array(out, 2, "q")[1] = array(out, 2, "q")[0] + value
+
+
+__omp_offloading_0_0_conform_region_l1.convention = "openmp"
+constructions = []
+
+
+def construct():
+    constructions.append(True)
+
+
+construct()
+
+
+def conform_constructed(out):
+    array(out, 1)[0] = len(constructions)
+
+
+def conform_trap():
+    raise KernelError("it traps on purpose")

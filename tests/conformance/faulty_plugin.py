@@ -1,7 +1,9 @@
 """The fake RTL with one fault, which FAULT names. Each function here plants one."""
 
 import atexit
+import contextlib
 import ctypes
+import dataclasses
 import os
 import resource
 import sys
@@ -94,6 +96,10 @@ def accepts_every_image():
     answer("pyoffload_check_image", lambda: Verdict.accept("why not"))
 
 
+def verdicts_raise():
+    answer("pyoffload_check_image", lambda: throw(OSError("no table")))
+
+
 def claims_any_bytes():
     answer("pyoffload_identify_image", lambda image: image.replace(vendor="fake", kind="python"))
 
@@ -151,6 +157,150 @@ def ignores_the_third_dimension():
     def _(launch, kernel, given, queue):
         groups = (*given.groups[:2], 1)
         launch(kernel, Launch(given.types, given.values, groups, given.group_size), queue)
+
+
+def alter_launches(change):
+    """`change` takes a launch, and returns the fields to replace."""
+
+    @wrap(NativeBackend, "launch")
+    def _(launch, kernel, given, queue):
+        launch(kernel, dataclasses.replace(given, **change(given)), queue)
+
+
+def alter_values(change):
+    """`change` takes an argument's place, type and value."""
+    alter_launches(
+        lambda given: {"values": list(map(change, range(99), given.types, given.values))}
+    )
+
+
+def zeroes_doubles():
+    alter_values(lambda _, code, value: 0 if code == "d" else value)
+
+
+def zeroes_halves():
+    alter_values(lambda _, code, value: 0 if code == "e" else value)
+
+
+def drops_arguments_after_the_sixth():
+    alter_values(lambda index, _, value: value if index < 6 else 0)
+
+
+def cuts_structs_to_16_bytes():
+    alter_values(lambda _, code, value: value[:16].ljust(24, b"\0") if code == "s" else value)
+
+
+def caps_groups():
+    alter_launches(lambda given: {"groups": tuple(min(n, 65535) for n in given.groups)})
+
+
+def drops_group_memory():
+    alter_launches(lambda _: {"group_memory": 0})
+
+
+def runs_no_group_for_a_count_of_zero():
+    @wrap(NativeBackend, "launch")
+    def _(launch, kernel, given, queue):
+        if given.groups[0]:
+            launch(kernel, given, queue)
+
+
+def takes_regions_for_grid_kernels():
+    wrap(FakeModule, "kernel")(lambda kernel, name: EntryPoint(kernel(name).handle, "grid"))
+
+
+def native_launches_do_nothing():
+    idle = NativeBackend.idle = ctypes.CFUNCTYPE(ctypes.c_int)(lambda: 0)
+    native = NativeOps(launch=ctypes.cast(idle, ctypes.c_void_p).value)
+    wrap(NativeBackend, "native_ops")(lambda *_: native)
+    wrap(FakeModule, "kernel")(lambda kernel, name: dataclasses.replace(kernel(name), native=1))
+
+
+def native_waits_do_nothing():
+    idle = NativeBackend.idle = ctypes.CFUNCTYPE(ctypes.c_int)(lambda: 0)
+    native = NativeOps(wait=ctypes.cast(idle, ctypes.c_void_p).value)
+    wrap(NativeBackend, "native_ops")(lambda *_: native)
+
+
+def cuts_sizes_to_31_bits():
+    wrap(NativeBackend, "copy")(lambda copy, to, at, size, *rest: copy(to, at, size % 2**31, *rest))
+
+
+def constructs_twice():
+    @wrap(NativeBackend, "load")
+    def _(load, image):
+        module = load(image)
+        module.kernel("construct").handle[1]()
+        return module
+
+
+def accepts_every_architecture():
+    def identify(image):
+        found = fake_driver.pyoffload_identify_image(image)
+        return found and found.replace(arch="native")
+
+    answer("pyoffload_identify_image", identify)
+
+
+def block_in_copies():
+    """As real drivers do. With `queue=None` too, so that no copy can see unfinished work."""
+    queues = []
+    wrap(NativeBackend, "create_queue")(lambda create: queues.append(create()) or queues[-1])
+    join = FakeQueue.synchronize
+
+    @wrap(NativeBackend, "copy")
+    def _(copy, *arguments):
+        for queue in queues:
+            if queue._thread.is_alive():
+                join(queue)
+        copy(*arguments[:-1], None)
+
+
+def calls_back_at_once_behind_blocking_copies():
+    block_in_copies()
+    wrap(FakeQueue, "callback")(lambda _, done: done(None))
+
+
+def is_always_done_behind_blocking_copies():
+    block_in_copies()
+    always_says_it_is_done()
+
+
+def synchronize_swallows_errors():
+    @wrap(FakeQueue, "synchronize")
+    def _(synchronize):
+        with contextlib.suppress(BackendError):
+            synchronize()
+
+
+def queues_hide_errors():
+    wrap(FakeQueue, "callback")(lambda callback, done: callback(lambda _error: done(None)))
+    wrap(FakeQueue, "test")(lambda _: False)
+
+
+def queues_leak_a_stream():
+    @wrap(NativeBackend, "create_queue")
+    def _(create):
+        ctypes.CDLL(None).malloc(256)
+        return create()
+
+
+def stamps_with_the_time_of_reading():
+    FakeQueue.timestamp = lambda _: time.perf_counter
+
+
+def wraps_a_stream_of_its_own():
+    FakeQueue.handle = property(id)
+    NativeBackend.wrap_queue = lambda *_: FakeQueue()
+
+
+def queues_share_a_handle():
+    FakeQueue.handle = 7
+
+
+def crashes_unlocking_at_exit():
+    resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
+    wrap(NativeBackend, "unlock")(lambda *_: threading.main_thread().is_alive() or os.abort())
 
 
 def launches_without_waiting():

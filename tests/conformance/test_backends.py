@@ -3,23 +3,32 @@
 import pytest
 
 from tests.conformance.running import (
+    ARCHITECTURES,
+    BY_VALUE,
+    CONSTRUCTORS,
     CONTAINERS,
     FAKE_KERNELS,
     KERNEL_NAMES,
     NATIVE_BINARY,
     NATIVE_QUEUES,
+    NATIVE_WAIT,
     NEED_ANOTHER_PLUGIN,
     PEER_COPY,
     PREPARED_COPY,
     SPECS,
+    STREAMS,
+    TRAPS,
     UNIFIED_MEMORY,
     assert_conforms,
 )
 from tests.level_zero import software_driver
 
-HOST_LACKS = NATIVE_BINARY | NATIVE_QUEUES
+HOST_LACKS = NATIVE_BINARY | NATIVE_QUEUES | BY_VALUE
 STRICT_LACKS = HOST_LACKS | PEER_COPY | PREPARED_COPY | UNIFIED_MEMORY
 FAKE_LACKS = SPECS | CONTAINERS | KERNEL_NAMES | NATIVE_BINARY | PREPARED_COPY | UNIFIED_MEMORY
+FAKE_LACKS |= ARCHITECTURES | NATIVE_WAIT | STREAMS
+LEVEL_ZERO_LACKS = UNIFIED_MEMORY | PREPARED_COPY | ARCHITECTURES | BY_VALUE | CONSTRUCTORS
+LEVEL_ZERO_LACKS |= NATIVE_WAIT | STREAMS | TRAPS
 TWO_GPUS = "discrete,discrete"
 
 
@@ -46,7 +55,7 @@ def test_level_zero(loader, tmp_path):
     report = tmp_path / "report"
     environment = software_driver.environment(loader, machine=TWO_GPUS, report=report)
     environment["PYOFFLOAD_CACHE_DIR"] = str(tmp_path)
-    assert_conforms("level_zero", env=environment, unsupported=UNIFIED_MEMORY | PREPARED_COPY)
+    assert_conforms("level_zero", env=environment, unsupported=LEVEL_ZERO_LACKS)
     seen = software_driver.Report.parse(report.read_text())
     assert (+seen.live, seen.violations) == ({}, [])
     assert seen.calls["zeCommandListAppendBarrier"], "no wait was left to the device"

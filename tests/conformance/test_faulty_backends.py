@@ -3,11 +3,20 @@
 import pytest
 
 from pyoffload.testing.conformance import CHECKS, Suite
-from tests.conformance.running import FAKE_KERNELS, PREPARED_COPY, UNIFIED_MEMORY
+from tests.conformance.running import (
+    ARCHITECTURES,
+    FAKE_KERNELS,
+    HUGE_COPY,
+    NATIVE_WAIT,
+    PREPARED_COPY,
+    STREAMS,
+    UNIFIED_MEMORY,
+)
 
 LOADS = "discovery.the_plugin_loads_and_explains_an_absent_device"
 COPIES = "memory.copies_reach_the_device_and_return"
 EXITS = "leaks.exit_with_work_queued_is_clean"
+REGION = "launch.an_openmp_region_gets_its_arguments_and_a_geometry"
 
 FAULTS = [
     ("raises_on_import", LOADS, "vendor_sdk"),
@@ -54,6 +63,28 @@ FAULTS = [
     ("fills_exit_quietly", "memory.native_fills", "exited in the middle"),
     ("crashes_at_exit", EXITS, "crashed: Abort"),
     ("raises_at_exit", EXITS, "raised as it exited"),
+    ("crashes_unlocking_at_exit", "leaks.exit_with_everything_open_is_clean", "crashed: Abort"),
+    ("zeroes_doubles", "launch.doubles_and_halves_arrive", "got (0.0, 1.5"),
+    ("zeroes_halves", "launch.doubles_and_halves_arrive", "333, 0.0, 2.25"),
+    ("drops_arguments_after_the_sixth", "launch.twenty_arguments_arrive", "item 5 of 20"),
+    ("cuts_structs_to_16_bytes", "launch.a_struct_arrives_by_value", "item 3 of 7"),
+    ("caps_groups", "launch.more_than_65535_groups_run_or_are_refused", "item 65535"),
+    ("drops_group_memory", "launch.a_group_gets_its_dynamic_memory", "the sums"),
+    ("runs_no_group_for_a_count_of_zero", REGION, "the result with {}"),
+    ("takes_regions_for_grid_kernels", REGION, "convention"),
+    ("constructs_twice", "launch.constructors_run_once", "got 2"),
+    ("accepts_every_architecture", *ARCHITECTURES, "every device accepts"),
+    ("native_launches_do_nothing", "native.a_construct_maps_launches_and_copies_back", "left"),
+    ("native_waits_do_nothing", *NATIVE_WAIT, "the native wait returned"),
+    ("calls_back_at_once_behind_blocking_copies", "native.a_callback_waits_for_a_kernel", "to go"),
+    ("is_always_done_behind_blocking_copies", "native.test_is_false_while_a_kernel_runs", "to go"),
+    ("calls_back_early", "native.synchronize_waits_for_a_kernel", "synchronize returned"),
+    ("synchronize_swallows_errors", "native.synchronize_raises_a_kernels_failure", "not raise"),
+    ("queues_hide_errors", "native.a_callback_or_test_tells_of_a_kernels_failure", "not raise"),
+    ("stamps_with_the_time_of_reading", "native.timestamps_are_the_devices", "a kernel took"),
+    ("wraps_a_stream_of_its_own", "native.a_wrapped_stream_is_shared_and_left_alive", "both"),
+    ("queues_share_a_handle", "native.a_handle_is_stable", "one handle"),
+    ("queues_leak_a_stream", "leaks.native_queues_leave_nothing_in_the_driver", "bytes"),
 ]
 
 
@@ -67,6 +98,7 @@ def test_a_fault_fails_its_check(faulty, fault, check, words):
 
 def test_the_same_checks_pass_without_a_fault(faulty):
     checks = {check for _, check, _ in FAULTS} - UNIFIED_MEMORY - PREPARED_COPY
+    checks -= ARCHITECTURES | NATIVE_WAIT | STREAMS
     with Suite("faulty", kernels=FAKE_KERNELS, env=faulty("none")) as suite:
         results = [suite.run(check) for check in CHECKS if check in checks]
     assert [result for result in results if result.status != "passed"] == []
@@ -97,3 +129,34 @@ def test_a_backend_that_always_hangs_ends_the_run_early(faulty):
     assert {result.status for result in results} == {"failed"}
     assert [result.reason[:7] for result in results] == ["it hung"] * 3 + ["not run"]
     assert "most recent call first" in results[0].output
+
+
+@pytest.mark.parametrize(
+    ("fault", "status"), [("none", "passed"), ("cuts_sizes_to_31_bits", "failed")]
+)
+def test_a_size_that_is_cut_to_31_bits(faulty, fault, status):
+    with Suite("faulty", env=faulty(fault), timeout=150) as suite:
+        result = suite.run(HUGE_COPY)
+    if result.status == "skipped":
+        pytest.skip(result.reason)
+    assert result.status == status, result
+
+
+def test_a_broken_plugin_is_reported_once(faulty):
+    with Suite("faulty", env=faulty("raises_on_import")) as suite:
+        statuses = [suite.run(check).status for check in CHECKS]
+    assert statuses == ["failed"] + ["skipped"] * (len(CHECKS) - 1)
+
+
+def test_a_plugin_with_only_the_first_kernels_fails_nothing(faulty, tmp_path):
+    (old := tmp_path / "kernels.py").write_text(FAKE_KERNELS.read_text().split("def conform_f")[0])
+    with Suite("faulty", kernels=old, env=faulty("none")) as suite:
+        results = [suite.run(check) for check in CHECKS if check.startswith(("launch", "native"))]
+    assert {result.status for result in results} == {"passed", "unsupported"}
+    assert sum("optional kernel" in result.reason for result in results) == 9
+
+
+def test_a_hook_that_always_raises_ends_the_run(faulty):
+    with Suite("faulty", kernels=FAKE_KERNELS, env=faulty("verdicts_raise")) as suite:
+        statuses = [suite.run(check).status for check in CHECKS if check.startswith("launch")]
+    assert statuses[:3] == ["failed", "failed", "skipped"] and statuses.count("failed") == 2

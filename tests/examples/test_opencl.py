@@ -68,6 +68,8 @@ def test_it_conforms_without_level_zero(environment):
     lacks = running.SPECS | running.CONTAINERS | running.KERNEL_NAMES | running.NATIVE_BINARY
     lacks |= running.MEMORY_EXTRAS | running.PEER_COPY | running.UNIFIED_MEMORY
     lacks |= running.PREPARED_COPY | {"globals.the_host_reads_and_writes_a_variable"}
+    lacks |= running.ARCHITECTURES | running.BY_VALUE | running.CONSTRUCTORS | running.TRAPS
+    lacks |= running.NATIVE_WAIT | running.STREAMS | running.LATER_KERNELS
     alone = environment | {"PYOFFLOAD_PLUGINS": "opencl,host"}
     running.assert_conforms(
         "opencl", env=alone, skipped=running.NEED_A_SECOND_DEVICE, unsupported=lacks

@@ -129,7 +129,7 @@ def environment(
     """Return the variables to add for a process that is to use the driver, with validation on.
 
     `fail_call` and `fail_command` are (name, nth, result). `report` is a file that the process
-    writes as it exits, for `Report.parse`.
+    adds to as it exits, for `Report.parse`.
     """
     loader, runtime = loader or default_loader(), runtime or default_runtime()
     search_path = [str(_library_folder(loader, runtime)), os.environ.get("LD_LIBRARY_PATH")]
@@ -185,7 +185,7 @@ class Report:
             key, _, value = line.partition(" ")
             if key in counters:
                 name, count = value.split()
-                counters[key][name] = int(count)
+                counters[key][name] += int(count)
             elif key in lists:
                 lists[key].append(value)
             elif key == "launch":

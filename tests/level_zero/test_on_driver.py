@@ -65,6 +65,7 @@ def test_a_second_process_takes_its_code_from_the_cache(tmp_path):
         assert pyoffload("run", "--", images.built("bare.c"), env=variables).returncode == 0
         seen = software_driver.Report.parse(report.read_text())
         builds.append((seen.compilations, seen.native_loads))
+        report.unlink()
     assert builds == [(1, 0), (0, 1)]
 
 

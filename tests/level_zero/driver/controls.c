@@ -187,7 +187,7 @@ __attribute__((constructor)) static void read_environment(void) {
 __attribute__((destructor)) static void save_report(void) {
   const char *path = getenv("SOFTWARE_ZE_REPORT");
   if (!path) return;
-  FILE *out = fopen(path, "w");
+  FILE *out = fopen(path, "a");
   if (!out) reject_variable("SOFTWARE_ZE_REPORT");
   write_report(out);
   fclose(out);

@@ -11,7 +11,18 @@ if TYPE_CHECKING:
     from pyoffload import Buffer, Kernel, Queue
 
 REQUIRED = ("conform_saxpy", "conform_echo", "conform_churn")
-OPTIONAL = ("conform_grid", "conform_count")
+REGION = "__omp_offloading_0_0_conform_region_l1"
+OPTIONAL = (
+    "conform_grid",
+    "conform_count",
+    "conform_floats",
+    "conform_many",
+    "conform_struct",
+    "conform_group_memory",
+    "conform_constructed",
+    "conform_trap",
+    REGION,
+)
 
 COUNTER = "conform_counter"
 COUNTER_START = 7

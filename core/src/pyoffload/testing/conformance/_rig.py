@@ -11,6 +11,8 @@ from functools import cached_property
 from typing import TYPE_CHECKING, Any, Literal, NamedTuple, TypeVar
 
 import pyoffload
+from pyoffload._api.device import state_of_device
+from pyoffload._api.library import program_of
 from pyoffload.errors import NoImageError, SymbolError
 from pyoffload.rtl import Feature
 from pyoffload.rtl._plugins import Plugin, Plugins
@@ -20,9 +22,13 @@ from pyoffload.testing.conformance._outcomes import Failed, Skipped, Unsupported
 
 if TYPE_CHECKING:
     from pyoffload import Buffer, Device, Kernel, Library, Queue, Runtime
+    from pyoffload._device.context import Context
+    from pyoffload._device.modules import LoadedKernel
     from pyoffload.rtl import DeviceInfo, MemoryKind
 
 T = TypeVar("T")
+
+BROKEN = "the plugin is broken: "
 
 _SLOW_SECONDS = 0.04
 _MOST_ROUNDS = 1 << 31
@@ -56,11 +62,13 @@ class Rig:
         if not offers:
             raise Failed(f"no plugin named {name!r} is installed")
         if offers[0].state == "broken":
-            raise Failed(f"the plugin is broken: {offers[0].problem}")
+            raise Failed(f"{BROKEN}{offers[0].problem}")
         return offers[0]
 
     def ask(self, hook: str, **arguments: object) -> Any:
-        return self.plugin.ask(hook, **arguments)
+        """Return the plugin's answer, or else that of a plugin that it extends."""
+        answers = (plugin.ask(hook, **arguments) for plugin in self.plugin.lineage)
+        return next((answer for answer in answers if answer is not None), None)
 
     @cached_property
     def supplied_kernels(self) -> str | None:
@@ -88,11 +96,11 @@ class Rig:
 
     def new_runtime(self) -> Runtime:
         """Return a runtime of this check's own."""
-        return self.keep(self._open_runtime())
+        return self.keep(self.open_runtime())
 
     @cached_property
     def runtime(self) -> Runtime:
-        return self._open_runtime()
+        return self.open_runtime()
 
     def devices_in(self, runtime: Runtime) -> list[Device]:
         return [device for device in runtime.devices if device.rtl == self.settings.rtl]
@@ -128,6 +136,15 @@ class Rig:
             if self._executor and other.rtl == self._executor[0].name != device.rtl:
                 return other
         raise Skipped("there is no CPU device of another plugin")
+
+    @property
+    def context(self) -> Context:
+        return state_of_device(self.device).context()
+
+    def loaded(self, name: str) -> LoadedKernel:
+        """Return a kernel as the backend sees it."""
+        self.kernel(name)
+        return program_of(self.library).kernel(name, state_of_device(self.device))
 
     def needs(self, feature: Feature) -> None:
         if feature not in self.device.features:
@@ -218,7 +235,7 @@ class Rig:
         # A plugin that can launch is never simulated unasked: that would pass without its driver.
         return self.settings.simulate or (None if self.plugin.info.launches else self.fitting_spec)
 
-    def _open_runtime(self) -> Runtime:
+    def open_runtime(self) -> Runtime:
         if not (spec := self._simulated):
             return pyoffload.Runtime(strict=self.settings.strict, execute=self.settings.execute)
         if not self._executor and self.settings.execute != "gpu":

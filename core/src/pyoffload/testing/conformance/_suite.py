@@ -9,10 +9,15 @@ from typing import Any, Literal, NamedTuple
 
 from pyoffload._text import suggestion
 from pyoffload.errors import ArgumentError
-from pyoffload.testing.conformance._checks import BY_NAME, DESCRIBE, ENDS_THE_PROCESS
+from pyoffload.testing.conformance._checks import (
+    BY_NAME,
+    DESCRIBE,
+    END_THE_PROCESS,
+    SPOIL_THE_PROCESS,
+)
 from pyoffload.testing.conformance._outcomes import Status
 from pyoffload.testing.conformance._process import CheckProcess, Ended
-from pyoffload.testing.conformance._rig import Settings
+from pyoffload.testing.conformance._rig import BROKEN, Settings
 
 CHECKS = tuple(BY_NAME)
 """The name of every check, as ``area.name``, in running order."""
@@ -62,6 +67,7 @@ class Suite:
         self._environment = dict(env or {})
         self._process: CheckProcess | None = None
         self._hangs = 0
+        self._broken_at = ""
         self.results: list[Result] = []
         """Those of the checks run so far."""
 
@@ -69,7 +75,16 @@ class Suite:
         """Run one of CHECKS."""
         if check not in BY_NAME:
             raise ArgumentError(f"there is no check {check!r}", remedy=suggestion(check, CHECKS))
-        self.results.append(result := Result(check, **self._ask(check)))
+        if self._broken_at:
+            result = Result(check, "skipped", f"the plugin is broken, as {self._broken_at} says")
+        else:
+            result = Result(check, **self._ask(check))
+            # A hook that raises may do so only for one odd input, so let it fail twice.
+            in_a_hook = f"skipping the {self._settings.rtl} plugin" in result.reason
+            again = any(earlier.reason == result.reason for earlier in self.results)
+            if result.reason.startswith(BROKEN) or (in_a_hook and again):
+                self._broken_at = check
+        self.results.append(result)
         return result
 
     @property
@@ -105,10 +120,11 @@ class Suite:
         try:
             try:
                 reply = process.ask(request)
-                if request == ENDS_THE_PROCESS and reply["status"] == "passed":
+                if request in END_THE_PROCESS and reply["status"] == "passed":
                     process.finish()
                 else:
-                    reusable = reply["status"] != "failed"
+                    spoilt = request in SPOIL_THE_PROCESS and reply["status"] == "passed"
+                    reusable = reply["status"] != "failed" and not spoilt
             except Ended as ended:
                 self._hangs += ended.hung
                 reply = {"status": "failed", "reason": str(ended)}

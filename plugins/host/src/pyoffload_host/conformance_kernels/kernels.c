@@ -26,3 +26,27 @@ PYOFFLOAD_KERNEL(conform_grid, int32_t *out, int32_t width, int32_t height) {
 int32_t conform_counter = 7;
 
 PYOFFLOAD_KERNEL(conform_count, int32_t *out) { *out = ++conform_counter; }
+
+PYOFFLOAD_KERNEL(conform_floats, double a, uint16_t half, float c, double d, double *out) {
+  out[0] = a, *(uint16_t *)(out + 1) = half, *(float *)(out + 2) = c, out[3] = d;
+}
+
+PYOFFLOAD_KERNEL(conform_many, int64_t *out, int32_t a0, int64_t a1, int32_t a2, int64_t a3,
+                 int32_t a4, int64_t a5, int32_t a6, int64_t a7, int32_t a8, int64_t a9,
+                 int32_t a10, int64_t a11, int32_t a12, int64_t a13, int32_t a14, int64_t a15,
+                 int32_t a16, int64_t a17, int32_t a18, int64_t a19) {
+  const int64_t values[] = {a0,  a1,  a2,  a3,  a4,  a5,  a6,  a7,  a8,  a9,
+                            a10, a11, a12, a13, a14, a15, a16, a17, a18, a19};
+  __builtin_memcpy(out, values, sizeof values);
+}
+
+void __omp_offloading_0_0_conform_region_l1(void *environment, uint64_t value, uint64_t *out) {
+  (void)environment;
+  out[1] = out[0] + value;
+}
+
+static int32_t constructions;
+
+__attribute__((constructor)) static void construct(void) { constructions++; }
+
+PYOFFLOAD_KERNEL(conform_constructed, int32_t *out) { *out = constructions; }

@@ -16,6 +16,7 @@ from pyoffload.testing.conformance._checks import (
     lifetimes,
     mapping,
     memory,
+    native,
     queues,
     threads,
     tool_events,
@@ -35,6 +36,7 @@ _AREAS = {
     "globals": variables,
     "queues": queues,
     "events": events,
+    "native": native,
     "acc": acc,
     "lifetimes": lifetimes,
     "tool_events": tool_events,
@@ -50,6 +52,8 @@ BY_NAME: dict[str, Callable[[Rig], None]] = {
     if inspect.isfunction(check) and check.__module__ == module.__name__ and name[0] != "_"
 }
 
-ENDS_THE_PROCESS = f"leaks.{leaks.exit_with_work_queued_is_clean.__name__}"
+END_THE_PROCESS = {name for name in BY_NAME if name.startswith("leaks.exit_")}
+"""The suite watches how the process exits after each of these."""
+SPOIL_THE_PROCESS = {name for name in BY_NAME if name.endswith("_a_kernels_failure")}
 DESCRIBE = "describe"
 """Not a check, but a request for the device's title."""

@@ -2,15 +2,26 @@
 
 from __future__ import annotations
 
+import contextlib
 import itertools
+import struct
 from array import array
 from ctypes import c_float, c_int8, c_int16, c_int32, c_int64
 from typing import get_args
 
 from pyoffload._api.device import state_of_device
 from pyoffload._api.library import program_of
-from pyoffload.rtl import Convention
-from pyoffload.testing.conformance._kernels import churn, churned, ramp, saxpy, words, words_in
+from pyoffload.errors import ArgumentError, BackendError
+from pyoffload.rtl import Convention, Feature, Launch
+from pyoffload.testing.conformance._kernels import (
+    REGION,
+    churn,
+    churned,
+    ramp,
+    saxpy,
+    words,
+    words_in,
+)
 from pyoffload.testing.conformance._outcomes import Unsupported, expect, expect_equal
 from pyoffload.testing.conformance._rig import Rig
 
@@ -49,6 +60,65 @@ def scalars_of_every_width_arrive(rig: Rig) -> None:
         scalars = c_int8(a), c_int64(b), c_int16(c), c_float(d), c_int32(e)
         rig.kernel("conform_echo").launch(*scalars, out, groups=1, group_size=1)
         expect_equal("the scalars", array("q", out.read()).tolist(), [a, b, c, int(d * 4), e])
+
+
+def doubles_and_halves_arrive(rig: Rig) -> None:
+    """As bare values, because a kernel may declare them as integers where it has no such type."""
+    kernel, out = rig.loaded("conform_floats"), rig.allocate(32)
+    for values in ((1 / 3, 1.5, 2.25, -1e300), (5e-324, -65504.0, -0.5, 0.1)):
+        launch = Launch("defdP", [*values, out.address], (1, 1, 1), (1, 1, 1))
+        rig.context.launch(kernel, launch)
+        expect_equal("the numbers", struct.unpack("=de6xf4xd", out.read()), values)
+
+
+def twenty_arguments_arrive(rig: Rig) -> None:
+    out, values = rig.allocate(160), [(-7) ** (index % 11) + index for index in range(20)]
+    scalars = [(c_int32, c_int64)[index % 2](value) for index, value in enumerate(values)]
+    rig.kernel("conform_many").launch(out, *scalars, groups=1, group_size=1)
+    expect_equal("the arguments", array("q", out.read()).tolist(), values)
+
+
+def a_struct_arrives_by_value(rig: Rig) -> None:
+    rig.needs(Feature.STRUCTS)
+    out, record = rig.allocate(56), struct.pack("bq3h2x", -2, 1 << 40, 4, -5, 6)
+    launch = Launch("bshP", [1, record, 7, out.address], (1, 1, 1), (1, 1, 1))
+    rig.context.launch(rig.loaded("conform_struct"), launch)
+    expect_equal("the members", array("q", out.read()).tolist(), [1, -2, 1 << 40, 4, -5, 6, 7])
+
+
+def a_group_gets_its_dynamic_memory(rig: Rig) -> None:
+    rig.needs(Feature.GROUP_MEMORY)
+    kernel = rig.kernel("conform_group_memory")
+    for count in (3, 8192):
+        out = rig.upload(words(0, 0))
+        kernel.launch(out, c_int32(count), groups=2, group_size=1, group_memory=4 * count)
+        sums = (sum(range(group, group + count)) for group in range(2))
+        expect_equal(f"the sums of {count} words", words_in(out), words(*sums))
+
+
+def an_openmp_region_gets_its_arguments_and_a_geometry(rig: Rig) -> None:
+    expect_equal("the region's convention", rig.loaded(REGION).entry.convention, "openmp")
+    for geometry in ({}, {"groups": 2}, {"group_size": 2}):
+        out = rig.upload(array("q", [1, 2]))
+        rig.kernel(REGION).launch(c_int64(1 << 40), out, **geometry)  # type: ignore[arg-type]
+        expect_equal(f"the result with {geometry}", array("q", out.read())[1], (1 << 40) + 1)
+
+
+def constructors_run_once(rig: Rig) -> None:
+    out = rig.upload(words(9))
+    rig.kernel("conform_constructed", rig.new_library()).launch(out, groups=1, group_size=1)
+    expect_equal("how often the image's constructor ran", words_in(out)[0], 1)
+
+
+def more_than_65535_groups_run_or_are_refused(rig: Rig) -> None:
+    kernel, count = rig.kernel("conform_grid"), 66_000
+    for axis in range(3):
+        groups = [count if each == axis else 1 for each in range(3)]
+        out = rig.upload(bytes(24 * count))
+        with contextlib.suppress(ArgumentError, BackendError):
+            kernel.launch(out, c_int32(groups[0]), c_int32(groups[1]), groups=groups, group_size=1)
+            seen = words_in(out)[axis::6]
+            expect_equal(f"the indices of {groups} groups", seen, words(*range(count)))
 
 
 def pointers_into_a_buffer_arrive(rig: Rig) -> None:

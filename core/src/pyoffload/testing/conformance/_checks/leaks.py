@@ -6,19 +6,27 @@ These see what the process and its children hold. A discrete GPU's own memory is
 from __future__ import annotations
 
 import contextlib
+import ctypes
 import gc
 import os
+import sys
 import time
 from collections import Counter
 from collections.abc import Callable
 from pathlib import Path
 
 from pyoffload.errors import OutOfMemoryError
+from pyoffload.rtl import Feature
 from pyoffload.testing.conformance._kernels import churn, words
 from pyoffload.testing.conformance._outcomes import Failed, Skipped
 from pyoffload.testing.conformance._rig import Rig
 
+_kept_until_exit: list[object] = []
+
 _REPEATS = 4
+_QUEUES = 200
+_LEAST_STREAM = 200
+"""In bytes. A driver that checks its handles may keep a smaller note of each dead one."""
 _LARGE = 40 << 20
 """Above the size that malloc keeps for reuse."""
 _SETTLE_SECONDS = 1.0
@@ -62,6 +70,20 @@ def closed_queues_are_destroyed(rig: Rig) -> None:
     _expect_no_growth(task, "using and closing a queue")
 
 
+def native_queues_leave_nothing_in_the_driver(rig: Rig) -> None:
+    """A stream holds no file and no thread, but every driver keeps some bytes for it."""
+    rig.needs(Feature.QUEUES)
+    backend, growth = rig.context.backend, []
+    for _ in range(4):
+        before = _heap_in_use()
+        for _ in range(_QUEUES):
+            backend.create_queue().close()
+        growth.append((_heap_in_use() - before) // _QUEUES)
+        if growth[-1] < _LEAST_STREAM:
+            return
+    raise Failed(f"each queue that was made and closed left about {min(growth)} bytes")
+
+
 def a_closed_runtime_releases_its_device(rig: Rig) -> None:
     def task() -> None:
         with rig.new_runtime() as runtime:
@@ -78,6 +100,34 @@ def exit_with_work_queued_is_clean(rig: Rig) -> None:
     device.map(to=state, queue=queue)
     rig.churn(state, 3, rounds, queue)
     device.update(from_=state, queue=queue)
+
+
+def exit_with_everything_open_is_clean(rig: Rig) -> None:
+    for runtime in (rig.runtime, rig.open_runtime()):
+        device, state = rig.device_in(runtime), words(1)
+        queue, library = device.queue(), runtime.load(rig.binary)
+        held = device.lock(state), device.map(to=state), device.allocate(64)
+        churn(rig.kernel("conform_churn", library, device), state, 3, 1, queue)
+        queue.record().synchronize()
+        _kept_until_exit.append((runtime, queue, library, held))
+
+
+def _heap_in_use() -> int:
+    """Return the bytes that malloc has given out, and an estimate of Python's own."""
+
+    class Statistics(ctypes.Structure):
+        _fields_ = (
+            ("other", ctypes.c_int * 7),
+            ("in_use", ctypes.c_uint),
+            ("rest", ctypes.c_int * 2),
+        )
+
+    gc.collect()
+    in_use = 32 * sys.getallocatedblocks()
+    if mallinfo := getattr(ctypes.CDLL(None), "mallinfo", None):
+        mallinfo.restype = Statistics
+        in_use += mallinfo().in_use
+    return in_use
 
 
 def _expect_no_growth(task: Callable[[], None], what: str) -> None:

@@ -2,16 +2,26 @@
 
 from __future__ import annotations
 
+import contextlib
 import itertools
+import mmap
+import re
 from array import array
 from ctypes import c_void_p
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 from pyoffload._api.device import state_of_device
-from pyoffload.errors import ArgumentError
+from pyoffload.errors import ArgumentError, OutOfMemoryError
 from pyoffload.rtl import Feature, MemoryKind
 from pyoffload.testing.conformance._kernels import churned, noise, words
-from pyoffload.testing.conformance._outcomes import Unsupported, expect, expect_equal, raises
+from pyoffload.testing.conformance._outcomes import (
+    Skipped,
+    Unsupported,
+    expect,
+    expect_equal,
+    raises,
+)
 from pyoffload.testing.conformance._rig import Rig
 
 if TYPE_CHECKING:
@@ -46,6 +56,23 @@ def copies_touch_only_their_range(rig: Rig) -> None:
         rig.device.copy(memoryview(host)[part], buffer[part])
         due = bytes(start) + expected[part] + bytes(4096 - start - size)
         expect_equal(f"the host after a read of {start}:{start + size}", host, due)
+
+
+def copies_of_over_2_gib(rig: Rig) -> None:
+    size, device = (1 << 31) + 4096, rig.device
+    if (free := _free_host_memory()) < 3 * size:
+        raise Skipped(f"it needs 6 GiB of host memory, and {free >> 30} are free")
+    try:
+        buffer = rig.allocate(size)
+    except OutOfMemoryError as error:
+        raise Skipped(f"the device is too small: {error.cause}") from None
+    host = mmap.mmap(-1, size, mmap.MAP_PRIVATE)  # Its pages cost nothing until they are written.
+    host[-16:] = noise(16)
+    device.copy(buffer, host)
+    expect_equal("the end of the copy to the device", buffer[-16:].read(), noise(16))
+    buffer[-16:].write(noise(16, 1))
+    device.copy(host, buffer)
+    expect_equal("the end of the copy to the host", host[-16:], noise(16, 1))
 
 
 def copies_on_the_device(rig: Rig) -> None:
@@ -175,3 +202,13 @@ def _use_from_both_sides(rig: Rig, kind: MemoryKind) -> None:
         rig.churn(buffer, 3)
         after = array("I", bytes(view[:4]))
         expect_equal(f"{kind} memory after a kernel", after, words(churned(5, 3)))
+
+
+def _free_host_memory() -> int:
+    """Return what the system has free, or the limit of this container if that is less."""
+    found = re.search(r"MemAvailable: *(\d+)", Path("/proc/meminfo").read_text())
+    free = int(found[1]) << 10 if found else 0
+    for limit in ("memory.max", "memory/memory.limit_in_bytes"):
+        with contextlib.suppress(OSError, ValueError):
+            free = min(free, int(Path("/sys/fs/cgroup", limit).read_text()))
+    return free

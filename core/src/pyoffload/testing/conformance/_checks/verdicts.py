@@ -3,12 +3,15 @@
 from __future__ import annotations
 
 import contextlib
+from collections.abc import Sequence
 from pathlib import Path
 
 import pyoffload
 from pyoffload._binaries.reading import read_units
+from pyoffload._binaries.selection import choose
+from pyoffload._binaries.targets import Target
 from pyoffload.errors import FormatError
-from pyoffload.rtl import Image, Verdict
+from pyoffload.rtl import DeviceInfo, Image, Unit, Verdict
 from pyoffload.testing.conformance._kernels import REQUIRED, noise
 from pyoffload.testing.conformance._outcomes import Unsupported, expect, expect_equal
 from pyoffload.testing.conformance._rig import Rig
@@ -44,10 +47,25 @@ def a_foreign_image_gets_no_verdict(rig: Rig) -> None:
     expect(verdict is None, f"pyoffload_check_image gave {verdict!r} instead of None")
 
 
+def code_for_one_architecture_is_refused_by_another(rig: Rig) -> None:
+    """Rules may go by the image's `arch` or by its bytes, so offer a mismatch of each kind."""
+    devices = [*rig.plugin.devices, *(d for s in rig.known_specs for d in _described(rig, s))]
+    names = {device.arch.partition(":")[0] for device in devices}
+    specific = [image for image in _images(rig) if image.arch.partition(":")[0] in names]
+    if not specific:
+        raise Unsupported("the kernels are not built for one device's architecture")
+    for image in specific:
+        offers = [image, image.replace(arch="no-such-architecture")]
+        expect(
+            not all(_accepts(rig, offer, device) for offer in offers for device in devices),
+            f"every device accepts {image}, even as code for no-such-architecture",
+        )
+
+
 def random_bytes_are_not_claimed(rig: Rig) -> None:
     for size in (1, 3, 64, 4099):
         with contextlib.suppress(FormatError):
-            units = read_units(noise(size), [rig.plugin])
+            units = read_units(noise(size), rig.plugin.lineage)
             expect(not units, f"it reads {size} random bytes as {units}")
 
 
@@ -55,7 +73,7 @@ def a_damaged_image_does_not_break_the_plugin(rig: Rig) -> None:
     whole = Path(rig.kernels_file).read_bytes()
     for size in (*range(1, 64, 3), *range(64, len(whole), len(whole) // 40 + 1)):
         with contextlib.suppress(FormatError):
-            for unit in read_units(whole[:size], [rig.plugin]):
+            for unit in read_units(whole[:size], rig.plugin.lineage):
                 for image in unit.images:
                     rig.ask("pyoffload_check_image", image=image)
                     expect(all(image.kernels), f"{image} lists a kernel without a name")
@@ -79,3 +97,12 @@ def the_device_takes_the_image(rig: Rig) -> None:
 
 def _images(rig: Rig) -> list[Image]:
     return [image for unit in read_units(rig.kernels_file, rig.plugins) for image in unit.images]
+
+
+def _described(rig: Rig, spec: str) -> Sequence[DeviceInfo]:
+    answer = rig.ask("pyoffload_parse_spec", spec=spec) or ()
+    return [answer] if isinstance(answer, DeviceInfo) else answer
+
+
+def _accepts(rig: Rig, image: Image, device: DeviceInfo) -> bool:
+    return choose(Unit((image,)), Target(rig.plugin, device)).image is not None
