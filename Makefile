@@ -3,9 +3,9 @@ PYTHON ?= python3
 BIN := .venv/bin
 PIP := $(BIN)/python -m pip install --quiet --disable-pip-version-check
 PACKAGES := core $(wildcard plugins/*)
-COMPILED := $(shell find core/src plugins/host/src -name "*.[ch]" -o -name "*.map")
+COMPILED := $(shell find core/src plugins/host/src plugins/cuda/src -name "*.[ch]" -o -name "*.map")
 
-.PHONY: demo test bench soak fuzz published clean
+.PHONY: demo test bench soak fuzz published hardware-kit clean
 
 demo: .venv/.packages
 	@$(BIN)/python examples/saxpy/demo.py
@@ -13,7 +13,7 @@ demo: .venv/.packages
 test: .venv/.tox
 	$(BIN)/tox run $(TOX)
 
-bench soak fuzz published: .venv/.tox
+bench soak fuzz published hardware-kit: .venv/.tox
 	$(BIN)/tox run -e $@ -- $(ARGS)
 
 clean:

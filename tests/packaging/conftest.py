@@ -40,7 +40,7 @@ def repository(tmp_path_factory):
     """A git repository of the working tree, so that uncommitted changes are tested too."""
     git, folder = tools.require("git"), tmp_path_factory.mktemp("repository")
     litter = shutil.ignore_patterns(
-        "__pycache__", "*.egg-info", "build", "dist", "lib", "_bindings.py"
+        "__pycache__", "*.egg-info", "build", "dist", "lib", "*_bindings.py"
     )
     for name in ("core", "plugins", "examples"):
         shutil.copytree(tools.ROOT / name, folder / name, ignore=litter)

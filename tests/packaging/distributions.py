@@ -5,7 +5,7 @@ import subprocess
 import zipfile
 
 RTLS = ("host", "level_zero", "cuda_stub", "amdgpu_stub", "ptx_cpu")
-PROJECTS = {"core": "core", **{rtl: f"plugins/{rtl}" for rtl in RTLS}}
+PROJECTS = {"core": "core", "cuda": "plugins/cuda", **{rtl: f"plugins/{rtl}" for rtl in RTLS}}
 
 
 def run(*command, **options):

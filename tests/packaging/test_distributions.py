@@ -20,13 +20,13 @@ def test_both_archives_hold_every_source_file_and_the_licence(name, built, repos
     files = {str(path.relative_to(source)) for path in source.rglob("*") if path.is_file()}
     with zipfile.ZipFile(wheel) as archive, tarfile.open(sdist) as tar:
         in_wheel, in_sdist = archive.namelist(), [n.partition("/")[2] for n in tar.getnames()]
-    made = {entry for entry in in_wheel if "/lib/" in entry or entry.endswith("/_bindings.py")}
+    made = {entry for entry in in_wheel if "/lib/" in entry or entry.endswith("_bindings.py")}
     assert {entry for entry in in_wheel if ".dist-info/" not in entry} - made == files
-    assert not any("/lib/" in entry or entry.endswith("/_bindings.py") for entry in in_sdist)
+    assert not any("/lib/" in entry or entry.endswith("_bindings.py") for entry in in_sdist)
     assert set(in_sdist) >= {"LICENSE", "pyproject.toml", *(f"src/{file}" for file in files)}
     assert any(entry.endswith("/LICENSE") for entry in in_wheel)
     assert any(entry.endswith("/py.typed") and entry.count("/") == 1 for entry in in_wheel)
-    assert bool(made) == (name in ("core", "host"))
+    assert bool(made) == (name in ("core", "host", "cuda"))
     assert wheel.name.endswith(f"-py3-none-{f'linux_{platform.machine()}' if made else 'any'}.whl")
 
 

@@ -17,7 +17,7 @@ pytestmark = pytest.mark.packaging
 def assert_main_job_runs(installation, repository, program):
     def check():
         listed = json.loads(installation.run("pyoffload", "plugins", "--json").stdout)["plugins"]
-        assert {p["name"] for p in listed if p["state"] != "broken"} == set(RTLS)
+        assert {p["name"] for p in listed if p["state"] != "broken"} == {*RTLS, "cuda"}
         where = installation.run("python", "-c", "import pyoffload; print(pyoffload.__file__)")
         assert where.stdout.startswith(str(installation.folder))
         demo = installation.run("python", repository / "examples" / "saxpy" / "demo.py")

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import contextlib
 import functools
 import threading
 from abc import abstractmethod
@@ -69,9 +68,10 @@ class EventQueue(NativeQueue):
 
     def _report(self, event: int, done: Callable[[Exception | None], None]) -> None:
         try:
-            with contextlib.ExitStack() as afterwards:
-                afterwards.callback(self.discard, event)
+            try:
                 self.wait(event)
+            finally:
+                self.discard(event)
         except Exception as error:
             done(error)
         else:

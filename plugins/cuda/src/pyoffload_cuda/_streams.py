@@ -1,0 +1,106 @@
+"""Streams as queues, and events as a clock."""
+
+from __future__ import annotations
+
+import functools
+import threading
+from collections.abc import Callable
+from typing import Any
+
+from pyoffload.errors import ArgumentError
+from pyoffload.rtl import EventQueue
+from pyoffload_cuda._driver import Context, address_of, ffi
+
+
+class Clock:
+    """The driver gives only intervals, in 32 bits. Each is from the last event, to stay short."""
+
+    def __init__(self, context: Context) -> None:
+        self._context = context
+        self._lock = threading.Lock()
+        self._last: Any = None
+        self._seconds = 0.0
+
+    def read(self, event: Any) -> float:
+        """Take over an event, and return when it happened."""
+        context = self._context
+        with self._lock:
+            try:
+                context.call("cuEventSynchronize", event)
+                if self._last:
+                    elapsed = context.get("float", "cuEventElapsedTime", self._last, event)
+                    self._seconds += elapsed / 1000
+                self._last, event = event, self._last
+            finally:
+                if event:
+                    context.release("cuEventDestroy_v2", event)
+            return self._seconds
+
+    def close(self) -> None:
+        if self._last:
+            self._context.release("cuEventDestroy_v2", self._last)
+
+
+class Stream(EventQueue):
+    def __init__(self, context: Context, clock: Clock, foreign: int | None = None) -> None:
+        self._context, self._clock, self._owned = context, clock, foreign is None
+        if foreign is None:
+            self._stream = context.get(
+                "CUstream", "cuStreamCreate", context.cu.CU_STREAM_NON_BLOCKING
+            )
+        else:
+            self._stream = _checked(context, foreign or context.cu.CU_STREAM_LEGACY)
+        super().__init__(address_of(self._stream))
+
+    def test(self) -> bool:
+        context = self._context
+        return context.call("cuStreamQuery", self._stream, allow=context.cu.CUDA_ERROR_NOT_READY)
+
+    def synchronize(self) -> None:
+        self._context.call("cuStreamSynchronize", self._stream)
+
+    def record(self) -> int:
+        return address_of(self._record(self._context.cu.CU_EVENT_DISABLE_TIMING))
+
+    def follow(self, event: int) -> None:
+        self._context.call("cuStreamWaitEvent", self._stream, ffi.cast("CUevent", event), 0)
+
+    def wait(self, event: int) -> None:
+        self._context.call("cuEventSynchronize", ffi.cast("CUevent", event))
+
+    def discard(self, event: int) -> None:
+        self._context.release("cuEventDestroy_v2", ffi.cast("CUevent", event))
+
+    def timestamp(self) -> Callable[[], float]:
+        return functools.partial(self._clock.read, self._record(0))
+
+    def close(self) -> None:
+        super().close()
+        if self._owned:
+            self._context.release("cuStreamDestroy_v2", self._stream)
+
+    def _record(self, flags: int) -> Any:
+        context = self._context
+        event = context.get("CUevent", "cuEventCreate", flags | context.cu.CU_EVENT_BLOCKING_SYNC)
+        try:
+            context.call("cuEventRecord", event, self._stream)
+        except BaseException:
+            context.release("cuEventDestroy_v2", event)
+            raise
+        return event
+
+
+def _checked(context: Context, handle: int) -> Any:
+    if handle == context.cu.CU_STREAM_PER_THREAD:
+        raise ArgumentError(
+            "the per-thread default stream would be another stream on the queue's thread",
+            remedy="pass a stream that was created, or 0 for the legacy default stream",
+        )
+    stream, owner = ffi.cast("CUstream", handle), ffi.new("CUcontext *")
+    context.call("cuStreamGetCtx", stream, owner)
+    if owner[0] != context.handle:
+        raise ArgumentError(
+            f"the stream {handle:#x} belongs to another GPU or context",
+            remedy="pass a stream of this GPU's primary context",
+        )
+    return stream

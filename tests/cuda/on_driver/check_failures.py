@@ -1,0 +1,74 @@
+"""Each driver call of a workload that uses everything, failed in turn."""
+
+import ctypes
+import re
+import threading
+import warnings
+from pathlib import Path
+
+import numpy as np
+
+import pyoffload
+import pyoffload_cuda
+from pyoffload.errors import OffloadError
+from tests.cuda.driver.machine import handles
+
+# If one of these fails, one object stays until its context goes.
+RELEASES = re.compile("Free|Destroy|Unload|Unregister|PushCurrent")
+
+
+def workload(kernels):
+    with pyoffload.Runtime() as runtime:
+        if runtime.devices[0].rtl != "cuda":
+            return None
+        device, other = runtime.devices[:2]
+        library, state = runtime.load(kernels), np.ones(1, np.uint32)
+        churn = library.kernel("conform_churn", device)
+        buffers = [device.allocate(8, kind) for kind in ("device", "host", "shared")]
+        for pattern in b"a", b"ab", b"abcd":
+            device.fill(buffers[0], pattern)
+        device.copy(other.allocate(8), buffers[0])
+        library.symbol("conform_counter", device).read()
+        with device.lock(state), device.queue() as first, device.map(tofrom=state):
+            with device.queue(handle=first.handle) as second:
+                start = first.record()
+                churn.launch(state, 3, 1, groups=1, group_size=1, queue=first)
+                second.wait(first)
+                end = second.record()
+            end.seconds_since(start)
+            churn.launch(state, 3, 1, groups=1, group_size=1)
+        return int(state[0])
+
+
+def test_no_failure_hangs_or_leaves_a_handle(driver, kernels, cu):
+    driver.flag("watches_contexts").value = True
+    expected = workload(kernels)
+    made = dict(driver.calls)
+    header = Path(pyoffload_cuda.__file__).with_name("native") / "driver.h"
+    unused = set(re.findall(r"CUresult (cu\w+)", header.read_text())) - set(made)
+    # The first two word errors. The others are needed only when a kernel is still running.
+    assert unused <= {"cuGetErrorName", "cuGetErrorString", "cuStreamQuery", "cuStreamWaitEvent"}
+    raised = 0
+    for name, count in made.items():
+        for number in range(1, count + 1):
+            driver.calls.clear(), driver.failures.clear(), handles.leaked.clear()
+            driver.failures[name, number] = 999
+            with warnings.catch_warnings():
+                warnings.simplefilter("ignore")
+                try:
+                    assert workload(kernels) in (expected, None), (name, number)
+                except OffloadError:
+                    raised += 1
+            if name == "cuDevicePrimaryCtxRelease_v2":
+                for ordinal in range(2):
+                    cu.cuDevicePrimaryCtxRelease_v2(ordinal)
+            seen = driver.report()
+            cu.cuCtxGetCurrent(ctypes.byref(current := ctypes.c_void_p()))
+            assert (seen["live"], seen["violations"], current.value) == ({}, [], None), (
+                name,
+                number,
+            )
+            assert seen["leaked"].total() <= bool(RELEASES.search(name)), (name, number, seen)
+    handles.leaked.clear()
+    assert raised > 100
+    assert not [t for t in threading.enumerate() if t.name == "event watcher"]
