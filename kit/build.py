@@ -11,9 +11,11 @@ import sys
 from pathlib import Path
 
 import pytest
+from packaging.requirements import Requirement
 
 from pyoffload_cuda_stub.plugin import pyoffload_conformance_kernels
 from tests.cuda import programs, software_driver
+from tests.packaging.distributions import metadata_of
 from tests.support import compilers, nvidia
 from tests.support.processes import execute
 from tests.support.tools import ROOT, SAMPLES
@@ -35,15 +37,23 @@ def add_wheels(folder):
     platforms = [f"--platform={tag}_{platform.machine()}" for tag in tags]
     for version in PYTHONS:
         wanted = f"--python-version={version}", "--only-binary=:all:", *platforms
-        # Markers go by the Python that runs pip, so name what only the oldest one needs.
-        pip("download", *wanted, "-d", folder, "pip", "typing-extensions", "tomli", *ours)
+        # pip judges markers by the Python that runs it. structlog needs typing-extensions on 3.10.
+        pip("download", *wanted, "-d", folder, "pip", "typing-extensions", *needs(ours, version))
+
+
+def needs(wheels, version):
+    for wheel in wheels:
+        for need in map(Requirement, metadata_of(wheel).get_all("Requires-Dist")):
+            applies = not need.marker or need.marker.evaluate({"python_version": version})
+            if applies and not need.name.startswith("pyoffload"):
+                yield f"{need.name}{need.specifier}"
 
 
 def add_programs(folder):
     """Each comes with what it prints under LLVM's runtime, on the software driver."""
     folder.mkdir()
     shutil.copy(compilers.llvm_runtime(22).with_name("libomp.so.5"), folder)
-    machine = software_driver.environment(gpus="sm_80", delay=0)
+    machine = software_driver.environment(gpus="sm_80", delay=0, implied_context=1)
     expected = {}
     for name in programs.NAMES:
         program = programs.build(name, 22, ARCHITECTURES)

@@ -5,6 +5,7 @@ from tests.support.tools import ROOT
 
 _SHARED = ("target_regions", "data_regions", "structs")
 SOURCES = {
+    "tasks_and_vtables": ROOT / "tests/cuda/tasks_and_vtables.cpp",
     "regions": ROOT / "tests/ptx_cpu/programs/regions.cpp",
     **{name: ROOT / f"tests/openmp/programs/{name}.c" for name in _SHARED},
 }

@@ -28,7 +28,7 @@ def test_a_program_behaves_as_under_llvm(machine, tmp_path, name, version):
     compilers.require(22)
     program, gpus = build(name, version), "sm_80,sm_86"
     (tmp_path / "libomptarget.so.19.1").symlink_to(compilers.llvm_runtime(22))
-    theirs = machine(gpus=gpus, trace=tmp_path / "llvm", delay=0) | ONLY_GPUS
+    theirs = machine(gpus=gpus, trace=tmp_path / "llvm", delay=0, implied_context=1) | ONLY_GPUS
     theirs["LD_LIBRARY_PATH"] += f":{tmp_path}"
     expected = execute(program, env=theirs)
     done = run(program, env=machine(gpus=gpus, trace=tmp_path / "ours") | ONLY_GPUS)

@@ -82,3 +82,9 @@ def test_without_a_driver_only_the_hooks_are_imported():
         print(sorted(name for name in sys.modules if name.startswith("pyoffload_cuda.")))
     """
     assert quiet_output(python(script, env=ABSENT)) == "['pyoffload_cuda.plugin']\n"
+
+
+def test_forcing_ptx_applies_to_real_gpus_without_a_warning(machine):
+    env = machine(gpus="sm_80") | {"CUDA_FORCE_PTX_JIT": "1"}
+    done = pyoffload("check", "--json", SAMPLES / "cuda_sm80.cubin", env=env)
+    assert "ignore cubins" in done.stdout and "no named NVIDIA GPU" not in done.stderr

@@ -40,8 +40,9 @@ def dispatch(name, context, words):
         arguments = [words[index] & mask for index, mask in enumerate(masks)]
         if needs == "context":
             current = next((g.context for g in state.gpus if g.handle == context), None)
-            if current is None and _IMPLIED and name.startswith(("cuStream", "cuEvent")):
-                current = handles.live.get(arguments[0], [None] * 3)[1]
+            if current is None and _IMPLIED:
+                known = filter(None, map(handles.live.get, arguments))
+                current = next((own for kind, own, _ in known if kind in ("stream", "event")), None)
             if current is None:
                 handles.violations.append(f"{name} was called with no current context")
                 return INVALID_CONTEXT

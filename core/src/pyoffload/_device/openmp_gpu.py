@@ -92,19 +92,22 @@ class OpenMpImage:
         finally:
             self._replace_table(0)
 
-    def describe_device(self, number: int, count: int, indirect: Iterable[tuple[int, str]]) -> None:
+    def describe_device(
+        self, number: int, count: int, indirect: Iterable[tuple[int, str, int]]
+    ) -> None:
         """Write the device environment.
 
-        `indirect` has the host address of each function that may be called through a pointer, and
-        the name of the variable that holds its address on the device.
+        `indirect` has the host address of each function that may be called through a pointer and of
+        each slot of a vtable, the variable that holds its address on the device, and its offset.
         """
         symbol = self._module.symbol("__omp_rtl_device_environment")
         if symbol is None:  # Nothing in the image reads it.
             return
         _check_size("device environment", symbol.size, _DEVICE_ENVIRONMENT.size, {})
         pairs, traits = sorted(indirect), self._traits
-        rows = (struct.pack("<Q", at) + self._read(self._address(name), 8) for at, name in pairs)
-        table = b"".join(rows)
+        names = {name for _, name, _ in pairs}
+        starts = {n: int.from_bytes(self._read(self._address(n), 8), "little") for n in names}
+        table = b"".join(struct.pack("<2Q", at, starts[name] + by) for at, name, by in pairs)
         self._replace_table(self._backend.allocate(len(table), "device") if table else 0)
         if table:
             self._write(self._table, table)

@@ -24,6 +24,7 @@ if TYPE_CHECKING:
 
 _INDIRECT = 0x8
 _REQUIRES = 0x10
+_VTABLE = 0x20
 _UNIFIED_SHARED_MEMORY = 0x8
 _REFERENCE_SUFFIX = "_decl_tgt_ref_ptr"
 
@@ -45,8 +46,12 @@ class Registered:
         """The name of each region's kernel, by the address that stands for the region."""
         self.requires_unified_memory = False
         self._variables: list[_Variable] = []
+        self._indirect: list[tuple[int, str, int]] = []
         for entry in change.entries[0 : change.entry_count]:
             name, indirect = text_at(entry.name), bool(entry.flags & _INDIRECT)
+            if entry.size and entry.flags & (_INDIRECT | _VTABLE):
+                slots = range(0, entry.size if entry.flags & _VTABLE else 1, POINTER_SIZE)
+                self._indirect += ((entry.address + slot, name, slot) for slot in slots)
             if entry.flags & _REQUIRES:
                 self.requires_unified_memory |= bool(entry.data & _UNIFIED_SHARED_MEMORY)
             elif entry.size:
@@ -78,8 +83,7 @@ class Registered:
             return
         module = self.program.module(placement)
         if module.openmp:
-            indirect = [(each.address, each.name) for each in self._variables if each.indirect]
-            InFlight([module]).run(module.openmp.describe_device, number, count, indirect)
+            InFlight([module]).run(module.openmp.describe_device, number, count, self._indirect)
         for variable in self._variables:
             # Several libraries may define one variable, and the loader gave them one address.
             if context.table.holds(variable.address):

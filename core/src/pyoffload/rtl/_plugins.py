@@ -160,7 +160,9 @@ class Plugin:
     def _describe(self, spec: str) -> DeviceInfo:
         for plugin in self.lineage:
             try:
-                answer = plugin.ask("pyoffload_parse_spec", spec=spec)
+                with warnings.catch_warnings():  # They are for a user who types a spec.
+                    warnings.simplefilter("ignore", OffloadWarning)
+                    answer = plugin.ask("pyoffload_parse_spec", spec=spec)
             except DeviceSpecError:
                 continue
             if answer:
