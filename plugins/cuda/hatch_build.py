@@ -1,6 +1,6 @@
 """Compiles the package's C into its wheel, as [tool.hatch.build.targets.wheel.hooks.custom] lists.
 
-The core and the host plugin have the same copy of this file, since each must build by itself.
+Each package that has C has the same copy of this file, since each must build by itself.
 """
 
 import os
@@ -23,9 +23,15 @@ def system_compiler():
 
 
 class NativeCode(BuildHookInterface):
+    @property
+    def compiles(self):
+        """Where the C cannot run, the wheel is pure, and only checks binaries."""
+        machine = platform.machine()
+        return sys.platform == "linux" and machine in self.config.get("machines", [machine])
+
     def dependencies(self):
         # Installing must not need a system compiler, and PyPI's ziglang holds one.
-        return ["ziglang>=0.13"] if sys.platform == "linux" and not system_compiler() else []
+        return ["ziglang>=0.13"] if self.compiles and not system_compiler() else []
 
     def initialize(self, version, build_data):
         self.scratch = tempfile.TemporaryDirectory()
@@ -33,7 +39,7 @@ class NativeCode(BuildHookInterface):
         self.outputs = Path(self.scratch.name)
         for module, header in self.config.get("bindings", {}).items():
             self.generate(module, header)
-        if sys.platform == "linux":  # Elsewhere the wheel is pure, and only checks binaries.
+        if self.compiles:
             for product in self.config["products"]:
                 self.compile(product)
             build_data.update(pure_python=False, tag=f"py3-none-linux_{platform.machine()}")

@@ -1,6 +1,6 @@
 """Compiles the package's C into its wheel, as [tool.hatch.build.targets.wheel.hooks.custom] lists.
 
-The core and the host plugin have the same copy of this file, since each must build by itself.
+Each package that has C has the same copy of this file, since each must build by itself.
 """
 
 import os

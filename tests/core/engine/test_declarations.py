@@ -32,4 +32,5 @@ def test_each_abi_has_its_alias():
 
 
 def test_the_build_hooks_are_one():
-    assert (HOST / "hatch_build.py").read_text() == (ROOT / "core/hatch_build.py").read_text()
+    copies = {path.read_text() for path in ROOT.glob("plugins/*/hatch_build.py")}
+    assert copies == {(ROOT / "core/hatch_build.py").read_text()}
