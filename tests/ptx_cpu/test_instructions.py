@@ -10,7 +10,7 @@ from pyoffload_ptx_cpu._translation.table import FORMS
 from tests.ptx_cpu import exact, float_cases, integer_cases
 from tests.ptx_cpu.instructions import Case, disagreements, kernel_text
 from tests.ptx_cpu.support import Gpu
-from tests.support import nvidia
+from tests.support import nvidia, tools
 from tests.support.processes import execute
 
 FAMILIES = [
@@ -39,6 +39,13 @@ each_family = pytest.mark.parametrize(
 def test_results_are_the_models(family):
     with Gpu(checked=False, shared_memory=64 << 10) as gpu:
         assert disagreements(gpu, list(family())) == []
+
+
+@pytest.mark.parametrize("family", [float_cases.to_floats, float_cases.double_precision])
+def test_rounding_is_the_same_where_clang_compiles_the_c(family, monkeypatch, tmp_path):
+    monkeypatch.setenv("CC", tools.require("clang-22"))
+    monkeypatch.setenv("PYOFFLOAD_CACHE_DIR", str(tmp_path))
+    test_results_are_the_models(family)
 
 
 @each_family

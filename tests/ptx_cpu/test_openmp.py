@@ -11,7 +11,7 @@ import numpy as np
 import pytest
 
 import pyoffload
-from pyoffload.errors import UnavailableError
+from pyoffload.errors import ArgumentError, UnavailableError
 from tests.openmp.running import fatal_message, run
 from tests.ptx_cpu.support import HEADER
 from tests.support import compilers, nvidia, tools
@@ -153,6 +153,8 @@ def test_a_region_runs_from_python(tmp_path):
         kernel = runtime.load(library).kernel("total")
         with kernel.device.map(to=x, tofrom=total):
             kernel.launch(np.int32(x.size), total, x, groups=9)
+            with pytest.raises(ArgumentError, match="one dimension"):
+                kernel.launch(np.int32(x.size), total, x, groups=(3, 3))
     assert total[0] == x.sum()
 
 

@@ -18,7 +18,7 @@ from pyoffload._environment import setting
 from pyoffload._images.payloads import REGION_PREFIX
 from pyoffload._native.abis import USE_A_KNOWN_COMPILER
 from pyoffload._native.ffi import address_of, ffi
-from pyoffload.errors import KernelError, SymbolError, UnavailableError
+from pyoffload.errors import ArgumentError, KernelError, SymbolError, UnavailableError
 from pyoffload.rtl import Launch
 
 if TYPE_CHECKING:
@@ -147,6 +147,11 @@ class OpenMpImage:
         if environment.mode == _BARE:
             teams, threads = launch.groups[0] or 1, launch.group_size[0] or 1
             groups, size = (teams, *launch.groups[1:]), (threads, *launch.group_size[1:])
+        elif launch.groups[1:] != (1, 1) or launch.group_size[1:] != (1, 1):
+            raise ArgumentError(
+                f"{name} is a target region, whose teams and threads have one dimension",
+                remedy="pass one number for each, or compile the region with ompx_bare",
+            )
         else:
             teams, threads = geometry(launch, environment, self._traits, limits)
             groups, size = (teams, 1, 1), (threads, 1, 1)

@@ -197,6 +197,8 @@ def convert(e: Emitter) -> None:
         elif mode in _DIRECTED and made not in _INFINITY:
             held = "f64" if type_ in _INFINITY else c_type(type_)
             code, value = f"volatile {held} x = {value}; ", f"ROUNDED(ROUND_{mode}, {made}, x)"
+            if not _is_float(type_):  # Clang converts by subtracting, which can make 0 negative.
+                value = f"(x ? {value} : 0)"
         elif made not in _INFINITY:
             value = f"({made}){value}"
         value = result(value, made, {mode, limit, finite, flush if made == "f32" else ""})
