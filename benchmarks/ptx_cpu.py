@@ -23,12 +23,14 @@ PROGRAMS = Path(__file__).with_name("programs")
 SIZE, SIDE = 1 << 22, 256
 OPENMP = ["-fopenmp", "--offload-arch=sm_80", "-foffload-lto", "-gline-tables-only"]
 LOAD = """
-import sys, time, pyoffload
+import resource, sys, pyoffload
+def cpu_time():  # With the compiler's.
+    return sum(sum(resource.getrusage(who)[:2]) for who in (0, resource.RUSAGE_CHILDREN))
 with pyoffload.Runtime(simulate="sm_80", execute="gpu") as runtime:
     runtime.devices[0].allocate(1)
-    start = time.perf_counter()
+    start = cpu_time()
     runtime.load(sys.argv[1]).kernel("product")
-    print(time.perf_counter() - start)
+    print(cpu_time() - start)
 """
 
 Work = Callable[[], object]
@@ -116,9 +118,8 @@ def beside_numba(gpu: Gpu) -> None:
             ("tiled matrix product, 32 x 32", "product", 32),
         ):
             ours, theirs = cpu_time(gpu.cuda(name, n)), functools.partial(simulate, name, n)
-            harness.compare(
-                f"PTX, checked: {title}", ours, theirs, peer="Numba's simulator", rounds=3
-            )
+            title, peer = f"PTX, checked: {title}", "Numba's simulator"
+            harness.compare(title, ours, theirs, peer=peer, rounds=3)
 
 
 def loading() -> None:
