@@ -96,6 +96,19 @@ def test_diff_fails_on_a_loss(write, old, new, losses):
     assert (done.returncode, answer["passed"]) == (int(bool(losses)), not losses)
 
 
+def test_diff_does_not_pass_what_it_has_not_compared(write):
+    wheel = write("x.whl", make.wheel({"k.so": library(k="80")}))
+    cpu_only = SAMPLES / "no_device_code.so"
+    for arguments in (
+        (cpu_only, cpu_only),
+        (wheel, wheel, "--include", "k.so", "--include", "misspelt.so"),
+    ):
+        done = run("diff", *arguments)
+        assert done.returncode == 2 and "nothing to compare" in done.stderr
+    assert "is empty" in run("diff", wheel, wheel, "--alternatives", "").stderr
+    assert run("diff", cpu_only, wheel).returncode == 0
+
+
 def test_diff_names_a_raised_driver(write):
     old, new = (write(v, cuda_library(fatbin("k", "p120a", v))) for v in ("8.7", "9.0"))
     done = run("diff", old, new)

@@ -7,10 +7,11 @@ from pathlib import Path
 
 import pytest
 
+import pyoffload
 from fuzz.targets import plugins
 from pyoffload._binaries.targets import parse_specs
 from pyoffload.errors import DeviceSpecError
-from tests.support.tools import missing
+from tests.support.tools import SAMPLES, missing
 
 PRINTED = {
     "sm_35": "Tesla K40m",
@@ -93,3 +94,9 @@ def test_amds_names_agree_with_their_chips():
     chips = pci_devices("1002")
     rows = re.findall(r"^(\w{4}),\t\w\w,\t(.*)", database("/usr/share/libdrm/amdgpu.ids"), re.M)
     assert_never_wrong(((name, chips[id.lower()]) for id, name in rows if id.lower() in chips), 40)
+
+
+@pytest.mark.parametrize("text", ["NAME\r\nNVIDIA A100\r\n", "gpu 0: nvidia a100 (uuid: gpu-1)"])
+def test_the_output_of_nvidia_smi_may_be_in_any_case(text):
+    (result,) = pyoffload.check(SAMPLES / "cuda_sm80.cubin", devices=text).results
+    assert result.arch == "sm_80"

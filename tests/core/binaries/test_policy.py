@@ -5,7 +5,7 @@ import json
 import pytest
 
 import pyoffload
-from pyoffload.errors import FormatError
+from pyoffload.errors import ArgumentError, FormatError
 from pyoffload.testing import assert_covers
 from tests.core.images import builders as make
 from tests.core.images.builders import cuda_library, sample
@@ -152,6 +152,31 @@ def test_a_baseline_notices_a_library_that_lost_all_its_code(baseline):
     assert not passes(make.wheel({**both, "b.so": CPU_ONLY}), baseline=baseline)
 
 
+def test_a_library_that_has_left_the_package_is_noted(baseline):
+    members = {"a.so": library(k="80 90"), "b.so": library(k="80 90")}
+    before = pyoffload.check(make.wheel(members), devices=DEVICES, write_baseline=baseline)
+    assert "in the baseline" not in str(before)
+    del members["b.so"]
+    after = pyoffload.check(make.wheel(members), devices=DEVICES, baseline=baseline)
+    assert "note: b.so: in the baseline, but not in this input" in str(after)
+
+
+def test_accepted_gaps_do_not_stand_in_for_an_alternative_with_new_ones(baseline):
+    def wheel(archs):
+        return make.wheel({"k_old.so": library(a="75"), "k_new.so": library(a=archs, b="80")})
+
+    assert passes(wheel("80 90"), alternatives="k_*", write_baseline=baseline)
+    assert passes(wheel("80 90"), alternatives="k_*", baseline=baseline)
+    assert not passes(wheel("80"), alternatives="k_*", baseline=baseline)
+
+
+@pytest.mark.parametrize("option", ["alternatives", "require", "exclude", "write_baseline"])
+def test_an_unset_variable_is_no_policy(option):
+    wheel = make.wheel({"good.so": library(k="80 90"), "bad.so": library(k="75")})
+    with pytest.raises(ArgumentError, match="is empty"):
+        passes(wheel, **{option: ""})
+
+
 def test_no_baseline_accepts_a_build_without_device_code(baseline):
     assert not passes(make.wheel({"a.so": CPU_ONLY}), write_baseline=baseline)
 
@@ -247,3 +272,20 @@ def test_a_mistake_in_pyproject_toml_is_named(tmp_path, text, message):
     done = run("check", "x.whl", cwd=tmp_path)
     assert done.returncode == 2
     assert message in done.stderr
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("[tool.PyOffload.check]\nrequire-native = true", "[tool.PyOffload] is not read"),
+        ("[tool.pyoffload-check]\nrequire-native = true", "[tool.pyoffload-check] is not read"),
+        ("[tools.pyoffload.check]\nrequire-native = true", "[tools.pyoffload] is not read"),
+        ("[pyoffload.check]\nrequire-native = true", "[pyoffload] is not read"),
+        ("[tool.pyoffload.check]\ndevice = 'V100'\ndevices = 'A100'", "repeats a key"),
+    ],
+)
+def test_no_part_of_a_policy_is_passed_over(tmp_path, text, message):
+    (tmp_path / "pyproject.toml").write_text(text)
+    (tmp_path / "k.so").write_bytes(library(k="p80"))
+    done = run("check", "k.so", "-d", "A100", cwd=tmp_path)
+    assert done.returncode == 2 and message in done.stderr

@@ -111,6 +111,8 @@ class Baseline:
 
 def check_replaceable(path: str) -> None:
     """Refuse to overwrite another kind of file, as `--write-baseline dist/*.whl` would."""
+    if not path:
+        raise ArgumentError("the baseline's name is empty", remedy="name a file to write it to")
     if os.path.isfile(path):
         with open(path, "rb") as file:
             head = file.read(4096).replace(b"\0", b"")  # It may be UTF-16.

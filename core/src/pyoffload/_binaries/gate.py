@@ -63,7 +63,7 @@ class Gate:
         self._demands = demands
         self._policy = policy
         self._baseline = Baseline()
-        if policy.write_baseline:
+        if policy.write_baseline is not None:
             check_replaceable(policy.write_baseline)
         elif policy.baseline:
             self._baseline = Baseline.read(policy.baseline)
@@ -82,6 +82,7 @@ class Gate:
             self._record(package, self._expected_of(package, packages))
         self._check_globs(listings)
         self._check_lost_code(packages)
+        self._note_lost_members(listings)
         self._name_ways_out(packages)
         devices = [name for name, demand in self._demands.items() if isinstance(demand, Target)]
         return CheckReport(devices, self._results, self._failures, self._layout)
@@ -156,7 +157,8 @@ class Gate:
     def _apply_alternatives(self, package: _Package) -> None:
         for glob in self._policy.alternatives:
             rivals = [f for f in package.findings if f.part.matches(glob, package.listing)]
-            served = {f.column for f in rivals if not f.gaps and f.excuse != _NOT_NEEDED}
+            # One whose gaps are only accepted cannot make up for another's new ones.
+            served = {f.column for f in rivals if not (f.gaps or f.excuse)}
             for finding in rivals:
                 if finding.gaps and finding.column in served:
                     finding.gaps, finding.excuse = [], _NOT_NEEDED
@@ -247,6 +249,17 @@ class Gate:
                 if lost := [c for c in had if key not in with_code or (key, c) not in served]:
                     summary = f"it has no kernel for {', '.join(lost)}, and had in the baseline"
                     self._fail_member(package.listing, member.binary.path, lost, summary)
+
+    def _note_lost_members(self, listings: Sequence[Listing]) -> None:
+        """This is no failure, since one baseline may serve packages that are checked apart."""
+        if any(listing.errors or listing.is_bare for listing in listings):
+            return
+        here = {key_of(member) for listing in listings for member in listing.members}
+        if gone := sorted(self._baseline.code.keys() - here):
+            self._layout.notes.append(
+                f"{_listed(gone)}: in the baseline, but not in this input; "
+                "--require names what must be there"
+            )
 
     def _fail_member(self, listing: Listing, path: str, columns: list[str], summary: str) -> None:
         row = next((row for row in self._layout.rows if row.path == path), None)

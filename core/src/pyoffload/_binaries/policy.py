@@ -4,13 +4,16 @@ from __future__ import annotations
 
 import dataclasses
 import os
+import re
 import sys
 from typing import Any
 
+from pyoffload._images.globs import refuse_empty
 from pyoffload._text import suggestion
 from pyoffload.errors import ArgumentError
 
 _TABLE = "[tool.pyoffload.check]"
+_NEARLY = r"(tools?\.)?pyoffload([-_.]check)?"
 _SPELLINGS = {"device": "devices"}
 
 
@@ -27,6 +30,10 @@ class Policy:
     baseline: str | None = None
     write_baseline: str | None = None
 
+    def __post_init__(self) -> None:
+        refuse_empty("--require", self.require)
+        refuse_empty("--alternatives", self.alternatives)
+
 
 def project_settings(folder: str) -> tuple[str, dict[str, Any]]:
     """Return the nearest pyproject.toml at or above `folder`, and its fields for a Policy."""
@@ -34,14 +41,22 @@ def project_settings(folder: str) -> tuple[str, dict[str, Any]]:
     while not os.path.isfile(path := os.path.join(folder, "pyproject.toml")):
         if folder == (folder := os.path.dirname(folder)):
             return "", {}
-    table = _table(path)
-    return path, dict(_setting(path, key, value) for key, value in table.items())
+    settings: dict[str, Any] = {}
+    for key, stated in _table(path).items():
+        name, value = _setting(path, key, stated)
+        if name in settings:
+            cause = f"{path}: {key} under {_TABLE} repeats a key in another spelling"
+            raise ArgumentError(cause, remedy="keep one of the two")
+        settings[name] = value
+    return path, settings
 
 
 def _table(path: str) -> dict[str, Any]:
     with open(path, "rb") as file:
         data = file.read()
-    if b"pyoffload" not in data.replace(b"\0", b""):  # Another tool's mistakes are not ours.
+    if (
+        b"pyoffload" not in data.replace(b"\0", b"").lower()
+    ):  # Another tool's mistakes are not ours.
         return {}
     if sys.version_info >= (3, 11):
         import tomllib
@@ -51,6 +66,7 @@ def _table(path: str) -> dict[str, Any]:
         table: Any = tomllib.loads(text_as_saved(data))
     except ValueError as error:
         raise ArgumentError(f"{path}: it is not valid TOML: {error}") from None
+    _refuse_misnamed(path, table)
     for name in ("tool", "pyoffload", "check"):
         if name == "check" and (unknown := sorted(set(table) - {name})):
             cause = f"{path}: [tool.pyoffload] has the unknown key {unknown[0]!r}"
@@ -59,6 +75,17 @@ def _table(path: str) -> dict[str, Any]:
         if not isinstance(table, dict):
             raise ArgumentError(f"{path}: {_TABLE} must be a table")
     return dict(table)
+
+
+def _refuse_misnamed(path: str, document: dict[str, Any]) -> None:
+    """A policy that was passed over would let through what it was written to stop."""
+    names = list(document)
+    for outer, inner in document.items():
+        names += (f"{outer}.{key}" for key in inner) if isinstance(inner, dict) else ()
+    for name in names:
+        if name != "tool.pyoffload" and re.fullmatch(_NEARLY, name, re.IGNORECASE):
+            cause = f"{path}: [{name}] is not read"
+            raise ArgumentError(cause, remedy=f"put the policy under {_TABLE}")
 
 
 def text_as_saved(data: bytes) -> str:

@@ -26,5 +26,5 @@ def entries_of(lists: str | Iterable[str]) -> Iterator[str]:
             raise DeviceSpecError(f"a device spec is text such as 'sm_86', not {text!r}")
         if re.search(r"[^\w,;.+]", text):  # Most lists are plain, and every program parses one.
             for pattern, replacement in _SYNTAX:
-                text = re.sub(pattern, replacement, text, flags=re.MULTILINE)
+                text = re.sub(pattern, replacement, text, flags=re.MULTILINE | re.IGNORECASE)
         yield from filter(None, map(str.strip, re.split("[,;\n]", text)))

@@ -9,6 +9,7 @@ from pyoffload._binaries.coverage import Coverage, newest
 from pyoffload._binaries.inspection import Listing
 from pyoffload._binaries.parts import Part, parts_of
 from pyoffload._binaries.targets import Target
+from pyoffload._images.globs import refuse_empty
 from pyoffload._text import natural_order
 from pyoffload.errors import FormatError
 
@@ -29,6 +30,7 @@ class Survey:
     """The parts of one input. Faults that unpacking brings out join its listings' errors."""
 
     def __init__(self, listings: Sequence[Listing], alternatives: Sequence[str]) -> None:
+        refuse_empty("--alternatives", alternatives)
         self.parts: list[tuple[Listing, Part]] = []
         self._groups: dict[object, tuple[str, list[Part]]] = {}
         for listing in listings:

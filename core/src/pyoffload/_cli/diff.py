@@ -7,12 +7,13 @@ from collections.abc import Iterator, Sequence
 
 from pyoffload._binaries.differences import Differences, GpuChange, SizeChange, differences
 from pyoffload._binaries.document import Block, Lines, Table, Title, at_most
-from pyoffload._binaries.inspection import scan
+from pyoffload._binaries.inspection import Listing, idle_includes, scan
 from pyoffload._binaries.report import kernel_lines
 from pyoffload._binaries.support import Survey
 from pyoffload._binaries.targets import generations
 from pyoffload._cli import _scanning
 from pyoffload._text import byte_size, counted
+from pyoffload.errors import ArgumentError, OffloadError
 from pyoffload.rtl._plugins import Plugins
 
 # How much is shown without --verbose.
@@ -34,9 +35,9 @@ def main(arguments: argparse.Namespace) -> int:
         old, new = (scan([p], plugins, *globs, progress) for p in (arguments.old, arguments.new))
         surveys = Survey(old, arguments.alternatives), Survey(new, arguments.alternatives)
         found = differences(*surveys, generations(plugins))
+    if not _scanning.errors_of(old + new):
+        new[-1].errors.extend(_nothing_compared(old + new, arguments.include))
     errors = _scanning.errors_of(old + new)
-    if not errors and not any(survey.parts for survey in surveys):
-        new[-1].selection_warnings.append("neither build has device code, so nothing was compared")
     status = _scanning.complain_of(old + new, verbose=arguments.verbose)
     if arguments.json:
         lists = {key: list(map(_record, items)) for key, items in found._asdict().items()}
@@ -44,6 +45,15 @@ def main(arguments: argparse.Namespace) -> int:
     elif not errors:  # What could not be read would look lost.
         _scanning.show(_blocks(found, arguments.verbose), arguments)
     return status or (_scanning.FAILED if found.lost else 0)
+
+
+def _nothing_compared(listings: Sequence[Listing], include: Sequence[str]) -> list[OffloadError]:
+    """A misspelt glob or the wrong folder would otherwise pass for ever."""
+    globs = () if all(listing.is_bare for listing in listings) else idle_includes(listings, include)
+    causes = [f"neither build has device code that matches {glob!r}" for glob in globs]
+    if not causes and not any(binary.units for each in listings for binary in each.binaries):
+        causes = ["neither build has device code"]
+    return [ArgumentError(f"{cause}, so there is nothing to compare") for cause in causes]
 
 
 def _record(item: GpuChange | SizeChange | str) -> object:

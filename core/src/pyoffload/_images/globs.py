@@ -6,12 +6,20 @@ import os
 from collections.abc import Iterable
 from fnmatch import fnmatchcase
 
+from pyoffload.errors import ArgumentError
+
 Globs = str | os.PathLike[str] | Iterable[str | os.PathLike[str]]
 
 
 def glob_list(globs: Globs) -> tuple[str, ...]:
     each = [globs] if isinstance(globs, str | os.PathLike) else globs
     return tuple(os.fspath(glob) for glob in each)
+
+
+def refuse_empty(option: str, globs: Iterable[str]) -> None:
+    """An unset variable in a script gives an empty glob, which would match every member."""
+    if not all(globs):
+        raise ArgumentError(f"the glob of {option} is empty", remedy="'*' matches every member")
 
 
 def matches(glob: str, path: str, root: str) -> bool:
@@ -29,6 +37,7 @@ class Selection:
     def __init__(self, include: Globs = (), exclude: Globs = ()) -> None:
         self.include = glob_list(include)
         self.exclude = glob_list(exclude)
+        refuse_empty("--exclude", self.exclude)
         self.unused_excludes = dict.fromkeys(self.exclude)
         """Those that have matched nothing yet."""
 
