@@ -45,6 +45,7 @@ def suggestion(word: str, known: Iterable[str]) -> str:
 
 def table(header: Iterable[str], rows: Iterable[Iterable[object]]) -> str:
     """Lay rows out in aligned columns of plain text."""
-    cells = [[printable(str(cell)) for cell in row] for row in (header, *rows)]
+    texts = (list(map(str, row)) for row in (header, *rows))
+    cells = [row if "".join(row).isprintable() else list(map(printable, row)) for row in texts]
     widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
     return "\n".join("  ".join(map(str.ljust, row, widths)).rstrip() for row in cells)

@@ -4,6 +4,7 @@ import json
 import os
 import pty
 import subprocess
+import sys
 
 import pytest
 
@@ -13,6 +14,7 @@ from tests.core.images import builders as make
 from tests.core.images.builders import names, sample
 from tests.support.cli import PYOFFLOAD
 from tests.support.cli import pyoffload as run
+from tests.support.processes import execute
 from tests.support.tools import SAMPLES, require
 
 IMAGES = {
@@ -180,3 +182,14 @@ def test_extract_needs_a_folder(tmp_path):
     done = run("extract", SAMPLES / "cuda.o", "-o", "file", cwd=tmp_path)
     assert done.returncode == 2
     assert "file is not a folder" in done.stderr
+
+
+def test_a_listing_does_not_import_the_rules():
+    code = (
+        "import sys; from pyoffload._cli import main; main(sys.argv[1:]); "
+        "print(*sys.modules, file=sys.stderr)"
+    )
+    done = execute(sys.executable, "-c", code, "inspect", SAMPLES / "cuda_two_units.so")
+    modules = done.stderr.split()
+    assert "pyoffload_cuda_stub._fatbin" in modules
+    assert not [name for name in modules if name.endswith(("stub._rules", "binaries.selection"))]

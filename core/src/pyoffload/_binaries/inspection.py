@@ -7,7 +7,6 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 from pyoffload._binaries.reading import Source, copy_of, formats_of, warn_of
-from pyoffload._binaries.selection import missing_plugin_hint
 from pyoffload._images.globs import Globs, Selection, matches
 from pyoffload._images.records import UNKNOWN, Binary, Unit
 from pyoffload._images.walk import Found, Walk
@@ -137,6 +136,10 @@ def _listing(path: str, root: str, contents: Sequence[Found], plugins: Sequence[
 
 def _with_hint(binary: Binary, plugins: Sequence[Plugin]) -> Binary:
     unknown = Unit(image for image in binary.images if image.vendor == UNKNOWN)
+    if not unknown.images:
+        return binary
+    from pyoffload._binaries.selection import missing_plugin_hint
+
     if hint := missing_plugin_hint([unknown], plugins):
         warning = f"{binary.path}: it has device code that no plugin here reads; {hint}"
         return binary._replace(warnings=(*binary.warnings, warning))

@@ -7,13 +7,15 @@ chosen one is imported, which keeps `run` quick to reach its exec.
 from __future__ import annotations
 
 import argparse
+import contextlib
+import gc
 import importlib
 import io
 import os
 import signal
 import sys
 import warnings
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 from pyoffload import __version__
 from pyoffload._output import DESCRIPTOR, NOTHING, own_output
@@ -47,7 +49,8 @@ def main(argv: Sequence[str] | None = None) -> int:
         with warnings.catch_warnings():
             warnings.showwarning = _show_warning
             try:
-                arguments = _parser(words[0] if words else "").parse_args(words)
+                with _starting_up() if argv is None else contextlib.nullcontext():
+                    arguments = _parser(words[0] if words else "").parse_args(words)
                 status: int = arguments.main(arguments)
             finally:  # After --help too.
                 if sys.stdout:
@@ -74,6 +77,17 @@ def complain(severity: str, message: object) -> None:
     """Write an error, warning or note to standard error."""
     if sys.stderr:  # Given None, `print` would write among the results.
         print(printable(f"pyoffload: {severity}: {message}", keep="\n"), file=sys.stderr)
+
+
+@contextlib.contextmanager
+def _starting_up() -> Iterator[None]:
+    """Keep the collector from walking what imports create, which lives as long as the process."""
+    gc.disable()
+    try:
+        yield
+    finally:
+        gc.freeze()
+        gc.enable()
 
 
 def _finish_output() -> None:

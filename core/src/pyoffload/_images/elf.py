@@ -16,6 +16,7 @@ _SYMTAB, _RELA, _DYNAMIC, _NOTE, _NOBITS, _DYNSYM = 2, 4, 6, 7, 8, 11
 _ALLOCATED = 2
 _NEEDED = 1
 _EXTENDED_INDEX = 0xFFFF
+_HEADERS = {1: "HHIIIIIHHHHHH", 2: "HHIQQQIHHHHHH"}
 # By machine, the section types that take no room in the file. A cubin has its own for global,
 # local, shared and reserved shared memory.
 _EMPTY_TYPES = {190: (0, _NOBITS, 0x70000007, 0x70000009, 0x7000000A, 0x70000015)}
@@ -66,7 +67,7 @@ class Elf:
         self.abi_version: int = abi_version
         self._wide: bool = width == 2
         self._order = "<" if order == 1 else ">"
-        header = struct_at(data, 16, self._layout("HHIWWWIHHHHHH"), "the ELF header")
+        header = struct_at(data, 16, self._order + _HEADERS[width], "the ELF header")
         self.type: int = header[0]
         self.machine: int = header[1]
         self.version: int = header[2]

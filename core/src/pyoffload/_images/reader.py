@@ -55,16 +55,16 @@ class Formats:
         self.rtls = rtls
         """The names of the plugins that gave them."""
         self.containers = (*_COMMON, *containers)
+        self._magics = tuple(container.magic for container in self.containers)
         self.identify = identify
         self.read_host = read_host
         self._latest: tuple[memoryview, memoryview] | None = None
 
     def container_at(self, data: memoryview) -> Container | None:
         head = data[:64].tobytes()
-        for container in self.containers:
-            if head.startswith(container.magic):
-                return container
-        return None
+        if not head.startswith(self._magics):
+            return None
+        return next(c for c in self.containers if head.startswith(c.magic))
 
     def decompress(self, stream: memoryview, method: Compression, size: int) -> memoryview:
         """Keep the latest result, because the images of a stream are used one after another."""
@@ -204,10 +204,16 @@ class Reader:
                 raise self._blame(error, image._stored, str(image)) from None
 
     def _compare(self, labels: Mapping[str, str], images: Sequence[Image]) -> None:
-        known = [image for image in images if image.triple and image.kind != UNKNOWN]
-        if known and not any(_agrees(labels, image) for image in known):
-            label = " ".join(filter(None, (labels.get("triple"), labels.get("arch"))))
-            self.warn(f"an image labelled {label} holds {known[0]}; going by the payload")
+        triple, arch = labels.get("triple", ""), labels.get("arch", "")
+        differing = None
+        for image in images:
+            if image.triple and image.kind != UNKNOWN:
+                if _agrees(triple, arch, image):
+                    return
+                differing = differing or image
+        if differing:
+            label = " ".join(filter(None, (triple, arch)))
+            self.warn(f"an image labelled {label} holds {differing}; going by the payload")
 
     def _locate(self, data: memoryview) -> str:
         offset = offset_within(self._data, data)
@@ -229,11 +235,10 @@ def _part_of_stream(
     return unpack_part(data) if unpack_part else data
 
 
-def _agrees(labels: Mapping[str, str], image: Image) -> bool:
+def _agrees(triple: str, arch: str, image: Image) -> bool:
     # Four letters tell instruction sets apart, and let spir64 stand for spirv64.
-    if labels.get("triple", "")[:4] not in ("", image.triple[:4]):
+    if triple[:4] not in ("", image.triple[:4]):
         return False
-    arch = labels.get("arch", "")
     if arch in ("", "generic") or image.triple.startswith(image.arch):
         return True  # One of the two names no particular processor.
-    return set(arch.split(":")) == set(image.arch.split(":"))
+    return arch == image.arch or set(arch.split(":")) == set(image.arch.split(":"))

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import re
 from collections.abc import Iterator
 from typing import NamedTuple
@@ -46,16 +47,16 @@ def identify(image: Image, reader: Reader) -> Image | None:
     if image.kind == "bitcode":
         return _bitcode(image) if image.triple.startswith(("amdgcn", "amdgpu")) else None
     if elf := Elf.of(data, machine=_MACHINE):
-        target = _target_of(elf)
-        if target is None:
+        arch, code = _code_of(elf.flags, elf.abi_version, data[_OS_ABI_AT])
+        if code is None:
             reader.warn(f"AMD processor number {elf.flags & 0xFF:#x} is unknown")
         return image.replace(
             vendor=VENDOR,
             kind="hsaco",
-            arch=str(target or UNKNOWN),
+            arch=arch,
             triple="amdgcn-amd-amdhsa",
             kernels=_code_object_kernels,
-            details=target and Code(target, elf.abi_version + 2, data[_OS_ABI_AT] == _HSA),
+            details=code,
         )
     if data[:4] == _SPIRV_MAGIC and (
         data[8:12] == _AMD_GENERATOR or "-amd-" in image.labels.get("triple", "")
@@ -81,15 +82,22 @@ def moved_by_kpack(host: HostFile, reader: Reader) -> list[Unit]:
     return [Unit([Image(VENDOR, "kpack", UNKNOWN, markers[0].data, details=where)])]
 
 
-def _target_of(elf: Elf) -> TargetId | None:
-    processor = PROCESSORS.get(elf.flags & 0xFF)
+@functools.lru_cache  # A library's hundreds of code objects have a few headers between them.
+def _code_of(flags: int, abi_version: int, os_abi: int) -> tuple[str, Code | None]:
+    """Return a code object's `arch` and `details`."""
+    target = _target_of(flags, abi_version)
+    return str(target or UNKNOWN), target and Code(target, abi_version + 2, os_abi == _HSA)
+
+
+def _target_of(flags: int, abi_version: int) -> TargetId | None:
+    processor = PROCESSORS.get(flags & 0xFF)
     if processor is None:
         return None
-    if elf.abi_version >= _FIRST_ABI_WITH_MODES:
-        return TargetId(processor, _MODES[elf.flags >> 10 & 3], _MODES[elf.flags >> 8 & 3])
+    if abi_version >= _FIRST_ABI_WITH_MODES:
+        return TargetId(processor, _MODES[flags >> 10 & 3], _MODES[flags >> 8 & 3])
     # Older objects have one bit for each feature, which compilers set for "any" as well as "on".
     bits = {"xnack": 0x100, "sramecc": 0x200}
-    off = {name: "-" for name in features_of(processor) if not elf.flags & bits[name]}
+    off = {name: "-" for name in features_of(processor) if not flags & bits[name]}
     return TargetId(processor, **off)
 
 

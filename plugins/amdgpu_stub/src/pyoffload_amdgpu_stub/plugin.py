@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 from collections.abc import Sequence
+from typing import TYPE_CHECKING
 
 from pyoffload.rtl import (
     DeviceInfo,
@@ -16,7 +17,10 @@ from pyoffload.rtl import (
     Verdict,
     hookimpl,
 )
-from pyoffload_amdgpu_stub import _devices, _images, _rules
+from pyoffload_amdgpu_stub import _images
+
+if TYPE_CHECKING:
+    from pyoffload_amdgpu_stub._devices import AmdDevice
 
 
 @hookimpl
@@ -36,18 +40,24 @@ def pyoffload_read_host(host: HostFile, reader: Reader) -> Sequence[Unit]:
 
 @hookimpl
 def pyoffload_check_image(image: Image) -> Verdict | None:
+    from pyoffload_amdgpu_stub import _rules
+
     # A payload that nobody knows still counts against the devices that it is labelled for.
     labelled = image.vendor == _images.UNKNOWN and "-amd-" in image.labels.get("triple", "")
     return _rules.check_image(image) if image.vendor == _images.VENDOR or labelled else None
 
 
 @hookimpl
-def pyoffload_check_device(image: Image, device: _devices.AmdDevice) -> Verdict:
+def pyoffload_check_device(image: Image, device: AmdDevice) -> Verdict:
+    from pyoffload_amdgpu_stub import _rules
+
     return _rules.check_device(image, device)
 
 
 @hookimpl
 def pyoffload_devices() -> Sequence[DeviceInfo]:
+    from pyoffload_amdgpu_stub import _devices
+
     return _devices.detect()
 
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 import functools
 import os
 from collections.abc import Callable, Sequence
+from typing import TYPE_CHECKING
 
 from pyoffload.rtl import (
     Container,
@@ -17,8 +18,11 @@ from pyoffload.rtl import (
     Verdict,
     hookimpl,
 )
-from pyoffload_cuda_stub import _cubin, _devices, _fatbin, _ptx, _rules
+from pyoffload_cuda_stub import _cubin, _fatbin, _ptx
 from pyoffload_cuda_stub._code import TRIPLE, VENDOR, code_named
+
+if TYPE_CHECKING:
+    from pyoffload_cuda_stub._devices import CudaDevice
 
 
 @hookimpl
@@ -52,18 +56,24 @@ def pyoffload_identify_image(image: Image) -> Image | None:
 
 @hookimpl
 def pyoffload_check_image(image: Image) -> Verdict | None:
+    from pyoffload_cuda_stub import _rules
+
     # A payload that nobody knows still counts against the devices that it is labelled for.
     labelled = image.vendor == "unknown" and image.labels.get("triple", "").startswith("nvptx")
     return _rules.check_image(image) if image.vendor == VENDOR or labelled else None
 
 
 @hookimpl
-def pyoffload_check_device(image: Image, device: _devices.CudaDevice) -> Verdict:
+def pyoffload_check_device(image: Image, device: CudaDevice) -> Verdict:
+    from pyoffload_cuda_stub import _rules
+
     return _rules.check_device(image, device)
 
 
 @hookimpl
 def pyoffload_devices(loader: LibraryLoader) -> Sequence[DeviceInfo]:
+    from pyoffload_cuda_stub import _devices
+
     return _devices.detect(loader)
 
 
