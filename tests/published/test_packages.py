@@ -15,6 +15,7 @@ from pyoffload._binaries.checking import targets_to_check
 from pyoffload._binaries.coverage import Coverage
 from pyoffload._binaries.inspection import scan
 from pyoffload._binaries.parts import parts_of
+from pyoffload._images.records import stored_bytes
 from pyoffload.rtl import Elf
 from tests.support import published
 from tests.support.cli import pyoffload as run
@@ -69,7 +70,7 @@ def take_out(folder, device):
         for _, choice in Coverage(part, target).deciding:
             usable = [image for image, verdict in choice.verdicts if verdict.accepted]
             if choice.image and choice.image.kind != "ptx" and len(usable) < len(choice.own):
-                payloads = [(image.kind, bytes(image._stored)) for image in usable]
+                payloads = [(image.kind, bytes(stored_bytes(image))) for image in usable]
                 with open(part.path, "r+b") as file, mmap.mmap(file.fileno(), 0) as data:
                     for kind, payload in payloads:
                         remove = remove_from_bundle if kind == "hsaco" else remove_from_fatbin

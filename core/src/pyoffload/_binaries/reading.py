@@ -12,7 +12,7 @@ from pyoffload._images.elf import Elf
 from pyoffload._images.files import map_file
 from pyoffload._images.host_files import HostFile
 from pyoffload._images.limits import Budget
-from pyoffload._images.reader import Formats, Reader
+from pyoffload._images.reader import FileReader, Formats, Reader
 from pyoffload._images.records import NO_LABELS, Image, Unit
 from pyoffload._images.units import read_binary, unknown_format
 from pyoffload._native.ffi import BufferLike
@@ -81,10 +81,10 @@ def read_payloads(
     formats = formats_of(plugins)
     images = []
     for payload in payloads:
-        reader = Reader(name, payload, formats, Budget(len(payload)))
+        reader = FileReader(name, payload, formats, Budget(len(payload)))
         found = reader.images(payload, labels)
-        reader._adopt(found, link_input=False)
-        warn_of(reader._warnings)
+        reader.adopt(found, link_input=False)
+        warn_of(reader.warnings)
         images += found
     return Unit(images)
 

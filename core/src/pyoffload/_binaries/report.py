@@ -81,7 +81,7 @@ class Layout:
         return [
             *self._tables(report, verbose),
             Lines(list(_failures(report.failures, names, verbose))),
-            Lines(list(_passes(report, names, verbose))),
+            Lines(list(_passes(report, self.drivers, names, verbose))),
             Lines([f"note: {note}" for note in self.notes]),
             Lines(self.ways_out),
             Title(self._last_line(report)),
@@ -161,13 +161,15 @@ def _failures(failures: Sequence[Failure], names: dict[str, str], verbose: bool)
         yield f"and {rest} more; --verbose shows every failure"
 
 
-def _passes(report: CheckReport, names: dict[str, str], verbose: bool) -> Iterator[str]:
+def _passes(
+    report: CheckReport, oldest: dict[str, str], names: dict[str, str], verbose: bool
+) -> Iterator[str]:
     """Say what each device takes, or only which driver it needs if that would be long."""
     failing = {(failure.path, failure.device) for failure in report.failures}
     if not verbose and len(report.results) > _PASSES:
         drivers: dict[str, list[str]] = {}
         for device in report.devices:
-            drivers.setdefault(report._layout.drivers.get(device, ""), []).append(device)
+            drivers.setdefault(oldest.get(device, ""), []).append(device)
         yield from (f"oldest driver on {', '.join(ds)}: {d}" for d, ds in drivers.items() if d)
         return
     for result in report.results:

@@ -10,7 +10,7 @@ from pyoffload.errors import FormatError
 
 if TYPE_CHECKING:
     from pyoffload._images.compression import Compression
-    from pyoffload._images.reader import Reader
+    from pyoffload._images.reader import FileReader, Reader
     from pyoffload._images.records import Image
 
 MAGIC = b"__CLANG_OFFLOAD_BUNDLE__"
@@ -52,7 +52,7 @@ def read_entry(name: str, data: memoryview, reader: Reader) -> list[Image]:
     return reader.images(data, labels)
 
 
-def read_compressed(data: memoryview, reader: Reader) -> tuple[int, list[Image]]:
+def read_compressed(data: memoryview, reader: Reader, file: FileReader) -> tuple[int, list[Image]]:
     version, method = struct_at(data, 4, "<HH", "the header")
     if version not in _COMPRESSED_HEADERS:
         raise FormatError(f"version {version} is unknown; versions 1 to 3 can be read")
@@ -63,7 +63,7 @@ def read_compressed(data: memoryview, reader: Reader) -> tuple[int, list[Image]]
     start = struct.calcsize(layout)
     if total:
         data = bytes_at(data, 0, total[0], "the bundle")
-    length, images = reader._decompressed(
+    length, images = file.decompressed(
         data[start:], _METHODS[method], size, lambda plain: _read_plain(plain, reader)
     )
     for image in images:  # An older runtime cannot unpack a newer version.

@@ -164,7 +164,6 @@ class Elf:
                 yield Section("", address, bytes_at(self.data, start, size, "an ELF segment"))
 
     def _relocated_pointers(self, start: int, end: int) -> Iterator[tuple[int, int]]:
-        """Yield each place in an address range that the loader fills in, and its value."""
         symbols: list[ElfSymbol] = []
         for table in self._sections_of(_RELA):
             if not table.flags & _ALLOCATED:
@@ -175,6 +174,12 @@ class Elf:
                     if index and not symbols:
                         symbols = list(self.symbols(dynamic=True))
                     yield place, addend + (symbols[index].value if 0 < index < len(symbols) else 0)
+
+    def _extent(self) -> int:
+        ends = [row[4] + row[5] for row in self._headers if row[1] not in self._empty_types]
+        ends.append(self._section_table[0] + len(self._headers) * (64 if self._wide else 40))
+        ends.append(self._segment_table[0] + self._segment_table[1] * (56 if self._wide else 32))
+        return len(bytes_at(self.data, 0, max(*ends, 64), "the ELF file"))
 
     def _sections_of(self, kind: int) -> list[Section]:
         found = [section for section in self.sections if section.type == kind]
@@ -209,7 +214,18 @@ class Elf:
 
 def extent_of(elf: Elf) -> int:
     """Return the length of an ELF file that other data follows. Nothing in it records that."""
-    ends = [row[4] + row[5] for row in elf._headers if row[1] not in elf._empty_types]
-    ends.append(elf._section_table[0] + len(elf._headers) * (64 if elf._wide else 40))
-    ends.append(elf._segment_table[0] + elf._segment_table[1] * (56 if elf._wide else 32))
-    return len(bytes_at(elf.data, 0, max(*ends, 64), "the ELF file"))
+    return elf._extent()
+
+
+def is_little_endian(elf: Elf) -> bool:
+    return elf._order == "<"
+
+
+def loaded_segments(elf: Elf) -> Iterator[Section]:
+    """Yield what the loader maps, as sections with no name."""
+    return elf._loaded_segments()
+
+
+def relocated_pointers(elf: Elf, start: int, end: int) -> Iterator[tuple[int, int]]:
+    """Yield each place in an address range that the loader fills in, and its value."""
+    return elf._relocated_pointers(start, end)

@@ -10,7 +10,7 @@ from typing import NamedTuple
 from pyoffload._images.bounds import struct_at
 from pyoffload._images.elf import Elf, extent_of
 from pyoffload._images.payloads import processor_of_elf
-from pyoffload._images.reader import Reader
+from pyoffload._images.reader import FileReader
 from pyoffload._images.records import UNKNOWN, Image
 from pyoffload._images.signatures import SIGNATURES, signature_of_image
 from pyoffload.errors import FormatError
@@ -32,10 +32,10 @@ class Embedded(NamedTuple):
     """The alternatives of one container, or one bare image."""
 
 
-def embedded_code(data: memoryview, reader: Reader) -> Iterator[Embedded]:
+def embedded_code(data: memoryview, reader: FileReader) -> Iterator[Embedded]:
     """Yield each container, ELF image and assembly text in `data`, in order."""
     # A container is confirmed where its start is found, and those that start alike share a pass.
-    magics = {_ELF_START, _TEXT_MARKER, *(c.magic[:8] for c in reader._formats.containers)}
+    magics = {_ELF_START, _TEXT_MARKER, *(c.magic[:8] for c in reader.formats.containers)}
     # Each magic number is searched for alone, which is far quicker than for all at once.
     ahead = [(start, magic) for magic in magics if (start := _find(data, magic, 0)) >= 0]
     heapq.heapify(ahead)
@@ -54,25 +54,25 @@ def _find(data: memoryview, magic: bytes, position: int) -> int:
     return found.start() if found else -1
 
 
-def _attempt(data: memoryview, start: int, magic: bytes, reader: Reader) -> Embedded | None:
-    reader._budget.spend(0)
+def _attempt(data: memoryview, start: int, magic: bytes, reader: FileReader) -> Embedded | None:
+    reader.budget.spend(0)
     rest = data[start:]
     try:
         if magic == _TEXT_MARKER:
             return _text(data, start, reader)
         if magic == _ELF_START:
             length, images = _elf(rest, reader)
-        elif container := reader._formats.container_at(rest):
+        elif container := reader.formats.container_at(rest):
             magic = container.magic
-            length, images = reader._container(container, rest)
+            length, images = reader.container(container, rest)
         else:
             return None
     except FormatError as error:
-        if reader._budget.exhausted:
+        if reader.budget.exhausted:
             raise
         # Code that reads a format holds its magic number too, but with no header after it.
         if _has_a_header(rest, magic):
-            cause = error.cause.removeprefix(f"{reader._path}: ")
+            cause = error.cause.removeprefix(f"{reader.path}: ")
             reader.warn(f"its data holds device code that is corrupt, and is not checked: {cause}")
         return None
     return Embedded(start, start + length, images) if images else None
@@ -86,7 +86,7 @@ def _has_a_header(data: memoryview, magic: bytes) -> bool:
     return struct_at(data, len(magic), "<H", "a version")[0] in _PLAUSIBLE_VERSIONS
 
 
-def _elf(data: memoryview, reader: Reader) -> tuple[int, Sequence[Image]]:
+def _elf(data: memoryview, reader: FileReader) -> tuple[int, Sequence[Image]]:
     elf = Elf(data)
     if processor_of_elf(elf):
         return 0, ()
@@ -94,7 +94,7 @@ def _elf(data: memoryview, reader: Reader) -> tuple[int, Sequence[Image]]:
     return length, _recognised(reader.images(data[:length]), reader)
 
 
-def _text(data: memoryview, marker: int, reader: Reader) -> Embedded | None:
+def _text(data: memoryview, marker: int, reader: FileReader) -> Embedded | None:
     if not _TEXT_START.match(data, marker):
         return None
     before = data[max(marker - _LONGEST_PREAMBLE, 0) : marker].tobytes().rpartition(b"\0")[2]
@@ -107,11 +107,11 @@ def _text(data: memoryview, marker: int, reader: Reader) -> Embedded | None:
     return Embedded(start, end, images) if images else None
 
 
-def _recognised(images: Sequence[Image], reader: Reader) -> list[Image]:
+def _recognised(images: Sequence[Image], reader: FileReader) -> list[Image]:
     """Keep what a plugin knows, or would know if it were installed."""
 
     def awaits_a_plugin(image: Image) -> bool:
         signature = signature_of_image(image)
-        return signature is not None and signature.rtl not in reader._formats.rtls
+        return signature is not None and signature.rtl not in reader.formats.rtls
 
     return [image for image in images if image.vendor != UNKNOWN or awaits_a_plugin(image)]

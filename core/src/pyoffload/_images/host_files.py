@@ -8,7 +8,7 @@ from collections.abc import Iterable
 
 from pyoffload._forks import cached_property
 from pyoffload._images.bounds import StringTable, bytes_at, struct_at, text_of
-from pyoffload._images.elf import Elf, Section
+from pyoffload._images.elf import Elf, Section, loaded_segments, relocated_pointers
 from pyoffload.errors import FormatError
 
 _PROGRAM_DATA, _EXECUTABLE = 1, 4
@@ -25,6 +25,31 @@ _BIG_OBJECT_ID = bytes.fromhex("c7a1bad1eebaa94baf20faf66aa4dcb8")
 class HostFile:
     """An executable, library or object, whatever its operating system."""
 
+    def __init__(self, host: HostSections) -> None:
+        self._host = host
+        self.is_object = host.is_object
+        """Whether it is still to be linked, so that its addresses mean nothing yet."""
+
+    def claim(self, prefix: str) -> list[Section]:
+        """Return the sections whose names start with `prefix`, and keep the core from them.
+
+        A linked PE file keeps only eight characters of a name, so only those are compared.
+        """
+        return self._host.claim(prefix)
+
+    def words(self, section: Section) -> list[int]:
+        """Return a section as 64-bit words, with pointers as the loader would fill them in."""
+        return self._host.words(section)
+
+    def at(self, address: int) -> memoryview:
+        """Return the bytes from `address` to the end of its section."""
+        section = self._host.section_at(address)
+        return section.data[address - section.address :]
+
+
+class HostSections:
+    """The core's side of a `HostFile`."""
+
     def __init__(
         self,
         sections: Iterable[Section],
@@ -32,39 +57,28 @@ class HostFile:
         is_object: bool,
         elf: Elf | None = None,
     ) -> None:
-        self._sections = tuple(sections)
+        self.sections = tuple(sections)
         self.is_object = is_object
-        """Whether it is still to be linked, so that its addresses mean nothing yet."""
-        self._elf = elf
+        self.elf = elf
         self._names_are_cut = elf is None and not is_object
         self._claimed: set[int] = set()
 
     def claim(self, prefix: str) -> list[Section]:
-        """Return the sections whose names start with `prefix`, and keep the core from them.
-
-        A linked PE file keeps only eight characters of a name, so only those are compared.
-        """
-        prefix = self._as_stored(prefix)
-        found = [section for section in self._sections if section.name.startswith(prefix)]
+        prefix = self.as_stored(prefix)
+        found = [section for section in self.sections if section.name.startswith(prefix)]
         self._claimed.update(map(id, found))
         return found
 
     def words(self, section: Section) -> list[int]:
-        """Return a section as 64-bit words, with pointers as the loader would fill them in."""
         count = len(section.data) // 8
         words = list(struct.unpack_from(f"<{count}Q", section.data))
-        if self._elf:
+        if self.elf:
             start = section.address
-            for place, value in self._elf._relocated_pointers(start, start + 8 * count):
+            for place, value in relocated_pointers(self.elf, start, start + 8 * count):
                 words[(place - start) // 8] = value
         return words
 
-    def at(self, address: int) -> memoryview:
-        """Return the bytes from `address` to the end of its section."""
-        section = self._section_at(address)
-        return section.data[address - section.address :]
-
-    def _section_at(self, address: int) -> Section:
+    def section_at(self, address: int) -> Section:
         after = bisect.bisect_right(self._by_address, address, key=lambda s: s.address)
         for section in self._by_address[after - 1 : after]:
             if address < section.address + len(section.data):
@@ -73,34 +87,34 @@ class HostFile:
 
     @cached_property
     def _by_address(self) -> list[Section]:
-        return sorted((s for s in self._sections if s.address and s.data), key=lambda s: s.address)
+        return sorted((s for s in self.sections if s.address and s.data), key=lambda s: s.address)
 
-    def _as_stored(self, name: str) -> str:
+    def as_stored(self, name: str) -> str:
         return name[:_PE_NAME_LENGTH] if self._names_are_cut else name
 
-    def _data_sections(self) -> list[Section]:
+    def data_sections(self) -> list[Section]:
         """Return the unclaimed sections that a program's arrays and strings could be in."""
-        sections = (s for s in self._unclaimed() if not s.name.startswith(_NOT_DATA))
-        if self._elf and self._elf.sections:
+        sections = (s for s in self.unclaimed() if not s.name.startswith(_NOT_DATA))
+        if self.elf and self.elf.sections:
             return [s for s in sections if s.type == _PROGRAM_DATA and not s.flags & _EXECUTABLE]
         return list(sections)
 
-    def _unclaimed(self) -> list[Section]:
-        return [s for s in self._sections if s.data and id(s) not in self._claimed]
+    def unclaimed(self) -> list[Section]:
+        return [s for s in self.sections if s.data and id(s) not in self._claimed]
 
 
-def elf_host(elf: Elf) -> HostFile:
-    return HostFile(elf.sections or elf._loaded_segments(), is_object=elf.relocatable, elf=elf)
+def elf_host(elf: Elf) -> HostSections:
+    return HostSections(elf.sections or loaded_segments(elf), is_object=elf.relocatable, elf=elf)
 
 
 def is_windows_file(head: memoryview) -> bool:
     return _is_pe(head) or _is_coff(head) or head[12:28] == _BIG_OBJECT_ID
 
 
-def windows_host(data: memoryview) -> HostFile:
+def windows_host(data: memoryview) -> HostSections:
     if _is_pe(data):
-        return HostFile(_pe_sections(data), is_object=False)
-    return HostFile(_coff_sections(data), is_object=True)
+        return HostSections(_pe_sections(data), is_object=False)
+    return HostSections(_coff_sections(data), is_object=True)
 
 
 def _is_pe(head: memoryview) -> bool:

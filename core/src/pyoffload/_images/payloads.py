@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Mapping
 
-from pyoffload._images.elf import Elf
+from pyoffload._images.elf import Elf, is_little_endian
 from pyoffload._images.records import UNKNOWN, Image
 
 CPU = "cpu"
@@ -41,7 +41,7 @@ def is_bitcode(head: memoryview) -> bool:
 def processor_of_elf(elf: Elf) -> str | None:
     """Name the CPU that an ELF file is for, if it is for one."""
     name = _PROCESSORS.get(elf.machine)
-    return "ppc64le" if name == "ppc64" and elf._order == "<" else name
+    return "ppc64le" if name == "ppc64" and is_little_endian(elf) else name
 
 
 def processor_of_triple(triple: str) -> str | None:

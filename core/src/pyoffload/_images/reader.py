@@ -13,7 +13,16 @@ from pyoffload._images.compression import Compression, decompress, decompress_st
 from pyoffload._images.host_files import HostFile
 from pyoffload._images.limits import Budget, check_depth, check_expansion
 from pyoffload._images.payloads import first_guess
-from pyoffload._images.records import NO_LABELS, UNKNOWN, Image, Unit
+from pyoffload._images.records import (
+    NO_LABELS,
+    UNKNOWN,
+    Image,
+    Unit,
+    is_compressed,
+    keep_in_stream,
+    locate_with,
+    stored_bytes,
+)
 from pyoffload.errors import FormatError, OffloadError
 
 _NOT_PADDING = re.compile(b"[^\0]")
@@ -32,13 +41,17 @@ class Container(NamedTuple):
     """Likewise, for sections whose images are link inputs."""
 
 
+def _read_compressed_bundle(data: memoryview, reader: Reader) -> tuple[int, list[Image]]:
+    return bundles.read_compressed(data, reader, file_reader_of(reader))
+
+
 OFFLOAD_BINARY = Container(
     "OffloadBinary", offload_binary.MAGIC, offload_binary.read, (".llvm.offloading",)
 )
 _COMMON = (
     OFFLOAD_BINARY,
     Container("bundle", bundles.MAGIC, bundles.read, (".hip_fatbin",)),
-    Container("compressed bundle", bundles.COMPRESSED_MAGIC, bundles.read_compressed),
+    Container("compressed bundle", bundles.COMPRESSED_MAGIC, _read_compressed_bundle),
 )
 
 
@@ -82,13 +95,8 @@ class LocatedError(FormatError):
 class Reader:
     """Reads one file. A plugin hands it the payloads that it finds, and never makes one."""
 
-    def __init__(self, path: str, data: memoryview, formats: Formats, budget: Budget) -> None:
-        self._path = path
-        self._data = data
-        self._formats = formats
-        self._budget = budget
-        self._depth = 0
-        self._warnings: dict[str, None] = {}
+    def __init__(self, file: FileReader) -> None:
+        self._file = file
 
     def images(
         self,
@@ -102,15 +110,45 @@ class Reader:
 
         With `compression`, `data` starts with a stream that unpacks to `size` bytes.
         """
+        return self._file.images(data, labels, compression=compression, size=size)
+
+    def warn(self, message: str) -> None:
+        """Tell the user of something odd about this file."""
+        self._file.warn(message)
+
+
+def file_reader_of(reader: Reader) -> FileReader:
+    return reader._file
+
+
+class FileReader:
+    """The core's side of a `Reader`. It keeps none, since a cycle would keep the file mapped."""
+
+    def __init__(self, path: str, data: memoryview, formats: Formats, budget: Budget) -> None:
+        self.path = path
+        self.data = data
+        self.formats = formats
+        self.budget = budget
+        self._depth = 0
+        self.warnings: dict[str, None] = {}
+
+    def images(
+        self,
+        data: memoryview,
+        labels: Mapping[str, str] = NO_LABELS,
+        *,
+        compression: Compression | None = None,
+        size: int = 0,
+    ) -> list[Image]:
         if compression:
             read = functools.partial(self.images, labels=labels)
-            return self._decompressed(data, compression, size, read)[1]
-        self._budget.spend(len(data))
+            return self.decompressed(data, compression, size, read)[1]
+        self.budget.spend(len(data))
         self._depth += 1
         try:
             check_depth(self._depth)
-            if self._formats.container_at(data):
-                images = [image for _, found in self._containers(data) for image in found]
+            if self.formats.container_at(data):
+                images = [image for _, found in self.containers(data) for image in found]
                 for image in images if labels else ():
                     image.labels = {**labels, **image.labels}
             else:
@@ -121,40 +159,39 @@ class Reader:
         return images
 
     def warn(self, message: str) -> None:
-        """Tell the user of something odd about this file."""
-        self._warnings[f"{self._path}: {message}"] = None
+        self.warnings[f"{self.path}: {message}"] = None
 
     def _identify(self, data: memoryview, labels: Mapping[str, str]) -> list[Image]:
         try:
             guess = first_guess(data, labels)
-            found = self._formats.identify(guess, self)
+            found = self.formats.identify(guess, Reader(self))
         except FormatError as error:
-            raise self._blame(error, data, "image") from None
+            raise self.blame(error, data, "image") from None
         return [guess] if found is None else list(found)
 
-    def _containers(self, data: memoryview) -> Iterator[tuple[Container, Sequence[Image]]]:
+    def containers(self, data: memoryview) -> Iterator[tuple[Container, Sequence[Image]]]:
         """Read containers that lie end to end, with nothing but zeros between them."""
         position = 0
         while start := _NOT_PADDING.search(data, position):
             rest = data[start.start() :]
-            container = self._formats.container_at(rest)
+            container = self.formats.container_at(rest)
             if container is None:
                 cause = f"corrupt: no known container starts with the bytes {rest[:8].hex(' ')}"
-                raise self._blame(FormatError(cause), rest, "data")
-            length, images = self._container(container, rest)
+                raise self.blame(FormatError(cause), rest, "data")
+            length, images = self.container(container, rest)
             position = start.start() + length
             yield container, images
 
-    def _container(self, container: Container, data: memoryview) -> tuple[int, Sequence[Image]]:
+    def container(self, container: Container, data: memoryview) -> tuple[int, Sequence[Image]]:
         try:
-            length, images = container.read(data, self)
+            length, images = container.read(data, Reader(self))
             if not 0 < length <= len(data):
                 raise FormatError(
                     f"truncated or corrupt: {length} bytes of {len(data)} are claimed"
                 )
-            self._budget.spend(0)
+            self.budget.spend(0)
         except FormatError as error:
-            raise self._blame(error, data, container.name) from None
+            raise self.blame(error, data, container.name) from None
         except Exception as error:
             raise OffloadError(
                 f"{self._locate(data)}: the {container.name} reader raised {error!r}",
@@ -162,7 +199,7 @@ class Reader:
             ) from error
         return length, images
 
-    def _decompressed(
+    def decompressed(
         self,
         data: memoryview,
         method: Compression,
@@ -171,37 +208,35 @@ class Reader:
     ) -> tuple[int, list[Image]]:
         """Return a stream's length and its images, which do not keep it unpacked."""
         check_expansion(len(data), size)
-        self._budget.spend(size)
+        self.budget.spend(size)
         plain, length = decompress_stream(data, method, size)
         stream = data[:length]
         try:
             images = read(plain)
         except FormatError as error:
             # An offset into the unpacked bytes means nothing in the file: let the caller give one.
-            cause = error.cause.removeprefix(f"{self._path}: ")
+            cause = error.cause.removeprefix(f"{self.path}: ")
             raise FormatError(cause, remedy=error.remedy) from None
-        again = functools.partial(self._formats.decompress, method=method, size=size)
+        again = functools.partial(self.formats.decompress, method=method, size=size)
         total = sum(image.stored_size for image in images) or 1
         for image in images:
             image.stored_size = image.stored_size * length // total
-            if (start := offset_within(plain, image._stored)) is not None:
-                part = slice(start, start + len(image._stored))
-                image._unpack = functools.partial(_part_of_stream, again, part, image._unpack)
-                image._stored = stream
+            if (start := offset_within(plain, stored_bytes(image))) is not None:
+                keep_in_stream(image, stream, again, start)
         return length, images
 
-    def _adopt(self, images: Sequence[Image], *, link_input: bool) -> None:
+    def adopt(self, images: Sequence[Image], *, link_input: bool) -> None:
         """Hold finished images to the limits, and let their later errors name this file."""
         locate = self._locate
         for image in images:
-            image._locate = locate
+            locate_with(image, locate)
             image.link_input |= link_input
             try:
-                if image._unpack:
-                    check_expansion(len(image._stored), image.size)
-                self._budget.spend(image.size)
+                if is_compressed(image):
+                    check_expansion(len(stored_bytes(image)), image.size)
+                self.budget.spend(image.size)
             except FormatError as error:
-                raise self._blame(error, image._stored, str(image)) from None
+                raise self.blame(error, stored_bytes(image), str(image)) from None
 
     def _compare(self, labels: Mapping[str, str], images: Sequence[Image]) -> None:
         triple, arch = labels.get("triple", ""), labels.get("arch", "")
@@ -216,23 +251,13 @@ class Reader:
             self.warn(f"an image labelled {label} holds {differing}; going by the payload")
 
     def _locate(self, data: memoryview) -> str:
-        offset = offset_within(self._data, data)
-        return self._path if offset is None else f"{self._path}: offset {offset:#x}"
+        offset = offset_within(self.data, data)
+        return self.path if offset is None else f"{self.path}: offset {offset:#x}"
 
-    def _blame(self, error: FormatError, data: memoryview, what: str) -> FormatError:
+    def blame(self, error: FormatError, data: memoryview, what: str) -> FormatError:
         if isinstance(error, LocatedError):
             return error
         return LocatedError(f"{self._locate(data)}: {what}: {error.cause}", remedy=error.remedy)
-
-
-def _part_of_stream(
-    unpack_stream: Callable[[memoryview], memoryview],
-    part: slice,
-    unpack_part: Callable[[memoryview], memoryview] | None,
-    stream: memoryview,
-) -> memoryview:
-    data = unpack_stream(stream)[part]
-    return unpack_part(data) if unpack_part else data
 
 
 def _agrees(triple: str, arch: str, image: Image) -> bool:

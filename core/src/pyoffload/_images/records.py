@@ -157,6 +157,32 @@ class Image:
         return FormatError(f"{place}{self}: {error.cause}", remedy=error.remedy)
 
 
+def stored_bytes(image: Image) -> memoryview:
+    return image._stored
+
+
+def is_compressed(image: Image) -> bool:
+    return image._unpack is not None
+
+
+def keep_in_stream(
+    image: Image, stream: memoryview, unpack: Callable[[memoryview], memoryview], start: int
+) -> None:
+    """Let go of an image's bytes, which lie at `start` in what `stream` unpacks to."""
+    part, unpack_part = slice(start, start + len(image._stored)), image._unpack
+
+    def unpack_image(stored: memoryview) -> memoryview:
+        data = unpack(stored)[part]
+        return unpack_part(data) if unpack_part else data
+
+    image._stored, image._unpack = stream, unpack_image
+
+
+def locate_with(image: Image, locate: Callable[[memoryview], str]) -> None:
+    """Let an image's later errors say where its stored bytes are."""
+    image._locate = locate
+
+
 class Unit:
     """A set of alternatives, of which a device needs one."""
 

@@ -7,7 +7,13 @@ from collections.abc import Iterable, Iterator, Sequence
 
 from pyoffload._images import bundles
 from pyoffload._images.elf import Elf, Section
-from pyoffload._images.host_files import HostFile, elf_host, is_windows_file, windows_host
+from pyoffload._images.host_files import (
+    HostFile,
+    HostSections,
+    elf_host,
+    is_windows_file,
+    windows_host,
+)
 from pyoffload._images.limits import Budget
 from pyoffload._images.openmp_entries import host_entries
 from pyoffload._images.payloads import (
@@ -16,7 +22,7 @@ from pyoffload._images.payloads import (
     processor_of_elf,
     processor_of_triple,
 )
-from pyoffload._images.reader import OFFLOAD_BINARY, Container, Formats, Reader
+from pyoffload._images.reader import OFFLOAD_BINARY, Container, FileReader, Formats, Reader
 from pyoffload._images.records import (
     UNKNOWN,
     Binary,
@@ -44,17 +50,17 @@ def read_binary(
 
     With `search_data`, that includes the device code that a host file loads by itself.
     """
-    reader = Reader(path, data, formats, budget)
+    reader = FileReader(path, data, formats, budget)
     try:
         found = _read(data, reader, search_data)
     except FormatError as error:
-        raise reader._blame(error, data, "file") from None
+        raise reader.blame(error, data, "file") from None
     if found is None:
         return None
     units, is_object = found
     for unit in units:
-        reader._adopt(unit.images, link_input=is_object)
-    return Binary(path, tuple(u for u in units if u.images), is_object, tuple(reader._warnings))
+        reader.adopt(unit.images, link_input=is_object)
+    return Binary(path, tuple(u for u in units if u.images), is_object, tuple(reader.warnings))
 
 
 def unknown_format(path: str, data: memoryview) -> FormatError:
@@ -80,10 +86,12 @@ def might_be_binary(head: memoryview, formats: Formats) -> bool:
         return True
 
 
-def _read(data: memoryview, reader: Reader, search_data: bool) -> tuple[list[Unit], bool] | None:
+def _read(
+    data: memoryview, reader: FileReader, search_data: bool
+) -> tuple[list[Unit], bool] | None:
     """Return a file's units, and whether it is an object."""
-    if reader._formats.container_at(data):
-        return _grouped(reader._containers(data)), False
+    if reader.formats.container_at(data):
+        return _grouped(reader.containers(data)), False
     elf = Elf.of(data)
     if elf and processor_of_elf(elf):
         return _host_units(elf_host(elf), reader, search_data), elf.relocatable
@@ -105,34 +113,34 @@ def _read(data: memoryview, reader: Reader, search_data: bool) -> tuple[list[Uni
         elif images[0].kind == UNKNOWN:
             signature = signature_of_content(data)
             # A plugin that is here has declined it, and knows better than the signature.
-            if signature is None or signature.rtl in reader._formats.rtls:
+            if signature is None or signature.rtl in reader.formats.rtls:
                 return None
     return [Unit(images)], elf is not None and any(image.link_input for image in images)
 
 
-def _host_units(host: HostFile, reader: Reader, search_data: bool) -> list[Unit]:
+def _host_units(host: HostSections, reader: FileReader, search_data: bool) -> list[Unit]:
     # Sections that overlap would have the same bytes read again and again.
-    if sum(len(section.data) for section in host._sections) > _MAX_OVERLAP * len(reader._data):
+    if sum(len(section.data) for section in host.sections) > _MAX_OVERLAP * len(reader.data):
         raise FormatError("its sections overlap")
-    claimed = reader._formats.read_host(host, reader)
-    containers = reader._formats.containers
-    inputs = {host._as_stored(name) for c in containers for name in c.link_input_sections}
-    known = inputs | {host._as_stored(name) for c in containers for name in c.sections}
-    foreign = {host._as_stored(name): name for s in SIGNATURES for name in s.sections}
+    claimed = reader.formats.read_host(HostFile(host), Reader(reader))
+    containers = reader.formats.containers
+    inputs = {host.as_stored(name) for c in containers for name in c.link_input_sections}
+    known = inputs | {host.as_stored(name) for c in containers for name in c.sections}
+    foreign = {host.as_stored(name): name for s in SIGNATURES for name in s.sections}
     found: list[tuple[Container, Sequence[Image]]] = []
     bundled: list[Image] = []
     unread: list[Unit] = []
-    searched = {id(section): section for section in host._data_sections()}
-    for section in host._unclaimed():
+    searched = {id(section): section for section in host.data_sections()}
+    for section in host.unclaimed():
         count = len(found) + len(bundled) + len(unread)
         if section.name in known:
-            for container, images in reader._containers(section.data):
+            for container, images in reader.containers(section.data):
                 found.append((container, images))
                 for image in images if section.name in inputs else ():
                     image.link_input = True
         elif section.name.startswith(bundles.SECTION_PREFIX):
             name = section.name.removeprefix(bundles.SECTION_PREFIX)
-            bundled += bundles.read_entry(name, section.data, reader)
+            bundled += bundles.read_entry(name, section.data, Reader(reader))
         elif section.name in foreign:
             labels = {"section": foreign[section.name]}
             unread.append(Unit([Image(UNKNOWN, UNKNOWN, UNKNOWN, section.data, labels=labels)]))
@@ -149,7 +157,7 @@ def _host_units(host: HostFile, reader: Reader, search_data: bool) -> list[Unit]
         from pyoffload._images.host_strings import HostStrings
 
         embedded, constants = _embedded_units(host, searched.values(), reader)
-        strings = HostStrings(constants, host._elf)
+        strings = HostStrings(constants, host.elf)
         separate = [RegisteredUnit(unit.images, strings) for unit in separate]
         others += embedded
     return [packed, *separate, *others]
@@ -160,12 +168,12 @@ def _is_openmp(unit: Unit) -> bool:
 
 
 def _embedded_units(
-    host: HostFile, sections: Iterable[Section], reader: Reader
+    host: HostSections, sections: Iterable[Section], reader: FileReader
 ) -> tuple[list[Unit], list[memoryview]]:
     """Return the units that `sections` hold as plain data, and the rest of their constant data."""
     from pyoffload._images.embedded import embedded_code
 
-    by_gcc = any(section.name == _GCC_TABLE for section in host._sections)
+    by_gcc = any(section.name == _GCC_TABLE for section in host.sections)
     units: list[Unit] = []
     constants = []
     for section in sections:
@@ -178,37 +186,37 @@ def _embedded_units(
             units.append(EmbeddedUnit(images))
         if not section.name or section.name.startswith(_CONSTANTS):
             constants += [*filter(None, rest), section.data[position:]]
-    if any(section.name.startswith(_GCC_IR) for section in host._sections):
+    if any(section.name.startswith(_GCC_IR) for section in host.sections):
         reader.warn("its device code is still GCC's own IR; check the linked program or library")
     elif by_gcc and not units:
         reader.warn("GCC compiled its offload regions for no device; link it with -foffload=TARGET")
     return units, constants
 
 
-def _stands_in_for_sections(section: Section, host: HostFile) -> bool:
-    return not section.name and host._elf is not None and not host._elf.sections
+def _stands_in_for_sections(section: Section, host: HostSections) -> bool:
+    return not section.name and host.elf is not None and not host.elf.sections
 
 
-def _search(section: Section, reader: Reader) -> Iterator[tuple[Container, Sequence[Image]]]:
+def _search(section: Section, reader: FileReader) -> Iterator[tuple[Container, Sequence[Image]]]:
     """Find containers among other data, by their magic numbers."""
     data, end = section.data, 0
     matches = (
         (match.start(), container)
-        for container in reader._formats.containers
+        for container in reader.formats.containers
         for match in re.finditer(re.escape(container.magic), data)
     )
     for start, container in sorted(matches, key=lambda match: match[0]):
         if start < end:
             continue
-        reader._budget.spend(0)
+        reader.budget.spend(0)
         try:
-            length, images = reader._container(container, data[start:])
+            length, images = reader.container(container, data[start:])
         except FormatError as error:
-            if section.name or reader._budget.exhausted:
+            if section.name or reader.budget.exhausted:
                 raise
             # Code that reads these formats holds their magic numbers too, but seldom aligned.
             if start % 8 == 0:
-                cause = error.cause.removeprefix(f"{reader._path}: ")
+                cause = error.cause.removeprefix(f"{reader.path}: ")
                 reader.warn(f"skipping what only looks like device code, or is corrupt: {cause}")
         else:
             end = start + length

@@ -72,3 +72,7 @@ class LibraryLoader:
         self._attempts.append(attempt)
         if INIT.on:
             INIT.log(f"loading {attempt.candidate}: {attempt.error or 'done'}")
+
+
+def attempts_of(loader: LibraryLoader) -> list[Attempt]:
+    return loader._attempts

@@ -16,7 +16,7 @@ from pyoffload._debug import INIT
 from pyoffload._environment import chosen_rtls
 from pyoffload._forks import cached_property, delaying_forks
 from pyoffload._images.signatures import how_to_get
-from pyoffload._native.loader import Attempt, LibraryLoader
+from pyoffload._native.loader import Attempt, LibraryLoader, attempts_of
 from pyoffload._output import diverted
 from pyoffload._text import suggestion
 from pyoffload.errors import (
@@ -150,7 +150,7 @@ class Plugin:
 
     @property
     def attempts(self) -> list[Attempt]:
-        return self._loader._attempts
+        return attempts_of(self._loader)
 
     @property
     def _driven_by(self) -> Plugin | None:
