@@ -38,8 +38,12 @@ DEFAULT = -3
 """The first default queue of every thread. It has no number, and is not queue 0."""
 
 
+class _Unset(int):
+    """Equal to NOVAL, but `set_default_async` can tell it from NOVAL, and so can restore it."""
+
+
 class _Default(threading.local):
-    number = DEFAULT
+    number: int = _Unset(NOVAL)
 
 
 _default = _Default()
@@ -58,13 +62,16 @@ def queue(device: Device, number: int = NOVAL) -> Queue | None:
 
 
 def get_default_async() -> int:
-    """Return the number that NOVAL stands for on this thread."""
+    """Return the number that NOVAL stands for on this thread, or NOVAL until one is set."""
     return _default.number
 
 
 def set_default_async(number: int) -> None:
     """Make NOVAL stand for `number` on this thread. DEFAULT resets it; NOVAL changes nothing."""
-    _default.number = _resolved(number)
+    if isinstance(number, _Unset):
+        _default.number = number
+    elif (checked := _checked(number)) != NOVAL:
+        _default.number = checked
 
 
 def test(device: Device, number: int = NOVAL) -> bool:
@@ -131,8 +138,9 @@ def _numbered(device: Device) -> dict[int, Queue]:
 
 
 def _resolved(number: int) -> int:
-    number = _checked(number)
-    return _default.number if number == NOVAL else number
+    if (number := _checked(number)) != NOVAL:
+        return number
+    return DEFAULT if _default.number == NOVAL else _default.number
 
 
 def _checked(number: int) -> int:

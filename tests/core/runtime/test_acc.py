@@ -34,13 +34,14 @@ def test_the_default_queue_is_per_thread(bare):
     thread.start()
     thread.join()
     assert seen == [7, acc.queue(bare, 7)]
-    assert acc.get_default_async() == acc.DEFAULT
+    assert acc.get_default_async() == acc.NOVAL
 
 
 @pytest.fixture
 def default_restored():
+    saved = acc.get_default_async()
     yield
-    acc.set_default_async(acc.DEFAULT)
+    acc.set_default_async(saved)
 
 
 @pytest.mark.parametrize("number", [7, acc.SYNC])
@@ -59,6 +60,7 @@ def test_the_first_default_can_be_saved_and_restored(bare, default_restored):
     acc.set_default_async(7)
     acc.set_default_async(saved)
     assert acc.queue(bare) is first
+    assert saved == acc.get_default_async() == acc.NOVAL
 
 
 def test_an_unused_queue_has_finished_and_is_not_created(driver, native):
