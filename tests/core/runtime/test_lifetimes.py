@@ -2,6 +2,7 @@
 
 import copy
 import gc
+import itertools
 import os
 import signal
 import sys
@@ -11,6 +12,7 @@ from queue import SimpleQueue
 import numpy as np
 import pytest
 
+from pyoffload import Buffer
 from pyoffload._api.device import state_of_device
 from pyoffload._device.worker import Worker
 from pyoffload.errors import ClosedError, OffloadWarning, QueueError
@@ -51,6 +53,27 @@ def test_a_view_keeps_its_buffer_usable(library, native):
     assert values[0] == 2
     del values
     assert native.memory_statistics("shared").in_use == 0
+
+
+@pytest.mark.parametrize("lines", range(5))
+def test_a_buffer_whose_constructor_is_interrupted_goes_quietly(bare, monkeypatch, lines):
+    ignored, seen = [], itertools.count()
+    monkeypatch.setattr(sys, "unraisablehook", ignored.append)
+
+    def interrupt(frame, event, _argument):
+        if frame.f_code is Buffer.__init__.__code__ and event == "line" and next(seen) == lines:
+            raise KeyboardInterrupt
+        return interrupt
+
+    tracer = sys.gettrace()
+    sys.settrace(interrupt)
+    try:
+        with pytest.raises(KeyboardInterrupt):
+            bare.allocate(4)
+    finally:
+        sys.settrace(tracer)
+    gc.collect()
+    assert not ignored
 
 
 def test_a_buffer_has_one_owner(bare):

@@ -22,6 +22,8 @@ class Buffer:
     Slices count bytes. An allocation is freed by `close`, or when nothing refers to it.
     """
 
+    _whole: object = ...  # Owns nothing, should Ctrl-C interrupt the constructor.
+
     def __init__(
         self, context: Context, memory: Resource, address: int, size: int, whole: object = None
     ) -> None:
