@@ -4,6 +4,7 @@ import os
 import shutil
 import signal
 import subprocess
+import sys
 import time
 from pathlib import Path
 
@@ -15,6 +16,7 @@ from tests.support import compilers
 from tests.support.cli import PYOFFLOAD
 from tests.support.processes import quiet_output
 from tests.support.sources import compile_c
+from tests.support.tools import require
 
 ONE_DEVICE = ["--simulate", CPU]
 OFFLOADED = "device device of 1\n"
@@ -67,6 +69,22 @@ def test_a_job_script_cannot_hide_a_bug(script):
     assert "host memory" in done.stderr
 
 
+def test_exec_needs_little_stack_and_survives_a_null_path(tmp_path):
+    program = compile_c(tmp_path / "handler", SCENES / "crash_handler.c", "-Wl,-z,now")
+    assert quiet_output(run(program)) == "handled\n"
+
+
+@pytest.mark.parametrize("launcher", [[], ["env", "-u", "LD_PRELOAD"]])
+def test_a_program_with_a_shared_address_sanitizer_starts(tmp_path, launcher):
+    if not os.path.isabs(subprocess.getoutput(f"{require('gcc')} -print-file-name=libasan.so")):
+        pytest.skip("needs GCC's libasan")
+    (source := tmp_path / "bug.c").write_text(
+        "#include <stdlib.h>\nint main(int n, char **v) { return ((char *)calloc(n, !!v))[n]; }"
+    )
+    program = compile_c(tmp_path / "bug", "-fsanitize=address", source, compiler="gcc")
+    assert "heap-buffer-overflow" in run(*launcher, program).stderr
+
+
 def test_a_child_may_leave_on_purpose():
     done = run("env", "-i", "PYOFFLOAD_LEAVE_RUN=1", shutil.which("env"))
     assert done.stdout == "PYOFFLOAD_LEAVE_RUN=1\n"
@@ -83,6 +101,30 @@ def test_a_strict_run_whose_regions_stay_on_the_host_fails(process):
     done = run(process, "offload", options=["--strict"], env={"OMP_TARGET_OFFLOAD": "disabled"})
     assert (done.returncode, done.stdout) == (1, "host host of 0\n")
     assert NOTHING in done.stderr
+
+
+@pytest.mark.parametrize(("strict", "status"), [(True, 0), (False, 1)])
+def test_a_strict_device_of_the_python_api_counts(strict, status):
+    script = f"import pyoffload; pyoffload.Runtime(strict={strict}).devices[0].allocate(4)"
+    done = run(
+        sys.executable, "-c", script, options=["--strict"], env={"PYOFFLOAD_PLUGINS": "host"}
+    )
+    assert (done.returncode, NOTHING in done.stderr) == (status, not strict)
+
+
+@pytest.mark.parametrize(
+    ("ranks", "offloading", "status"), [(2, "default", 0), (1, "default", 1), (2, "disabled", 1)]
+)
+def test_a_rank_that_leaves_offloading_to_the_others_only_warns(
+    tmp_path, ranks, offloading, status
+):
+    (source := tmp_path / "idle.c").write_text(
+        "int main(int n, char **v) {\nif (n > 1)\n#pragma omp target\n;\nreturn !v; }"
+    )
+    settings = {"OMPI_COMM_WORLD_SIZE": str(ranks), "OMP_TARGET_OFFLOAD": offloading}
+    done = run(compilers.cached_build(source, 22), options=["--strict"], env=settings)
+    assert done.returncode == status
+    assert "--strict checked nothing" in done.stderr
 
 
 def test_a_check_counts_wherever_in_the_run_it_is_made(process, guest):

@@ -12,6 +12,7 @@ from pyoffload._device.context import Context
 from pyoffload._device.resource import Resource, without_waiting
 from pyoffload._forks import delaying_forks
 from pyoffload._images.signatures import how_to_get
+from pyoffload._native.standin import report_check
 from pyoffload.errors import BackendError, UnavailableError
 from pyoffload.rtl import Backend, BackendOptions
 
@@ -117,6 +118,8 @@ class DeviceState:
         except BaseException:
             backend.close()
             raise
+        if self.options.strict:
+            report_check()
         if context.tools:
             context.tools.device_initialize(self.device)
         return context

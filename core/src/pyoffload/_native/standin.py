@@ -24,6 +24,12 @@ def load_libomptarget(soname: str) -> None:
     _load(soname)
 
 
+def report_check() -> None:
+    """Tell `pyoffload run --strict`, if this is part of one, that a strict device opened."""
+    if "PYOFFLOAD_RUN_LEDGERS" in os.environ:
+        load_standin().function("pyoffload_report_check", "void(*)(void)")()
+
+
 def _load(soname: str) -> NativeLibrary:
     try:
         return NativeLibrary(soname, mode=os.RTLD_NOW | os.RTLD_NOLOAD)

@@ -59,47 +59,50 @@ static bool is_elf_that(bool (*test)(struct file, const Elf64_Ehdr *), const cha
   return result;
 }
 
-static bool changes_identity(const char *path) {
+/* Returns whether there is such a program. */
+static bool examine(const char *path, char *const *arguments) {
   struct stat status;
-  return is_program(path, &status) && ((status.st_mode & S_ISUID && status.st_uid != getuid()) ||
-                                       (status.st_mode & S_ISGID && status.st_gid != getgid()));
-}
-
-static const char *found_in_path(const char *name, char path[PATH_MAX]) {
-  struct stat status;
-  const char *folder = strchr(name, '/') ? NULL : getenv("PATH");
-  for (size_t length; folder && *folder; folder += length + (folder[length] == ':')) {
-    length = strcspn(folder, ":");
-    if (length + strlen(name) + 2 > PATH_MAX) continue;
-    stpcpy(stpcpy(mempcpy(path, folder, length), length ? "/" : ""), name);
-    if (is_program(path, &status)) return path;
-  }
-  return name;
-}
-
-static void examine(const char *path, char *const *arguments) {
-  const bool privileged = changes_identity(path);
+  if (!is_program(path, &status)) return false;
+  const bool privileged = (status.st_mode & S_ISUID && status.st_uid != getuid()) ||
+                          (status.st_mode & S_ISGID && status.st_gid != getgid());
   if (privileged && is_elf_that(offloads, path)) {
     pyoffload_report_escape(path, "it is set-user-ID or set-group-ID, so the loader ignores "
                                   "LD_PRELOAD; run a copy without that bit");
-    return;
+    return true;
   }
   const bool is_loader = !strncmp(basename(path), "ld-", 3);
-  if (!privileged && (is_loader || !is_elf_that(lacks_loader, path))) return;
+  if (!privileged && (is_loader || !is_elf_that(lacks_loader, path))) return true;
   for (int i = 1; arguments && arguments[0] && arguments[i]; i++) {
     if (!is_elf_that(offloads, arguments[i])) continue;
     pyoffload_warn("%s is %s, so pyoffload cannot see to it that %s keeps the preload; put "
                    "`pyoffload run` between the two",
                    path, privileged ? "set-user-ID or set-group-ID" : "statically linked",
                    arguments[i]);
-    return;
+    break;
+  }
+  return true;
+}
+
+/* Takes no more stack than the path needs: a crash handler may exec from a small one. */
+static void examine_in_path(const char *name, char *const *arguments) {
+  const char *folder = getenv("PATH");
+  for (size_t length; folder && *folder; folder += length + (folder[length] == ':')) {
+    length = strcspn(folder, ":");
+    const size_t size = length + strlen(name) + 2;
+    if (size > PATH_MAX) continue;
+    char path[size];
+    stpcpy(stpcpy(mempcpy(path, folder, length), length ? "/" : ""), name);
+    if (examine(path, arguments)) return;
   }
 }
 
 void examine_program(const char *name, bool search, char *const *arguments) {
-  char path[PATH_MAX];
+  if (!name) return;
   const int error = errno;
-  examine(search ? found_in_path(name, path) : name, arguments);
+  if (search && !strchr(name, '/'))
+    examine_in_path(name, arguments);
+  else
+    examine(name, arguments);
   errno = error;
 }
 

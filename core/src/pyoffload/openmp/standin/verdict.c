@@ -18,10 +18,20 @@
 
 enum { CHECKED = 'c', ESCAPED = 'e' };
 
+static const char *const JOB_SIZES[] = {
+    "OMPI_COMM_WORLD_SIZE", "MV2_COMM_WORLD_SIZE", "PMI_SIZE",
+    "PALS_LOCAL_SIZE",      "FLUX_JOB_SIZE",       "SLURM_STEP_NUM_TASKS",
+};
+
 static pid_t started_program, judge;
 static long earlier_child_faults;
 static const char *ledgers = "";
 static atomic_bool checked, escaped;
+
+static int number_in(const char *variable) {
+  const char *text = getenv(variable);
+  return text ? atoi(text) : 0;
+}
 
 /* A count that grows whenever a child has been waited for. It survives exec. */
 static long child_faults(void) {
@@ -75,10 +85,24 @@ static void read_ledger(void) {
   unlink(path);
 }
 
+/* A rank that only coordinates the others makes no offload call, and cannot know what they did. */
+static bool is_idle_rank(void) {
+  if (!registry_was_used() || runtime_is_open() || runtime_has_closed()) return false;
+  const char *offloading = getenv("OMP_TARGET_OFFLOAD");
+  if (offloading && !strcasecmp(offloading, "disabled")) return false;
+  for (size_t i = 0; i < LENGTH(JOB_SIZES); i++)
+    if (number_in(JOB_SIZES[i]) > 1) return true;
+  return false;
+}
+
 static const char *verdict(void) {
   read_ledger();
   if (escaped) return "--strict did not check the whole run: a program escaped, as is said above";
   if (checked) return NULL;
+  if (is_idle_rank()) {
+    pyoffload_warn("--strict checked nothing in this rank, which made no offload call");
+    return NULL;
+  }
   return "--strict checked nothing, because no program of this run used a strict device; build "
          "with -fopenmp -fopenmp-targets=TRIPLE for this machine, leave offloading enabled, and "
          "put `pyoffload run` after any launcher that is static or that leaves this machine";
@@ -94,17 +118,12 @@ static void judge_run(int status, void *unused) {
   _exit(1);
 }
 
-static pid_t process_in(const char *variable) {
-  const char *text = getenv(variable);
-  return text ? atol(text) : 0;
-}
-
 __attribute__((constructor)) static void remember_start(void) {
   const char *paths = getenv("PYOFFLOAD_RUN_LEDGERS"), *copy = paths ? strdup(paths) : NULL;
   if (copy) ledgers = copy;
-  started_program = process_in("PYOFFLOAD_RUN_PID");
+  started_program = number_in("PYOFFLOAD_RUN_PID");
   earlier_child_faults = child_faults();
-  if ((judge = process_in("PYOFFLOAD_RUN_JUDGE")) == getpid()) on_exit(judge_run, NULL);
+  if ((judge = number_in("PYOFFLOAD_RUN_JUDGE")) == getpid()) on_exit(judge_run, NULL);
 }
 
 __attribute__((destructor)) static void warn_if_unused(void) {
