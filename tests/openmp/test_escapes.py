@@ -54,6 +54,11 @@ def test_every_way_to_start_a_program_keeps_the_preload(launcher, process, way):
     assert quiet_output(run(launcher, way, process, "offload", options=ONE_DEVICE)) == OFFLOADED
 
 
+@pytest.mark.parametrize("way", ["system", "popen"])
+def test_a_repaired_command_has_the_same_shell(launcher, way):
+    assert quiet_output(run(launcher, way, "echo", "$0 $#")) == "sh 0\n"
+
+
 def test_the_repair_keeps_what_the_launcher_chose(launcher):
     done = run(launcher, "execve", shutil.which("env"), "-0")
     seen = dict(entry.split("=", 1) for entry in done.stdout.split("\0")[:-1])
@@ -125,6 +130,14 @@ def test_a_rank_that_leaves_offloading_to_the_others_only_warns(
     done = run(compilers.cached_build(source, 22), options=["--strict"], env=settings)
     assert done.returncode == status
     assert "--strict checked nothing" in done.stderr
+
+
+def test_a_check_counts_after_the_program_has_become_another(tmp_path):
+    (source := tmp_path / "again.c").write_text(
+        "#include <unistd.h>\nint main(int n, char **v) {\nif (n > 1) return 0;\n"
+        '#pragma omp target\n;\nreturn execl(*v, *v, "again", NULL); }'
+    )
+    quiet_output(run(compilers.cached_build(source, 22), options=["--strict"]))
 
 
 def test_a_check_counts_wherever_in_the_run_it_is_made(process, guest):

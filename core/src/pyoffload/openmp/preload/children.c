@@ -39,22 +39,26 @@ __attribute__((constructor)) static void find_libc(void) {
 int execve(const char *path, strings arguments, strings environment) {
   REPAIR(environment);
   examine_program(path, false, arguments);
+  pyoffload_prepare_exec();
   return libc.execve(path, arguments, environment);
 }
 
 int execvpe(const char *name, strings arguments, strings environment) {
   REPAIR(environment);
   examine_program(name, true, arguments);
+  pyoffload_prepare_exec();
   return libc.execvpe(name, arguments, environment);
 }
 
 int fexecve(int file, strings arguments, strings environment) {
   REPAIR(environment);
+  pyoffload_prepare_exec();
   return libc.fexecve(file, arguments, environment);
 }
 
 int execveat(int folder, const char *path, strings arguments, strings environment, int flags) {
   REPAIR(environment);
+  pyoffload_prepare_exec();
   if (libc.execveat) return libc.execveat(folder, path, arguments, environment, flags);
   errno = ENOSYS;
   return -1;
@@ -134,6 +138,7 @@ static char *repaired_command(const char *command) {
     if (!is_in(environ, *environment)) write_word(line, *environment);
   fputs("; exec /bin/sh -c", line);
   write_word(line, command);
+  write_word(line, "sh"); /* $0 */
   fclose(line);
   return result;
 }

@@ -18,4 +18,5 @@ bool pyoffload_has_embedded_python(void);
 _Noreturn void pyoffload_refuse_second_python(void);
 
 /* verdict.c: says that LLVM's runtime serves `program`, which fails a run under --strict. */
+void pyoffload_prepare_exec(void);
 void pyoffload_report_escape(const char *program, const char *reason);

@@ -46,6 +46,15 @@ static const char *take_path(const char *list, char path[PATH_MAX]) {
   return list + length + (list[length] == ':');
 }
 
+static void append(const char *path, char entry) {
+  const int file = open(path, O_WRONLY | O_CREAT | O_APPEND | O_NOFOLLOW | O_CLOEXEC, 0600);
+  if (file < 0 || write(file, &entry, 1) != 1)
+    pyoffload_warn("cannot tell `pyoffload run --strict` what was checked, in %s: %s; set TMPDIR "
+                   "to a folder that all of its processes can write to",
+                   path, strerror(errno));
+  if (file >= 0) close(file);
+}
+
 /* The judge keeps its own entries in memory, so that its crash leaves no file behind. */
 static void record(char entry) {
   char path[PATH_MAX];
@@ -58,13 +67,18 @@ static void record(char entry) {
   }
   while (*rest) {
     rest = take_path(rest, path);
-    const int file = open(path, O_WRONLY | O_CREAT | O_APPEND | O_NOFOLLOW | O_CLOEXEC, 0600);
-    if (file < 0 || write(file, &entry, 1) != 1)
-      pyoffload_warn("cannot tell `pyoffload run --strict` what was checked, in %s: %s; set TMPDIR "
-                     "to a folder that all of its processes can write to",
-                     path, strerror(errno));
-    if (file >= 0) close(file);
+    append(path, entry);
   }
+}
+
+/* The program that the judge becomes takes over the verdict, but not its memory. */
+void pyoffload_prepare_exec(void) {
+  if (getpid() != judge) return;
+  const size_t length = strcspn(ledgers, ":");
+  char path[length + 1];
+  *(char *)mempcpy(path, ledgers, length) = '\0';
+  if (checked) append(path, CHECKED);
+  if (escaped) append(path, ESCAPED);
 }
 
 void pyoffload_report_check(void) { record(CHECKED); }
