@@ -9,15 +9,22 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from pyoffload._debug import MODULE
 from pyoffload._device.resource import InFlight, Resource, call_all
+from pyoffload._images.payloads import REGION_PREFIX
 from pyoffload.rtl import KernelAttributes
 
 if TYPE_CHECKING:
     from pyoffload._device.context import Context
     from pyoffload._device.openmp_gpu import OpenMpImage
     from pyoffload._device.registration import Placement
-    from pyoffload.rtl import EntryPoint, Image, Module, Symbol
+    from pyoffload.rtl import EntryPoint, GpuTraits, Image, Module, Symbol
 
 _ids = itertools.count(1)
+
+
+def _may_be_owed(kernels: frozenset[str], traits: GpuTraits) -> bool:
+    """Whether an image may need what `openmp_gpu` does. One that lists no kernels may."""
+    runners = traits.constructor, traits.destructor
+    return not kernels or any(name.startswith(REGION_PREFIX) or name in runners for name in kernels)
 
 
 class LoadedKernel(NamedTuple):
@@ -38,7 +45,7 @@ class LoadedModule(Resource):
         self._placement = placement
         self.native: Module = context.backend.load(executed)
         self.openmp: OpenMpImage | None = None
-        if traits := context.backend.gpu_traits():
+        if (traits := context.backend.gpu_traits()) and _may_be_owed(placement.kernels, traits):
             from pyoffload._device import openmp_gpu
 
             self.openmp = openmp_gpu.OpenMpImage(context.backend, self.native, traits)
