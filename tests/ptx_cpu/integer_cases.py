@@ -106,6 +106,8 @@ def _carries(t, opcode, operands, exact_value):
 
 
 def carries():
+    no_borrow = "sub.cc.u32 $0, $1, $2; addc.u32 $0, 0, 0;"
+    yield Case(no_borrow, "u32 u32 u32", operator.ge)
     for t in ("u32", "s32", "u64", "s64"):
         for c in ("", "c"):
             yield from _carries(t, f"add{c}", "$1, $2", lambda a, b, _, m: a % m + b % m)

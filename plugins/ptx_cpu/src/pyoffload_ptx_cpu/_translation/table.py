@@ -88,11 +88,12 @@ _ROWS = [
     ("dp2a lo",         f"{_32} {_32}", "utxu", _dot(2, 0)),
     ("dp2a hi",         f"{_32} {_32}", "utxu", _dot(2, 2)),
 
-    # With .cc, bit N of the expression is the carry.
+    # With .cc, bit N of the expression is the carry. After a subtraction it is set if there was no
+    # borrow: the manual does not say so, but nvcc's 128-bit division reads it with addc.
     ("add cc",          _WORDS,     "ttt",   "(u128)({U}){a} + ({U}){b}"),
     ("addc cc?",        _WORDS,     "ttt",   "(u128)({U}){a} + ({U}){b} + {carry}"),
-    ("sub cc",          _WORDS,     "ttt",   "(u128)({U}){a} - ({U}){b}"),
-    ("subc cc?",        _WORDS,     "ttt",   "(u128)({U}){a} - ({U}){b} - {carry}"),
+    ("sub cc",          _WORDS,     "ttt",   "(u128)({U}){a} + ({U})~{b} + 1"),
+    ("subc cc?",        _WORDS,     "ttt",   "(u128)({U}){a} + ({U})~{b} + {carry}"),
     ("mad lo cc",       _WORDS,     "tttt",  f"(u128){_LOW} + ({{U}}){{c}}"),
     ("mad hi cc",       _WORDS,     "tttt",  f"(u128){_HIGH} + ({{U}}){{c}}"),
     ("madc lo cc?",     _WORDS,     "tttt",  f"(u128){_LOW} + ({{U}}){{c}} + {{carry}}"),
