@@ -23,8 +23,8 @@ def fatal_message(done):
     return done.stderr
 
 
-ALL_IN_MALLOC = {"PYTHONMALLOC": "malloc"}
-"""Lets the C library's count of allocated bytes cover Python's objects too."""
+ALL_IN_MALLOC = {"PYTHONMALLOC": "malloc", "GLIBC_TUNABLES": "glibc.malloc.tcache_count=0"}
+"""Lets the C library's count of allocated bytes cover Python's objects too, and no freed block."""
 
 
 def assert_flat(pages, descriptors, mappings, allocated):
