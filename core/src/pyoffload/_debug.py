@@ -77,7 +77,7 @@ def configure() -> None:
     _levels.update(_parse(_selection()[1]))
     _logger.cache_clear()
     for category in _categories:
-        category._select(_levels)
+        category._select(_levels)  # noqa: SLF001
 
 
 def is_on() -> bool:

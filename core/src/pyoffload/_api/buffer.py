@@ -107,4 +107,4 @@ class Buffer:
 
 def memory_of(buffer: Buffer) -> tuple[Context, Resource]:
     """Return the open device that a buffer is on, and what to hold while it is used."""
-    return buffer._context, buffer._memory
+    return buffer._context, buffer._memory  # noqa: SLF001

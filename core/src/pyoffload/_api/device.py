@@ -201,7 +201,7 @@ class Device:
 
 def state_of_device(device: Device) -> DeviceState:
     """Return what the rest of the core works with."""
-    return device._state
+    return device._state  # noqa: SLF001
 
 
 class _Undo:

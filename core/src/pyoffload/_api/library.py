@@ -77,4 +77,4 @@ class Library:
 
 def program_of(library: Library) -> Program:
     """Return what the rest of the core works with."""
-    return library._program
+    return library._program  # noqa: SLF001

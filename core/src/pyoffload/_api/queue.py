@@ -80,7 +80,7 @@ class Queue:
             raise ArgumentError(f"cannot wait for {other!r}", remedy="pass an Event or a Queue")
         worker = self._worker
         worker.check()
-        awaited = (other.record() if isinstance(other, Queue) else other)._operation
+        awaited = (other.record() if isinstance(other, Queue) else other)._operation  # noqa: SLF001
         _check_process(awaited.worker)
         on_device = awaited.worker.context is worker.context
         worker.submit(Operation(worker, "a wait", after=awaited, on_device=on_device))
@@ -151,7 +151,7 @@ class Event:
 
 def state_of_queue(queue: Queue) -> Worker:
     """Return what the rest of the core works with."""
-    return queue._worker
+    return queue._worker  # noqa: SLF001
 
 
 def worker_of(queue: Queue | None, context: Context) -> Worker | None:

@@ -112,4 +112,4 @@ class Runtime:
 
 def state_of_runtime(runtime: Runtime) -> RuntimeState:
     """Return what the rest of the core works with."""
-    return runtime._state
+    return runtime._state  # noqa: SLF001

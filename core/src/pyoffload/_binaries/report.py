@@ -124,11 +124,11 @@ class Layout:
 
 
 def blocks_of(report: CheckReport, *, verbose: bool) -> list[Block]:
-    return report._layout.blocks(report, verbose=verbose)
+    return report._layout.blocks(report, verbose=verbose)  # noqa: SLF001
 
 
 def notes_of(report: CheckReport) -> list[str]:
-    return report._layout.notes
+    return report._layout.notes  # noqa: SLF001
 
 
 def kernel_lines(kernels: Iterable[str], limit: int | None) -> list[str]:

@@ -16,6 +16,7 @@ from pyoffload.errors import ArgumentError, UnavailableError
 from pyoffload.rtl._entry_points import advertised
 from pyoffload.rtl._plugins import GROUP, Plugins
 from pyoffload.testing.conformance import CHECKS, Result, Suite
+from pyoffload.testing.conformance._suite import described_device
 
 _STATUSES = ("passed", "failed", "skipped", "unsupported")
 _OUTPUT_LINES = 30
@@ -68,7 +69,7 @@ def main(arguments: argparse.Namespace) -> int:
             timeout=arguments.timeout,
             execute=arguments.execute,
         ) as suite:
-            title, models = suite._describe()
+            title, models = described_device(suite)
             if arguments.device is None:
                 places += (other for other in models if other not in places)
             runs.append(_run(suite, title, checks, arguments))

@@ -144,7 +144,7 @@ class Worker(Resource):
             if (worker := operation.worker) is self:
                 return True
             with worker.lock:
-                line = [*worker._flying, *worker._waiting]
+                line = [*worker._flying, *worker._waiting]  # noqa: SLF001
                 if operation.done:
                     continue
                 earlier = line[: line.index(operation) + 1]
@@ -246,17 +246,17 @@ class Worker(Resource):
     def _serialize(self, native: NativeQueue, awaited: Operation) -> bool:
         """Let the device do a wait, if it would wait for exactly `awaited`."""
         other = awaited.worker
-        if other is self or not other._native_lock.acquire(timeout=_WATCH_SECONDS):
+        if other is self or not other._native_lock.acquire(timeout=_WATCH_SECONDS):  # noqa: SLF001
             return False
         try:
             with other.lock:
-                is_last = bool(other._flying) and other._flying[-1] is awaited
-            if not (is_last and other._native and not awaited.failure and not awaited.error):
+                is_last = bool(other._flying) and other._flying[-1] is awaited  # noqa: SLF001
+            if not (is_last and other._native and not awaited.failure and not awaited.error):  # noqa: SLF001
                 return False
-            native.serialize(other._native)
+            native.serialize(other._native)  # noqa: SLF001
             return True
         finally:
-            other._native_lock.release()
+            other._native_lock.release()  # noqa: SLF001
 
     def _run(self, operation: Operation) -> None:
         if operation.after:

@@ -214,18 +214,18 @@ class Elf:
 
 def extent_of(elf: Elf) -> int:
     """Return the length of an ELF file that other data follows. Nothing in it records that."""
-    return elf._extent()
+    return elf._extent()  # noqa: SLF001
 
 
 def is_little_endian(elf: Elf) -> bool:
-    return elf._order == "<"
+    return elf._order == "<"  # noqa: SLF001
 
 
 def loaded_segments(elf: Elf) -> Iterator[Section]:
     """Yield what the loader maps, as sections with no name."""
-    return elf._loaded_segments()
+    return elf._loaded_segments()  # noqa: SLF001
 
 
 def relocated_pointers(elf: Elf, start: int, end: int) -> Iterator[tuple[int, int]]:
     """Yield each place in an address range that the loader fills in, and its value."""
-    return elf._relocated_pointers(start, end)
+    return elf._relocated_pointers(start, end)  # noqa: SLF001

@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-import functools
 import re
 import sys
 from collections.abc import Collection, Iterator, Sequence
 
+from pyoffload._forks import cached_property
 from pyoffload._images.elf import Elf
 
 # With separate compilation, nvcc puts a prefix before the mangled name of a static kernel.
@@ -34,7 +34,7 @@ class HostStrings:
         pattern = re.compile(re.escape(name.encode(errors="replace")) + b"\0")
         return any(pattern.search(data) for data in self._data)
 
-    @functools.cached_property
+    @cached_property
     def mangled(self) -> frozenset[str]:
         return frozenset(name for run in self._runs for name in run)
 
@@ -58,7 +58,7 @@ class HostStrings:
         stubs = "\n".join(name for name in functions if "__device_stub_" in name)
         return {name for name in names if name in handles or f"__device_stub_{name}" in stubs}
 
-    @functools.cached_property
+    @cached_property
     def _runs(self) -> list[list[str]]:
         return [run for data in self._data for run in _runs_in(data)]
 

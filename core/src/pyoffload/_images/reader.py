@@ -118,7 +118,7 @@ class Reader:
 
 
 def file_reader_of(reader: Reader) -> FileReader:
-    return reader._file
+    return reader._file  # noqa: SLF001
 
 
 class FileReader:

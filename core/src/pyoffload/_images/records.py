@@ -158,29 +158,29 @@ class Image:
 
 
 def stored_bytes(image: Image) -> memoryview:
-    return image._stored
+    return image._stored  # noqa: SLF001
 
 
 def is_compressed(image: Image) -> bool:
-    return image._unpack is not None
+    return image._unpack is not None  # noqa: SLF001
 
 
 def keep_in_stream(
     image: Image, stream: memoryview, unpack: Callable[[memoryview], memoryview], start: int
 ) -> None:
     """Let go of an image's bytes, which lie at `start` in what `stream` unpacks to."""
-    part, unpack_part = slice(start, start + len(image._stored)), image._unpack
+    part, unpack_part = slice(start, start + len(image._stored)), image._unpack  # noqa: SLF001
 
     def unpack_image(stored: memoryview) -> memoryview:
         data = unpack(stored)[part]
         return unpack_part(data) if unpack_part else data
 
-    image._stored, image._unpack = stream, unpack_image
+    image._stored, image._unpack = stream, unpack_image  # noqa: SLF001
 
 
 def locate_with(image: Image, locate: Callable[[memoryview], str]) -> None:
     """Let an image's later errors say where its stored bytes are."""
-    image._locate = locate
+    image._locate = locate  # noqa: SLF001
 
 
 class Unit:

@@ -75,4 +75,4 @@ class LibraryLoader:
 
 
 def attempts_of(loader: LibraryLoader) -> list[Attempt]:
-    return loader._attempts
+    return loader._attempts  # noqa: SLF001

@@ -173,6 +173,11 @@ class Plugin:
             remedy=f"update {self.lineage[-1].package}",
         )
 
+    def unmarked_hooks(self) -> list[str]:
+        """Return the hooks that the plugin defines without `hookimpl`, which are never called."""
+        implementation, hooks = self._manager.get_plugin(self.name), vars(self._manager.hook)
+        return [n for n in hooks if hasattr(implementation, n) and not hooks[n].get_hookimpls()]
+
     def _register(self, source: Advertised) -> None:
         step = f"importing {source.target}"
         try:

@@ -125,7 +125,7 @@ class CudaBackend(rtl.Backend):
     ) -> bool:
         if not isinstance(peer, CudaBackend):
             return False
-        ends = target, self._context.handle, source, peer._context.handle
+        ends = target, self._context.handle, source, peer._context.handle  # noqa: SLF001
         self._submit(queue, "cuMemcpyPeerAsync", *ends, size)
         return True
 

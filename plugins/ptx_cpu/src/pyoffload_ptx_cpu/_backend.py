@@ -87,7 +87,7 @@ class PtxBackend(StrictBackend):
     ) -> bool:
         if not isinstance(peer, PtxBackend):
             return False
-        self.copy(target, peer._device.host_address(source, size), size, "to_device", queue)
+        self.copy(target, peer._device.host_address(source, size), size, "to_device", queue)  # noqa: SLF001
         return True
 
     def fill(self, target: int, pattern: bytes, size: int, queue: NativeQueue | None) -> bool:

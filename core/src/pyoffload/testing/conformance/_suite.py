@@ -107,11 +107,6 @@ class Suite:
             self._kill()
         self.close()
 
-    def _describe(self) -> tuple[str, list[int]]:
-        """Return the device's title, and the places of the plugin's different models."""
-        reply = self._ask(DESCRIBE)
-        return reply.get("device", ""), reply.get("places", [])
-
     def _ask(self, request: str) -> dict[str, Any]:
         if self._hangs >= _MOST_HANGS:
             return {"status": "failed", "reason": f"not run, after {_MOST_HANGS} checks hung"}
@@ -139,3 +134,9 @@ class Suite:
         process, self._process = self._process, None
         if process:
             process.kill()
+
+
+def described_device(suite: Suite) -> tuple[str, list[int]]:
+    """Return the device's title, and the places of the plugin's different models."""
+    reply = suite._ask(DESCRIBE)  # noqa: SLF001
+    return reply.get("device", ""), reply.get("places", [])

@@ -135,12 +135,11 @@ class LevelZeroBackend(Backend):
     def copy_peer(
         self, target: int, peer: Backend, source: int, size: int, queue: NativeQueue | None
     ) -> bool:
-        if not isinstance(peer, LevelZeroBackend) or peer._driver is not self._driver:
+        if not isinstance(peer, LevelZeroBackend) or peer._driver is not self._driver:  # noqa: SLF001
             return False
+        theirs = peer._hardware.handle  # noqa: SLF001
         reachable = ffi.new("uint8_t *")
-        self._api.call_if_offered(
-            "zeDeviceCanAccessPeer", self._hardware.handle, peer._hardware.handle, reachable
-        )
+        self._api.call_if_offered("zeDeviceCanAccessPeer", self._hardware.handle, theirs, reachable)
         if reachable[0]:
             self.copy(target, source, size, "on_device", queue)
         return bool(reachable[0])

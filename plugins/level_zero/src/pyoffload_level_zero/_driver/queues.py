@@ -55,7 +55,7 @@ class Queue(NativeQueue):
 
     def serialize(self, earlier: NativeQueue) -> None:
         assert isinstance(earlier, Queue)
-        if event := earlier._commands.retain_last():
+        if event := earlier._commands.retain_last():  # noqa: SLF001
             try:
                 self._commands.submit(self._append_barrier, after=event)
             except NotOfferedError:

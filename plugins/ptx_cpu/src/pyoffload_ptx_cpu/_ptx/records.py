@@ -117,7 +117,7 @@ class Scope:
 
     def find(self, name: str) -> Variable | Label | Function | None:
         for scope in self.outwards():
-            if found := scope.names.get(name) or scope._numbered(name):
+            if found := scope.names.get(name) or scope._numbered(name):  # noqa: SLF001
                 return found
         return None
 

@@ -17,11 +17,8 @@ def the_plugin_loads_and_explains_an_absent_device(rig: Rig) -> None:
 
 
 def every_hook_is_marked(rig: Rig) -> None:
-    manager = rig.plugin._manager
-    implementation = manager.get_plugin(rig.plugin.name)
-    for name, hook in vars(manager.hook).items():
-        ignored = hasattr(implementation, name) and not hook.get_hookimpls()
-        expect(not ignored, f"{name} is never called, because it lacks @rtl.hookimpl")
+    ignored = ", ".join(rig.plugin.unmarked_hooks())
+    expect(not ignored, f"{ignored} is never called, because it lacks @rtl.hookimpl")
 
 
 def devices_are_described(rig: Rig) -> None:
