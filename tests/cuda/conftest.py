@@ -2,6 +2,9 @@ import pytest
 
 from tests.cuda import software_driver
 
+# Even its conftest needs the driver in the process. test_cuda_on_driver.py runs it.
+collect_ignore = ["on_driver"]
+
 
 @pytest.fixture(scope="session")
 def machine():

@@ -86,13 +86,15 @@ def test_one_image_runs_on_both_plugins_whichever_is_asked_first(environment, or
 def test_it_changes_none_of_level_zeros_verdicts(environment, order):
     samples = [*sorted(tools.SAMPLES.glob("spirv_*.spv")), tools.SAMPLES / "hip_amdgcnspirv.hipfb"]
 
-    def verdicts(plugins):
+    def verdicts(sample, plugins):
         variables = environment | {"PYOFFLOAD_PLUGINS": f"{plugins},amdgpu_stub"}
-        done = pyoffload("check", *samples, "--device=pvc,dg2,gfx90a", "--json", env=variables)
+        done = pyoffload("check", sample, "--device=pvc,dg2,gfx90a", "--json", env=variables)
         assert done.stderr == ""
         return [(r["path"], r["device"], r["verdict"]) for r in json.loads(done.stdout)["results"]]
 
-    assert verdicts(order) == verdicts("level_zero")
+    # One at a time: in a list of files, each has to serve only its own vendor's devices.
+    for sample in samples:
+        assert verdicts(sample, order) == verdicts(sample, "level_zero")
 
 
 def test_it_runs_a_compiled_openmp_program(environment, tmp_path):

@@ -246,7 +246,7 @@ class BareBackend(Backend):
 
 
 class NativeBackend(BareBackend):
-    features = ~(Feature.UNIFIED_MEMORY | Feature.GROUP_MEMORY | Feature.STRUCTS)
+    features = ~Feature.UNIFIED_MEMORY
 
     def fill(self, target, pattern, size, queue):
         if len(pattern) not in (1, 2, 4):
