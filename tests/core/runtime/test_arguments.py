@@ -73,7 +73,7 @@ def test_shared_memory_needs_no_mapping(device, add):
         ("record", [2.0], r"argument 1 of record .* ambiguous; .*numpy\.float32\(2\.0\)"),
         ("record", [None, 2], r"argument 2 of record .* ambiguous; .*numpy\.int32\(2\)"),
         ("record_openmp", [2], "ambiguous"),
-        ("record", [np.complex64(1)], "complex64, which cannot go by value"),
+        ("record_openmp", [np.complex64(1)], "complex64, which cannot go by value to a target"),
         ("record", ["text"], "has the type str"),
         ("record_typed", [1], r"takes 2 arguments and got 1; pass \(float32 a, int8 b\)"),
         ("record_typed", [np.float64(1), 1], "float64.*but the kernel takes float32 a"),
@@ -88,6 +88,12 @@ def test_bad_arguments(driver, launch, kernel, arguments, message):
     with pytest.raises(ArgumentError, match=message):
         launch(kernel, *arguments)
     assert driver.calls["launch"] == 0
+
+
+def test_a_complex_number_goes_by_value_only_where_structs_do(launch, library, bare):
+    assert launch("record", np.complex64(1 + 2j)).packed() == [struct.pack("ff", 1, 2)]
+    with pytest.raises(ArgumentError, match="complex64, which cannot go by value on device 0"):
+        library.kernel("record", bare).launch(np.complex64(1))
 
 
 def test_an_unmapped_array_is_named(device, add):
