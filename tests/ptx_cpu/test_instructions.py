@@ -48,6 +48,24 @@ def test_rounding_is_the_same_where_clang_compiles_the_c(family, monkeypatch, tm
     test_results_are_the_models(family)
 
 
+@pytest.mark.parametrize("compiler", ["gcc", "clang-22"])
+def test_a_directed_rounding_leaves_its_neighbours_alone(compiler, monkeypatch, tmp_path):
+    monkeypatch.setenv("CC", tools.require(compiler))
+    monkeypatch.setenv("PYOFFLOAD_CACHE_DIR", str(tmp_path))
+    body = ".reg .f32 a<8>, near<8>, up<8>; mad.wide.u32 %rd0, %r0, 96, %rd0;"
+    body += "".join(f"ld.f32 a{i}, [%rd0+{4 * i}];" for i in range(8))
+    for i in range(8):
+        body += f"div.rn.f32 near{i}, a{i}, a{(i + 1) % 8}; add.rn.f32 near{i}, near{i}, a{i};"
+        body += f"add.rp.f32 up{i}, a{i}, a{(i + 3) % 8};"
+    for i in range(8):
+        body += f"st.f32 [%rd0+{32 + 4 * i}], near{i}; st.f32 [%rd0+{64 + 4 * i}], up{i};"
+    data = np.random.default_rng(2).random((64, 3, 8), np.float32) + 1
+    with Gpu(checked=False) as gpu:
+        gpu.run_text(body, data, block=64)
+    given = data[:, 0]
+    assert (data[:, 1] == given / np.roll(given, -1, 1) + given).all()
+
+
 @each_family
 def test_ptxas_takes_the_same_text(family, tmp_path):
     (source := tmp_path / "k.ptx").write_text(kernel_text(list(family())))

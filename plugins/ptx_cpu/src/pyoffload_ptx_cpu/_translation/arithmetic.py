@@ -76,6 +76,13 @@ def result(value: str, type_: str, modifiers: Collection[str]) -> str:
     return value
 
 
+def _rounded(e: Emitter, mode: str, made: str, value: str, held: str, sources: list[str]) -> str:
+    """Compute `value`, an expression of x0 to x2, with a directed rounding."""
+    parameters = ", ".join(f"volatile {held} x{i}" for i in range(len(sources)))
+    name = e.layout.rounded(f"ROUND_{mode}, {made}, ({parameters}), {value}")
+    return f"{name}({', '.join(sources)})"
+
+
 def _paired(values: list[str]) -> str:
     return values[0] if len(values) == 1 else f"{values[0]} | (u32)({values[1]}) << 16"
 
@@ -114,11 +121,9 @@ def compute(e: Emitter) -> None:
     code, values = "", []
     for shift in _halves(main):
         sources = [source(e, *each, shift) for each in zip(operands, types, flushes, strict=True)]
-        if mode:
-            code = "".join(f"volatile {main} x{i} = {each}; " for i, each in enumerate(sources))
-            sources = [f"x{i}" for i in range(len(sources))]
-        value = form.expression.format(**words, **dict(zip("abcd", sources, strict=False)))
-        value = f"ROUNDED(ROUND_{mode}, {main}, {value})" if mode else value
+        names = ["x0", "x1", "x2"] if mode else sources
+        value = form.expression.format(**words, **dict(zip("abcd", names, strict=False)))
+        value = _rounded(e, mode, main, value, main, sources) if mode else value
         values.append(result(value, made, modifiers if flushed == "t" else ()))
     if "cc" in modifiers:
         carry = e.register("carry", "u8", writing=True)
@@ -196,9 +201,9 @@ def convert(e: Emitter) -> None:
             value = f"integer_to_odd({value})"
         elif mode in _DIRECTED and made not in _INFINITY:
             held = "f64" if type_ in _INFINITY else c_type(type_)
-            code, value = f"volatile {held} x = {value}; ", f"ROUNDED(ROUND_{mode}, {made}, x)"
-            if not _is_float(type_):  # Clang converts by subtracting, which can make 0 negative.
-                value = f"(x ? {value} : 0)"
+            # Clang converts an integer by subtracting, which can make 0 negative.
+            converted = "x0" if _is_float(type_) else f"x0 ? ({made})x0 : 0"
+            value = _rounded(e, mode, made, converted, held, [value])
         elif made not in _INFINITY:
             value = f"({made}){value}"
         value = result(value, made, {mode, limit, finite, flush if made == "f32" else ""})

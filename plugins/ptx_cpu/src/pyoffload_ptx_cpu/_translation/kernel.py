@@ -43,6 +43,7 @@ def translate(program: Program, kernel: Function, *, checked: bool) -> tuple[str
     heads = [f"FUNCTION({layout.function(function)})" for function in layout.functions]
     dynamic = layout.next_shared(1024)
     lines = ['#include "kernel.h"', f"#define DYNAMIC_SHARED {dynamic}"]
+    lines += (f"ROUNDED({name}, {definition})" for definition, name in layout.roundings.items())
     lines += (f"{head};" for head in heads)
     lines += _dispatchers(layout)
     for translation, head in zip(translations, ["KERNEL", *heads], strict=True):

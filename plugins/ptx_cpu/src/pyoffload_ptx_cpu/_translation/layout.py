@@ -67,6 +67,8 @@ class Layout:
     functions: list[Function] = field(default_factory=list)
     indirect: dict[tuple[int, ...], list[Function]] = field(default_factory=dict)
     """The functions that an indirect call can reach, by the slots of its arguments."""
+    roundings: dict[str, str] = field(default_factory=dict)
+    """The name of each C function that rounds in a direction, by the arguments of ROUNDED."""
     shared_end: int = 0
     dynamic_name: str = ""
 
@@ -77,6 +79,9 @@ class Layout:
         if function not in self.functions:
             self.functions.append(function)
         return f"function{self.functions.index(function)}"
+
+    def rounded(self, definition: str) -> str:
+        return self.roundings.setdefault(definition, f"rounded{len(self.roundings)}")
 
     def shared_offset(self, variable: Variable) -> str:
         if variable.linkage == "extern":

@@ -85,9 +85,15 @@ INLINE void set_rounding(enum Rounding mode) {
 #endif
 }
 
-// The expression reads volatile operands, which pins it between the two changes of mode.
-#define ROUNDED(mode, T, expression)                                                              \
-  ({ set_rounding(mode); volatile T rounded = expression; set_rounding(ROUND_rn); rounded; })
+// The expression reads volatile parameters, which pins it between the two changes of mode. Were it
+// inlined, the compiler could move the kernel's other arithmetic between them too.
+#define ROUNDED(name, mode, T, parameters, expression)                                            \
+  __attribute__((noinline)) static T name parameters {                                            \
+    set_rounding(mode);                                                                           \
+    volatile T rounded = expression;                                                              \
+    set_rounding(ROUND_rn);                                                                       \
+    return rounded;                                                                               \
+  }
 
 // A subnormal of a format whose least normal number is `least` becomes a zero of its sign.
 #define FLUSH(T, name, least)                                                                     \
