@@ -174,3 +174,36 @@ def test_damaged_text_is_refused_or_becomes_valid_c(changes):
     for source in translate_anything(b"".join(tokens)):
         done = execute("cc", "-fsyntax-only", "-w", f"-I{FOLDER}", "-x", "c", "-", input=source)
         assert done.returncode == 0, done.stderr
+
+
+WIDE = ".local .align 256 .b8 wide[256]; mov.u64 %rd1, wide;"
+LOW_BYTES = (
+    "cvta.local.u64 %rd2, %rd1; or.b64 %rd1, %rd1, %rd2; and.b64 %rd1, %rd1, 255;"
+    "red.or.b64 [%rd0], %rd1;"
+)
+CALLED = (
+    ".func f(.param .u64 data) { .reg .b64 %rd<3>; ld.param.u64 %rd0, [data];"
+    f"{WIDE} {LOW_BYTES} ret; }}"
+)
+
+
+@pytest.mark.parametrize(
+    "body",
+    [
+        WIDE + LOW_BYTES,
+        "alloca.u64 %rd1, 8, 256;" + LOW_BYTES,
+        "{ .param .u64 a; st.param.u64 [a], %rd0; call f, (a); }",
+    ],
+    ids=["kernel", "alloca", "function"],
+)
+def test_local_memory_has_the_alignment_that_it_asks_for(either_gpu, body):
+    out = np.zeros(1, "Q")
+    either_gpu.run_text(body + "bar.sync 0;", out, before=CALLED, block=7)
+    assert out[0] == 0
+
+
+def test_a_parameter_has_the_alignment_that_it_asks_for(gpu):
+    body = "cvta.param.u64 %rd1, wide; and.b64 %rd1, %rd1, 1023; st.u64 [%rd0], %rd1;"
+    text = module_text(body, ".param .u64 data, .param .align 1024 .b8 wide[8]")
+    gpu.run(gpu.load(text).kernel("k"), out := np.ones(1, "Q"), 0)
+    assert out[0] == 0

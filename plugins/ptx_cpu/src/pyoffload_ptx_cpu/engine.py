@@ -197,6 +197,7 @@ class Kernel:
     def __init__(self, module: Module, function: Function) -> None:
         self.module, self.name, self.parameters = module, function.name, function.parameters
         *self.offsets, self.parameter_size = parameter_offsets(function)
+        self._alignment = max((each.alignment for each in self.parameters), default=1)
         self.most_threads = most_threads(function)
         self._required = function.tuning.get("reqntid")
         self._code, self._description = _cache.compiled(
@@ -239,7 +240,10 @@ class Kernel:
         spans = [each[1:] for each in description.shared]
         spans[-1] = spans[-1][0], shared_memory
         # The launch only points to these two.
-        shared, buffer = ffi.new("ptx_span[]", spans), ffi.new("uint8_t[]", parameters)
+        shared = ffi.new("ptx_span[]", spans)
+        room = ffi.new("uint8_t[]", self.parameter_size + self._alignment)
+        buffer = room + -int(ffi.cast("uintptr_t", room)) % self._alignment
+        ffi.memmove(buffer, parameters, self.parameter_size)
         fields = {
             "code": ffi.cast("void *", self._code),
             "waits": description.waits,
@@ -247,6 +251,7 @@ class Kernel:
             "block": block,
             "frame_size": description.frame_size,
             "local_size": description.local_size,
+            "local_alignment": description.local_alignment,
             "sites": len(description.sites),
             "parameters": buffer,
             "parameter_size": self.parameter_size,

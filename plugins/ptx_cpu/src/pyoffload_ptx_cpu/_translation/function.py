@@ -55,6 +55,7 @@ class Translation:
         e.place_label("end")
         if (e.locals or self.allocates) and not function.is_kernel:
             e.emit(f"pop(t, {e.register('caller top', 'u32')});")
+        self.local_alignment = e.local_alignment
         self.callees = {callee for step in e.steps for callee in step.callees}
         self.pauses_itself = any(step.wait for step in e.steps)
 

@@ -25,6 +25,7 @@ class Description(NamedTuple):
     waits: bool
     frame_size: int
     local_size: int
+    local_alignment: int
     symbols: list[int]
     """Places in `Program.definitions`."""
     shared: list[SharedVariable]
@@ -60,6 +61,7 @@ def translate(program: Program, kernel: Function, *, checked: bool) -> tuple[str
         waits,
         frames + _SPARE_STACK * unbounded,
         locals_ + _SPARE_STACK * unbounded,
+        max(each.local_alignment for each in translations),
         [places[item] for item in layout.symbols],
         [*shared, SharedVariable(layout.dynamic_name, dynamic, 0)],
         layout.sites,

@@ -201,6 +201,7 @@ def stack(e: Emitter) -> None:
         alignment = rest[0].value if rest and isinstance(rest[0], Number) else 0
         if not 0 <= alignment <= 1 << 16 or alignment.bit_count() > 1:
             raise e.malformed("an alignment must be a power of two")
+        e.local_alignment = max(e.local_alignment, alignment)
         push = f"push(b, t, {e.site()}, {e.read(size, type_)}, {max(alignment, 16)})"
         e.emit(e.write(destination, type_, push))
 

@@ -59,7 +59,7 @@ typedef struct ptx_launch {
   void *code;
   int waits; // Whether a thread can pause, so that each needs its own frame and local memory.
   uint32_t grid[3], block[3];
-  uint32_t frame_size, local_size, sites;
+  uint32_t frame_size, local_size, local_alignment, sites;
   const uint8_t *parameters;
   uint32_t parameter_size;
   const uint64_t *symbols; // The addresses of the variables and functions that the code names.

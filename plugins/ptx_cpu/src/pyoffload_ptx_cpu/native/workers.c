@@ -40,7 +40,10 @@ static bool prepare(Worker *worker) {
   Uniform *uniform = &worker->block.uniform;
   const u32 *shape = launch->block, threads = volume(shape);
   size_t frame = stride(launch->frame_size), local = stride(launch->local_size);
-  size_t copies = launch->waits ? threads : 1, needed = copies * (frame + local) + 64;
+  // Compilers count on a variable's alignment: they add an offset to its address with `or`.
+  size_t alignment = launch->local_alignment;
+  local = (local + alignment - 1) & -alignment;
+  size_t copies = launch->waits ? threads : 1, needed = copies * (frame + local) + alignment + 64;
   if (needed > worker->stacks_size) {
     if (worker->stacks) munmap(worker->stacks, worker->stacks_size);
     worker->stacks = map_zeros(needed);
@@ -49,13 +52,14 @@ static bool prepare(Worker *worker) {
   if (!uniform->shared) uniform->shared = map_zeros(PTX_SHARED_WINDOW);
   if (!worker->stacks || !uniform->shared) return false;
   worker->warp_count = (threads + 31) / 32;
+  u8 *locals = (u8 *)(((u64)worker->stacks + copies * frame + alignment - 1) & -alignment);
   u32 x = 0, y = 0, z = 0;
   for (u32 i = 0; i < 32 * worker->warp_count; i++) {
     size_t copy = launch->waits && i < threads ? i : 0;
     worker->threads[i] = (Thread){.tid = {x, y, z},
                                   .lane = i % 32,
                                   .frame = worker->stacks + copy * frame,
-                                  .local = worker->stacks + copies * frame + copy * local,
+                                  .local = locals + copy * local,
                                   .warp = &worker->warps[i / 32]};
     if (++x == shape[0] && (x = 0, ++y == shape[1])) y = 0, z++;
   }
