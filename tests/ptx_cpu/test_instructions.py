@@ -86,6 +86,16 @@ def test_every_row_of_the_table_has_a_case():
     assert untested == []
 
 
+def test_an_atomic_sum_by_a_generic_address_flushes_only_in_global_memory(either_gpu):
+    body = (
+        ".shared .u32 cell; st.u32 [cell], 0; cvta.shared.u64 %rd1, cell;"
+        "red.add.f32 [%rd0], 0f00000001; red.add.f32 [%rd1], 0f00000001;"
+        "ld.u32 %r1, [cell]; st.u32 [%rd0+4], %r1;"
+    )
+    either_gpu.run_text(body, out := np.zeros(2, "i"))
+    assert out.tolist() == [0, 1]
+
+
 def test_a_wrong_result_would_be_noticed(gpu):
     nearest = next(c for c in float_cases.single_precision() if c.text == "add.rn.f32")
     cases = [nearest._replace(text="add.rz.f32"), Case("shr.u32", "s32 s32 count", int.__rshift__)]

@@ -145,8 +145,13 @@ def atomic(e: Emitter) -> None:
     space, operation, *_, type_ = require(e, pattern, _MOVED)
     types, update = _INTEGER_UPDATES[operation]
     if operation == "add" and type_ in _FLOAT_SUMS:
-        flushes = type_ == "f32" and space == "global" and "noftz" not in e.instruction.modifiers
-        update, type_ = _FLUSHED_SUM if flushes else _FLOAT_SUMS[type_], f"b{BITS[type_]}"
+        update = _FLOAT_SUMS[type_]
+        if type_ == "f32" and "noftz" not in e.instruction.modifiers:
+            # Only global memory flushes subnormals, whether or not the instruction names it.
+            in_shared = f"(u64)place - {_BASES['shared']} < PTX_SHARED_WINDOW"
+            sums = {"global": _FLUSHED_SUM, "": f"{in_shared} ? {update} : {_FLUSHED_SUM}"}
+            update = sums.get(space, update)
+        type_ = f"b{BITS[type_]}"
     elif type_ not in types.split("|"):
         raise e.unsupported()
     returns = e.instruction.opcode == "atom"
