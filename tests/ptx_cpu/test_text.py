@@ -207,3 +207,17 @@ def test_a_parameter_has_the_alignment_that_it_asks_for(gpu):
     text = module_text(body, ".param .u64 data, .param .align 1024 .b8 wide[8]")
     gpu.run(gpu.load(text).kernel("k"), out := np.ones(1, "Q"), 0)
     assert out[0] == 0
+
+
+def test_lanes_that_come_by_different_calls_are_not_active_together(gpu):
+    mask = (
+        ".func (.param .b32 out) mask() { .reg .b32 m; activemask.b32 m; st.param.b32 [out], m; }"
+    )
+    call = "{ .param .b32 got; call (got), mask; ld.param.b32 %s, [got]; }\n"
+    body = (
+        "mad.wide.u32 %rd0, %r0, 12, %rd0; setp.lt.u32 %p1, %r0, 8; @%p1 bra few;\n"
+        f"{call % '%r1'} bra all; few: {call % '%r1'} all: activemask.b32 %r2; {call % '%r3'}"
+        "st.u32 [%rd0], %r1; st.u32 [%rd0+4], %r2; st.u32 [%rd0+8], %r3;"
+    )
+    gpu.run_text(body, out := np.zeros((32, 3), "i"), before=mask, block=32)
+    assert out.tolist() == [[255, -1, -1]] * 8 + [[~255, -1, -1]] * 24

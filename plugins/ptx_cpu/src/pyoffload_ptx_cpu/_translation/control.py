@@ -234,7 +234,7 @@ def elect(e: Emitter) -> None:
 
 def active_mask(e: Emitter) -> None:
     require(e, "", "b32")
-    e.pause("ACTIVE", str(e.instruction.line))
+    e.pause("ACTIVE", str(e.instruction.line % 1000))
     e.emit(e.write(e.operands(1)[0], "b32", "warp->met"))
 
 

@@ -100,6 +100,7 @@ class Translation:
         self.frame_size = size + e.outgoing_size
 
         yield f"#define NEXT (frame + {size})"
+        yield f"#define PAUSE_BITS {len(pauses).bit_length()}"
         yield head + " {"
         if not self.function.is_kernel:
             yield f"ENTER({self.frame_size});"
@@ -121,4 +122,4 @@ class Translation:
                 f"{registers[i].name} = {homes[i]};" for i in bits_in(reloaded.get(step, 0))
             )
             yield from (f"{homes[i]} = {registers[i].name};" for i in bits_in(step.writes & kept))
-        yield "return RETURNED;\n}\n#undef NEXT"
+        yield "return RETURNED;\n}\n#undef NEXT\n#undef PAUSE_BITS"

@@ -21,7 +21,7 @@ enum Reason {
   BARRIER, // These three: the barrier's number, and above 16 bits its count of threads.
   ARRIVE,
   TALLY,
-  ACTIVE, // The site again, since only lanes at one instruction are active together.
+  ACTIVE, // Its place, since only lanes at one instruction, by one path, are active together.
   SYNC,   // The rest: the mask of lanes.
   SHUFFLE,
   VOTE,

@@ -29,7 +29,7 @@ ANYWHERE(f64);
 
 #define FAIL(site, cause, value) b->fail(b, t, site, cause, value)
 #define POLL(site) if (__builtin_expect(*u->stop, 0)) FAIL(site, PTX_STOPPED, 0)
-#define PAUSE(number, wait) RESUME(frame) = number; return wait
+#define PAUSE(number, wait) RESUME(frame) = number; return by_way_of(wait, number, PAUSE_BITS)
 #define CALL(number, call) { u64 wait = call; if (wait) { PAUSE(number, wait); } }
 
 #define ENTER(size)                                                                               \
@@ -40,6 +40,14 @@ ANYWHERE(f64);
   if (frame + (size) > t->frame + b->launch->frame_size ||                                        \
       (char *)__builtin_frame_address(0) < b->stack_floor)                                        \
     FAIL(CALLER_SITE(frame), PTX_STACK_OVERFLOW, 0)
+
+// Lanes are active together only if they came by the same calls. So each function puts the number
+// of its pause in front of the path so far, and paths compare in the order of the text. The low 10
+// bits of the place stay, and still tell instructions apart when a deep path has lost its end.
+INLINE u64 by_way_of(u64 wait, u64 number, u32 bits) {
+  if ((wait & 15) != ACTIVE) return wait;
+  return ((number << (64 - bits) | wait >> bits) & ~ones(42)) | (wait & ones(42));
+}
 
 // Takes local memory, and returns its offset.
 INLINE u32 push(Block *b, Thread *t, u32 site, u64 size, u32 alignment) {
