@@ -112,3 +112,12 @@ def test_a_numba_kernel(gpu):
     # Numba passes an array as two unused pointers, its size, item size, data, shape and strides.
     gpu.run(kernel, 0, 0, values.size, 4, result := values.copy(), values.size, 4, grid=4, block=96)
     np.testing.assert_allclose(result, np.exp(values) / np.exp(values).sum(1, keepdims=True), 1e-5)
+
+
+@pytest.mark.parametrize("flags", [["-ptx"], ["-cubin", "-G"]], ids=" ".join)
+def test_cooperative_groups_reduce_within_and_across_warps(either_gpu, flags):
+    kernel = either_gpu.load(nvidia.nvcc(KERNELS / "groups.cu", *flags)).kernel("sums")
+    assert kernel.shared_memory == 0
+    either_gpu.run(kernel, out := np.zeros((1024, 2), "i"), grid=8, block=128, time_limit=60)
+    for got, size in zip(out.T, (8, 64), strict=True):
+        assert (got == np.arange(1024).reshape(-1, size).sum(1).repeat(size)).all()

@@ -26,7 +26,12 @@ from pyoffload_ptx_cpu._native import ffi, library
 from pyoffload_ptx_cpu._ptx.images import texts_of
 from pyoffload_ptx_cpu._ptx.program import Program
 from pyoffload_ptx_cpu._ptx.records import Function, Variable, unsupported
-from pyoffload_ptx_cpu._translation.layout import Site, most_threads, parameter_offsets
+from pyoffload_ptx_cpu._translation.layout import (
+    RESERVED_SHARED,
+    Site,
+    most_threads,
+    parameter_offsets,
+)
 
 __all__ = ["AssertionFailure", "Device", "Kernel", "MisalignedAccess", "Module"]
 
@@ -203,7 +208,9 @@ class Kernel:
         self._code, self._description = _cache.compiled(
             module.program, function, checked=module.device.checked
         )
-        self.shared_memory = sum(variable.size for variable in self._description.shared)
+        self.shared_memory = sum(
+            each.size for each in self._description.shared if each.name != RESERVED_SHARED.name
+        )
         """Its static shared memory, in bytes."""
         if self._description.shared[-1].offset + _MOST_SHARED > library().PTX_SHARED_WINDOW:
             raise unsupported(function.line, "a kernel with so much shared memory")

@@ -24,7 +24,14 @@ from pyoffload_ptx_cpu._ptx.records import (
     malformed,
     unsupported,
 )
-from pyoffload_ptx_cpu._translation.layout import Layout, Site, aligned, parameter_offsets, slots
+from pyoffload_ptx_cpu._translation.layout import (
+    RESERVED_SHARED,
+    Layout,
+    Site,
+    aligned,
+    parameter_offsets,
+    slots,
+)
 from pyoffload_ptx_cpu._translation.steps import Step
 
 _SPECIAL_REGISTERS = {
@@ -48,6 +55,7 @@ _SPECIAL_REGISTERS = {
     **dict.fromkeys(["%clock_hi", "%globaltimer_hi"], "(b->clock() >> 32)"),
     "WARP_SZ": "32",
 }
+_NUMBERED_SPECIALS = "%envreg", "%pm", "%reserved_smem_offset_"
 _MOST_PARAMETER_BYTES, MOST_LOCAL_BYTES = 32764, 512 << 10
 
 
@@ -161,7 +169,7 @@ class Emitter:
     def find(self, name: str) -> Variable | Label | Function:
         if found := self.instruction.scope.find(name):
             return found
-        if name.startswith(("%envreg", "%pm")) or (name[0] == "%" and not name[-1].isdigit()):
+        if name.startswith(_NUMBERED_SPECIALS) or (name[0] == "%" and not name[-1].isdigit()):
             raise self.unsupported(f"with the special register {name}")
         raise self.malformed(f"{name} is not declared")
 
@@ -228,6 +236,8 @@ class Emitter:
             bits = f"bits_{held_as}({bits})" if held_as[0] == "f" else bits
         elif operand.text in _SPECIAL_REGISTERS and not operand.offset:
             bits = _SPECIAL_REGISTERS[operand.text]
+        elif operand == Name(RESERVED_SHARED.name):
+            bits = self.layout.shared_offset(RESERVED_SHARED)
         else:
             bits = f"({self.address_of(operand.text)} + {operand.offset % (1 << 64):#x}ull)"
         return f"as_{wanted}({bits})" if wanted[0] == "f" else f"(({wanted}){bits})"

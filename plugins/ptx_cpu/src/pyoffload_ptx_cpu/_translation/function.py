@@ -9,7 +9,7 @@ from collections.abc import Callable, Collection, Iterator
 from pyoffload_ptx_cpu._ptx.records import Function, Instruction, Label
 from pyoffload_ptx_cpu._translation import arithmetic, control, memory
 from pyoffload_ptx_cpu._translation.emitter import Emitter
-from pyoffload_ptx_cpu._translation.layout import Layout, aligned
+from pyoffload_ptx_cpu._translation.layout import RESERVED_SHARED, Layout, aligned
 from pyoffload_ptx_cpu._translation.steps import Step, bits_in, needed_after
 
 # Every other opcode is a row of the table, or is refused.
@@ -108,6 +108,10 @@ class Translation:
         if pauses:
             cases = "".join(f"case {number}: goto resume{number}; " for number in numbers.values())
             yield f"switch (RESUME(frame)) {{ {cases}}}"
+        if self.function.is_kernel and RESERVED_SHARED in e.layout.shared:
+            place = f"u->shared + {e.layout.shared[RESERVED_SHARED]}"
+            # A block's first thread is the first to run.
+            yield f"if (t == b->threads) __builtin_memset({place}, 0, {RESERVED_SHARED.size});"
         for step in e.steps:
             number = numbers.get(step)
             if step.label:

@@ -13,6 +13,8 @@ from pyoffload_ptx_cpu._ptx.records import Function, Variable
 FRAME_HEADER = 16
 # With checks on, an index that runs off a shared variable lands in a gap, not in the next one.
 _SHARED_GAP = 4160
+# Where cooperative groups keep the barriers of tiles that span warps. It starts as zeros.
+RESERVED_SHARED = Variable("%reserved_smem_offset_1", 0, "shared", "b8", size=1024, alignment=16)
 
 
 def aligned(offset: int, alignment: int) -> int:
