@@ -275,10 +275,17 @@ def _widened(code: str, convert: Convert) -> Convert:
     return lambda scalar: int.from_bytes(pack(convert(scalar)), "little")
 
 
+def integer_range(bits: int, signed: bool | None) -> tuple[int, int]:
+    """Signatures rarely tell signed from unsigned, and then either reading will do."""
+    least = 0 if signed is False else -(1 << bits - 1)
+    return least, (1 << bits - bool(signed)) - 1
+
+
 def _fitting_int(label: str, bits: int) -> Convert:
+    least, most = integer_range(bits, None)
+
     def convert(number: int) -> int:
-        # Signatures rarely tell signed from unsigned, so either reading will do.
-        if not -(1 << bits - 1) <= number < 1 << bits:
+        if not least <= number <= most:
             raise ArgumentError(f"{label} is {number}, which does not fit in {bits} bits")
         return number % (1 << bits)
 
@@ -287,8 +294,8 @@ def _fitting_int(label: str, bits: int) -> Convert:
 
 def _within_sign(label: str, parameter: Parameter, convert: Convert) -> Convert:
     bits = 8 * (parameter.size or 8)
-    least = -(1 << bits - 1) if parameter.signed else 0
-    most, kind = least + (1 << bits) - 1, f"{'int' if parameter.signed else 'uint'}{bits}"
+    least, most = integer_range(bits, parameter.signed)
+    kind = f"{'int' if parameter.signed else 'uint'}{bits}"
 
     def checked(argument: Any) -> Any:
         number = int(getattr(argument, "value", argument))

@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Any
+import functools
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from pyoffload._api.arguments import Packer, byte_count, extent
+from pyoffload._api.launcher import Launcher, can_launch
 from pyoffload._api.queue import Queue, worker_of
 from pyoffload._device import caller
 from pyoffload.rtl import KernelAttributes, KernelDescription, Launch, Parameter
@@ -19,6 +21,14 @@ if TYPE_CHECKING:
     from pyoffload._device.state import DeviceState
 
 
+class _Binding(NamedTuple):
+    kernel: LoadedKernel
+    packer: Packer
+    unset: tuple[int, int, int]
+    """The extent of a launch that gives none."""
+    launcher: Launcher | None
+
+
 class Kernel:
     """Get one from `Library.kernel`."""
 
@@ -28,7 +38,7 @@ class Kernel:
         self.device: Device = state.device
         self._program = program
         self._state = state
-        self._bound: tuple[LoadedKernel, Packer, tuple[int, int, int]] | None = None
+        self._bound: _Binding | None = None
         # A simulated device with nothing to execute still knows its kernels; the launch raises.
         if not any(p.code is None and p.may_hold(name) for p in program.placements(state)):
             self._bind()
@@ -62,11 +72,13 @@ class Kernel:
         each group `group_memory` bytes of dynamic shared memory.
         """
         bound = self._bound
-        if bound is None or bound[0].module.closed:
+        if bound is None or bound.kernel.module.closed:
             bound = self._bind()
-        kernel, packer, unset = bound
+        kernel, packer, unset, launcher = bound
         context = kernel.module.context
         types, values, memory = packer.pack(arguments)
+        if launcher:
+            launcher.learn(arguments, types)
         launch = Launch(
             types, values, extent("groups", groups, unset), extent("group_size", group_size, unset)
         )
@@ -81,17 +93,21 @@ class Kernel:
 
     def _description(self) -> KernelDescription:
         if self._bound:
-            entry = self._bound[0].entry
+            entry = self._bound.kernel.entry
             return KernelDescription(signature=entry.signature, attributes=entry.attributes)
         placements = self._program.placements(self._state)
         stated = (p.describe(self.name) for p in placements if self.name in p.kernels)
         return next(filter(None, stated), KernelDescription())
 
-    def _bind(self) -> tuple[LoadedKernel, Packer, tuple[int, int, int]]:
+    def _bind(self) -> _Binding:
         """Load the image, at first use and again after a reset of the device."""
         kernel = self._program.kernel(self.name, self._state)
         unset = (0, 1, 1) if kernel.entry.convention == "openmp" else (1, 1, 1)
-        self._bound = kernel, Packer(kernel), unset
+        launcher = None
+        if can_launch(kernel):
+            launcher = Launcher(kernel, functools.partial(Kernel.launch, self))
+            vars(self)["launch"] = launcher.function  # It hides the method, and calls it at need.
+        self._bound = _Binding(kernel, Packer(kernel), unset, launcher)
         return self._bound
 
     def __repr__(self) -> str:

@@ -12,12 +12,16 @@ from pyoffload._debug import SYNC
 from pyoffload._device.operation import Failure, Operation
 from pyoffload._device.resource import this_thread
 from pyoffload._device.worker import Worker
+from pyoffload._native.ffi import address_of
 from pyoffload.errors import ArgumentError, QueueError, UnavailableError
 
 if TYPE_CHECKING:
     from pyoffload._api.device import Device
     from pyoffload._device.context import Context
     from pyoffload.rtl import NativeQueue
+
+_POLL_SECONDS = 0.001
+"""How long `synchronize` asks the stream itself. Sleeping on an event adds about 0.1 ms."""
 
 
 class Queue:
@@ -29,6 +33,7 @@ class Queue:
 
     def __init__(self, context: Context, handle: int | None = None) -> None:
         self._worker = Worker(context, None if handle is None else _wrapped(context, handle))
+        self._lane = address_of(self._worker.lane)  # For the built-in `Kernel.launch`.
         context.engine.set_option("SEE_QUEUES", True)
 
     @property
@@ -89,16 +94,22 @@ class Queue:
         """Return whether all work has ended. It never blocks."""
         worker = self._worker
         worker.check()
+        worker.poll_batch(0)
         with worker.lock:
             _raise_if(worker, worker.failure)
             return worker.last is None or worker.last.done
 
     def synchronize(self, timeout: float | None = None) -> None:
         """Wait for the work queued so far. Raise TimeoutError after `timeout` seconds."""
-        self._worker.check()
-        if self._worker.shared:
-            self._worker.mark("the work of another library")
-        synchronize(self._worker, _checked_timeout(timeout))
+        worker = self._worker
+        worker.check()
+        if timeout is not None:
+            _check_timeout(timeout)
+        if worker.poll_batch(_POLL_SECONDS if timeout is None else min(timeout, _POLL_SECONDS)):
+            return
+        if worker.shared:
+            worker.mark("the work of another library")
+        synchronize(worker, timeout)
 
     def close(self) -> None:
         """Let the queued work finish, and raise if any failed. Events stay valid."""
@@ -130,7 +141,9 @@ class Event:
 
     def synchronize(self, timeout: float | None = None) -> None:
         """Wait for it. Raise TimeoutError after `timeout` seconds."""
-        _await(self._operation, _checked_timeout(timeout))
+        if timeout is not None:
+            _check_timeout(timeout)
+        _await(self._operation, timeout)
         self.query()
 
     def seconds_since(self, earlier: Event) -> float:
@@ -172,6 +185,7 @@ def worker_of(queue: Queue | None, context: Context) -> Worker | None:
 
 def synchronize(worker: Worker, timeout: float | None = None) -> None:
     with worker.lock:
+        worker.end_batch()
         last, failure = worker.last, worker.failure
         # Every thread that is waiting hears of a failure; one that comes later does not again.
         known = last and last.failure and last.failure.reported
@@ -230,10 +244,10 @@ def _await_if_possible(operation: Operation, timeout: float | None) -> bool:
         own.awaiting = None
 
 
-def _checked_timeout(timeout: float | None) -> float | None:
+def _check_timeout(timeout: float) -> None:
     with contextlib.suppress(TypeError):
-        if timeout is None or not math.isnan(timeout):
-            return timeout
+        if not math.isnan(timeout):
+            return
     raise ArgumentError(f"timeout is {timeout!r}", remedy="pass seconds, or None for no limit")
 
 

@@ -160,9 +160,7 @@ class Callbacks:
         if status == "CLOSED":
             return context.closed_error()
         if status == "NATIVE_FAILED":
-            explain = context.native_ops and context.native_ops.error
-            default = BackendError(f"{context} failed with the status {fault.detail}")
-            return explain(fault.detail) if explain else default
+            return context.native_error(fault.detail)
         if status == "NO_SUCH_KIND":
             offered = ", ".join(context.memory_kinds)
             return UnavailableError(

@@ -24,7 +24,13 @@ from pyoffload._device.operation import Operation
 from pyoffload._device.resource import InFlight, Resource, call_all, this_thread, wait_until
 from pyoffload._engine.engine import Engine, constant, ffi
 from pyoffload._text import byte_size
-from pyoffload.errors import ClosedError, KernelError, OffloadWarning, UnavailableError
+from pyoffload.errors import (
+    BackendError,
+    ClosedError,
+    KernelError,
+    OffloadWarning,
+    UnavailableError,
+)
 from pyoffload.rtl import Feature
 
 if TYPE_CHECKING:
@@ -76,6 +82,11 @@ class Context(Resource):
                 f"this belongs to {self.device} as it was before its reset", remedy="create it anew"
             )
         return super().closed_error()
+
+    def native_error(self, status: int) -> Exception:
+        if self.native_ops and self.native_ops.error:
+            return self.native_ops.error(status)
+        return BackendError(f"{self} failed with the status {status}")
 
     def set_tools(self, tools: Tools | None) -> None:
         """Also tell the engine which of its steps now need Python."""

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import threading
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection
 from typing import TYPE_CHECKING
 
 from pyoffload._device import caller
@@ -46,7 +46,7 @@ class Operation(InFlight):
         self,
         worker: Worker,
         what: str,
-        resources: Sequence[Resource] = (),
+        resources: Collection[Resource] = (),
         work: Work | None = None,
         *,
         on_device: bool = False,
@@ -74,6 +74,9 @@ class Operation(InFlight):
         self.device_time: float | None = None
         self._latch = threading.Lock()
         self._latch.acquire()
+
+    def __str__(self) -> str:
+        return f"{self.what}, queued at {self.origin} on {self.worker},"
 
     def note_device_time(self) -> None:
         if read_clock := self.read_clock:

@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 import contextlib
+import functools
 import os
 import threading
 import time
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator
 from typing import TYPE_CHECKING, TypeVar
 
 from pyoffload.errors import ClosedError
@@ -62,7 +63,7 @@ class InFlight:
 
     __slots__ = ("done", "resources")
 
-    def __init__(self, resources: Sequence[Resource]) -> None:
+    def __init__(self, resources: Collection[Resource]) -> None:
         self.resources = resources
         self.done = False
 
@@ -96,18 +97,22 @@ class InFlight:
     def wait(self) -> None:
         wait_until(lambda: self.done)
 
+    def hurry(self) -> None:
+        """Hear that a resource is closed, and awaits the end of this operation."""
+
 
 class Resource:
     """Something that is closed once, and released when nothing uses it any more.
 
-    Its users are operations, which end by themselves, and children, which end when closed.
+    Its users are operations, which end by themselves, and children, which end when closed. An
+    operation of the built-in `Kernel.launch` is a bare object.
     """
 
     __slots__ = ("_parent", "_process", "_unreleased", "closed", "users")
 
     def __init__(self, parent: Resource | None = None) -> None:
         self.closed = False
-        self.users: set[InFlight | Resource] = set()
+        self.users: set[object] = set()
         self._parent = parent
         self._process = _process
         self._unreleased = [True]  # Popping it is atomic, so exactly one thread releases.
@@ -145,8 +150,12 @@ class Resource:
     def close(self, *, wait: bool = True) -> None:
         """Refuse new users and, after the present ones, release."""
         self.closed = True
-        if wait and self.users:
-            self.wait_for_operations()
+        if self.users and not self.inherited:
+            for user in list(self.users):
+                if isinstance(user, InFlight):
+                    user.hurry()
+            if wait:
+                self.wait_for_operations()
         self.release_if_unused()
 
     def wait_for_operations(self) -> None:
@@ -155,6 +164,8 @@ class Resource:
                 if isinstance(user, InFlight):
                     user.wait()
                     self.users.discard(user)  # Ctrl-C may have kept it from doing so.
+                elif type(user) is object:
+                    wait_until(functools.partial(self.users.isdisjoint, [user]))
 
     def release_if_unused(self) -> None:
         """Release this closed resource, unless it is still in use."""

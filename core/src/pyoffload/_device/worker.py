@@ -4,6 +4,9 @@ Device work goes to the backend's native queue without waiting, where there is o
 waits for other devices run on this thread, which submits nothing after one until it has returned.
 If it fails, the later work is dropped.
 The thread exists only while there is work, and so does the native queue unless its handle is known.
+
+Launches that C takes gather in a batch at the tail. While the thread has nothing to submit, they go
+straight from their caller to the native queue, and the thread hears of them when the batch ends.
 """
 
 from __future__ import annotations
@@ -18,6 +21,7 @@ from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING
 
 from pyoffload._debug import SYNC
+from pyoffload._device.batch import Batch, new_lane
 from pyoffload._device.operation import Failure, Operation
 from pyoffload._device.resource import Resource, call_all, this_thread
 from pyoffload._device.shared_stream import SharedStream
@@ -49,6 +53,9 @@ class Worker(Resource):
         """What the host call that is running here waits for, with no timeout."""
         self._waiting: deque[Operation] = deque()
         self._flying: deque[Operation] = deque()
+        self.lane = new_lane(context)
+        self._batch: Batch | None = None
+        """The one that launches can still join. If it is issued, it is in neither line."""
         self.shared = SharedStream(context, foreign) if foreign else None
         self._native = foreign
         self._native_lock = threading.Lock()
@@ -76,6 +83,7 @@ class Worker(Resource):
                 self.check()
                 if self.thread is None:
                     self.thread = self._new_thread()
+                self.end_batch()
                 operation.failure = self.failure
                 self.changed.notify_all()
                 self.last, queued = operation, True
@@ -98,6 +106,54 @@ class Worker(Resource):
 
         operation = Operation(self, "an event", [self.context], stamp, on_device=True)
         return self.submit(operation)
+
+    def open_batch(self, kernel: str) -> None:
+        """Let C add launches to the queue, if it can. The first is of `kernel`."""
+        self.check()
+        ops = self.context.native_ops
+        if not (ops and ops.wait) and Feature.QUEUES in self.context.backend.features:
+            return  # Its native launch takes no stream.
+        with self.lock:
+            self.end_batch()
+            if self.failure:
+                return
+            is_free = self.thread and not (self._waiting or self._native_lock.locked())
+            batch = Batch(self, kernel, self._native.handle if is_free and self._native else 0)
+            if batch.issued:
+                self.check()
+            else:
+                self.submit(batch)
+            self.last = self._batch = batch
+            batch.open(self.lane)
+
+    def end_batch(self, only: Operation | None = None) -> None:
+        """Let no more launches join the open batch, and have the thread see it to its end."""
+        with self.lock:
+            if (batch := self._batch) and only in (None, batch):
+                batch.close(self.lane)
+                self.changed.notify_all()
+                self._batch = None
+                if batch.issued:
+                    self._waiting.append(batch)
+
+    def poll_batch(self, seconds: float) -> bool:
+        """Return whether the only work was an issued batch, which has now been seen to its end."""
+        deadline = time.perf_counter() + seconds
+        while True:
+            with self.lock:  # While it is held, the thread has no use for the native queue.
+                if not (batch := self._batch) or not batch.issued or self._flying:
+                    return False
+                if self._has_ended(batch):
+                    self._batch = None
+                    batch.end()
+                    break
+            if time.perf_counter() >= deadline:
+                return False
+        try:
+            batch.release()
+        finally:
+            batch.forget_work()
+        return True
 
     def share_native(self) -> int:
         """Return the native queue's handle, which is then valid until `stop`, or 0 for none."""
@@ -127,6 +183,7 @@ class Worker(Resource):
         with self.lock:
             self.closed = True
             thread = self.thread
+            self.end_batch()
             self.changed.notify_all()
         if thread and this_thread.may_wait:
             if self.last:  # Ctrl-C in `join` can leave a thread marked as ended while it runs.
@@ -151,6 +208,25 @@ class Worker(Resource):
                 pending += filter(None, [worker.awaiting, *(each.after for each in earlier)])
             seen.update(earlier)
         return False
+
+    def _has_ended(self, batch: Batch) -> bool:
+        assert self._native
+        count = self.lane.count
+        try:
+            if not self._native.test():
+                return False
+        except Exception as error:
+            self._land(batch, error)
+        batch.close(self.lane)
+        if batch.error or self.lane.count != count:  # Another thread may have launched meanwhile.
+            self.end_batch()
+        return self._batch is batch
+
+    def _is_ahead(self) -> bool:
+        """Whether the native queue has launches that are not yet among `_flying`."""
+        with self.lock:
+            first = self._waiting[0] if self._waiting else self._batch
+            return bool(first and first.issued)
 
     def _new_thread(self) -> threading.Thread:
         thread = threading.Thread(target=self._serve, name=str(self), daemon=True)
@@ -177,7 +253,7 @@ class Worker(Resource):
                 pass
             self._close_native()
             with self.lock:
-                if not self._waiting:
+                if not (self._waiting or self._batch):
                     self.context.users.discard(self)
                     self.thread = None
                     self._leave_if_idle()
@@ -194,6 +270,8 @@ class Worker(Resource):
             if not self._waiting and not self._flying:
                 self.changed.wait_for(lambda: self._waiting or self.closed, _IDLE_SECONDS)
                 if not self._waiting:
+                    self.end_batch()
+                if not self._waiting:
                     return False
             operation = self._waiting[0] if self._waiting else None
         if operation:
@@ -205,12 +283,15 @@ class Worker(Resource):
     def _start(self, operation: Operation) -> None:
         # It stays first in line until it is under way, so that a failure marks it with the rest.
         error = None
+        self.end_batch(operation)
         try:
             if not operation.failure and self._launch(operation):
                 return
             self._drain()
             if not operation.failure:
                 self._run(operation)
+            elif operation.issued:
+                self._abandon_native_work()
         except BaseException as raised:
             error = raised
             self._drain()
@@ -251,6 +332,7 @@ class Worker(Resource):
         try:
             with other.lock:
                 is_last = bool(other._flying) and other._flying[-1] is awaited  # noqa: SLF001
+                is_last = is_last and not other._is_ahead()  # noqa: SLF001
             if not (is_last and other._native and not awaited.failure and not awaited.error):  # noqa: SLF001
                 return False
             native.serialize(other._native)  # noqa: SLF001
@@ -304,7 +386,7 @@ class Worker(Resource):
                 self._inherit_failure(operation)
             if error or operation.failure or len(self._flying) == 1:
                 try:
-                    self._synchronize()
+                    self._synchronize(unless=None if error or operation.failure else self._is_ahead)
                 except Exception as raised:
                     error = error or raised
             if error and not operation.failure:
@@ -322,14 +404,14 @@ class Worker(Resource):
             self._mark_failed(Failure(cause + theirs.cause, theirs.error))
 
     def _fail(self, operation: Operation, error: BaseException) -> None:
-        cause = f"{operation.what}, queued at {operation.origin} on {self}, failed: "
-        self._mark_failed(Failure(cause + f"{type(error).__name__}: {error}", error))
+        self._mark_failed(Failure(f"{operation} failed: {type(error).__name__}: {error}", error))
 
     def _mark_failed(self, failure: Failure) -> None:
         if SYNC.on:
             SYNC.log(failure.cause)
         with self.lock:
             self.failure = failure
+            self.end_batch()
             for operation in (*self._flying, *self._waiting):
                 operation.failure = failure
 
@@ -355,10 +437,11 @@ class Worker(Resource):
                 self._native = backend.create_queue()
             return self._native
 
-    def _synchronize(self) -> None:
+    def _synchronize(self, unless: Callable[[], bool] | None = None) -> None:
         assert self._native
         with self._native_lock:
-            self._native.synchronize()
+            if not (unless and unless()):
+                self._native.synchronize()
 
     def _abandon_native_work(self) -> None:
         """Wait until the driver uses nothing any more. What went wrong is already known."""
@@ -368,7 +451,7 @@ class Worker(Resource):
 
     def _close_native(self) -> None:
         with self._opening, self._native_lock:
-            if self.shared and not self.closed:
+            if (self.shared and not self.closed) or self._is_ahead():
                 return
             native, self._native = self._native, None
         try:

@@ -5,6 +5,7 @@ import os
 from pyoffload.errors import UnavailableError
 
 FOLDER = os.path.join(os.path.dirname(os.path.abspath(__file__)), "lib")
+LAUNCHER = "libpyoffload-launcher.so"
 STANDIN = "libpyoffload-openmp.so"
 PRELOAD = "libpyoffload-preload.so"
 

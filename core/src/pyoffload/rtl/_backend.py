@@ -106,7 +106,7 @@ class EntryPoint:
     signature: Sequence[Parameter] | None = None
     """All parameters, OpenMP's implicit one included, or None when they are unknown."""
     native: int = 0
-    """What `NativeOps.launch` knows an OpenMP kernel by. With 0, it goes to `Backend.launch`."""
+    """What `NativeOps.launch` knows the kernel by. With 0, it goes to `Backend.launch`."""
     attributes: KernelAttributes = KernelAttributes()
     variables: Collection[str] | None = None
     """The names of the variables that it can reach, if the backend knows."""
@@ -151,6 +151,8 @@ class NativeOps:
     """The first argument of each."""
     error: Callable[[int], Exception] | None = None
     """Makes the error for a status other than 0."""
+    launch_error: Callable[[int, EntryPoint, Launch], Exception] | None = None
+    """Makes it for a launch from Python, given that launch's geometry."""
 
 
 @dataclass(frozen=True)
@@ -202,7 +204,7 @@ class Module(ABC):
 class NativeQueue(ABC):
     """A driver's in-order queue, made by `Backend.create_queue`. See `Feature.QUEUES`.
 
-    The core submits from one thread, and keeps alive whatever the submitted work uses.
+    The core calls it from one thread at a time, and keeps alive whatever the submitted work uses.
     """
 
     handle: int = 0

@@ -76,6 +76,7 @@ class CudaBackend(rtl.Backend):
             wait=address_of(_ops.gpu_wait),
             state=address_of(self._gpu),
             error=self._driver.error,
+            launch_error=self._launch_error,
         )
 
     def pool_limits(self, kind: rtl.MemoryKind) -> rtl.PoolLimits:

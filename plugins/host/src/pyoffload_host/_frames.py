@@ -16,6 +16,7 @@ _SLOTS = {
 }
 
 _HEAD = "=16s6q"
+_GRID_KERNEL = 1 << 63
 
 
 class Kernel:
@@ -24,6 +25,7 @@ class Kernel:
     def __init__(self, name: str, address: int, *, is_grid: bool) -> None:
         self.name = name
         self.address = address
+        self.native = address | _GRID_KERNEL * is_grid
         self.packers = _Packers(address, is_grid)
 
 

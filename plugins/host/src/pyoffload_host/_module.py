@@ -69,9 +69,10 @@ class HostModule(Module):
         kernel = Kernel(name, self._linker.find(self._handle, name), is_grid=types is not None)
         if types is None:
             convention: Convention = "openmp" if name.startswith(OPENMP_PREFIX) else "plain"
-            return EntryPoint(kernel, convention, native=kernel.address)
+            return EntryPoint(kernel, convention, native=kernel.native)
         declarations = _declarations(exports.text(name + PARAMETERS_SUFFIX) or "")
-        return EntryPoint(kernel, "grid", tuple(map(_parameter, types, declarations)))
+        signature = tuple(map(_parameter, types, declarations))
+        return EntryPoint(kernel, "grid", signature, native=kernel.native)
 
     def symbol(self, name: str) -> Symbol | None:
         variable = self.file.exports.variables.get(name)

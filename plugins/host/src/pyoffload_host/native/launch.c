@@ -3,6 +3,7 @@
 
 #include <stddef.h>
 #include <stdio.h>
+#include <string.h>
 
 /* Both ABIs fill integer and floating-point registers independently, in order, and give each
  * argument that is left over 8 bytes of stack. */
@@ -95,29 +96,53 @@ static void call_once(void (*function)(void), size_t count, const pyoffload_slot
   pyoffload_call(function, &registers, stack, spilled);
 }
 
+struct grid_call {
+  pyoffload_groups_ *function;
+  const pyoffload_grid_ *grid;
+  const pyoffload_slot_ *slots;
+};
+
 static void run_groups(const void *context, long first, long end) {
-  const struct frame *frame = context;
-  ((pyoffload_groups_ *)frame->function)(&frame->grid, frame->slots, first, end);
+  const struct grid_call *call = context;
+  call->function(call->grid, call->slots, first, end);
+}
+
+static void run_grid(const struct grid_call *call) {
+  const pyoffload_xyz *groups = &call->grid->groups;
+  pyoffload_parallel(run_groups, call, groups->x * groups->y * groups->z);
 }
 
 /* Two processes that share standard output keep its order by flushing before each hand-over. */
 void pyoffload_flush_output(void) { fflush(stdout); }
 
 void pyoffload_launch(const struct frame *frame) {
-  const pyoffload_xyz *groups = &frame->grid.groups;
   if (frame->is_grid)
-    pyoffload_parallel(run_groups, frame, groups->x * groups->y * groups->z);
+    run_grid(&(struct grid_call){(pyoffload_groups_ *)frame->function, &frame->grid, frame->slots});
   else
     call_once(frame->function, frame->count, frame->slots,
               (const char *)(frame->slots + frame->count));
 }
 
-/* For NativeOps. Each argument of an OpenMP kernel is one word. */
+static int64_t widened(const void *value, uint32_t size, char type) {
+  if (size == sizeof(int64_t)) return *(const int64_t *)value;
+  uint64_t bits = 0;
+  memcpy(&bits, value, size);
+  const uint64_t sign = (uint64_t)(type == 'b' || type == 'h' || type == 'i') << (8 * size - 1);
+  return (bits ^ sign) - sign;
+}
+
+/* For NativeOps. These devices take no structs, so no argument is wider than a word. */
 int pyoffload_native_launch(void *state, void *stream, const struct native_launch *launch) {
   (void)state, (void)stream;
   pyoffload_slot_ slots[launch->count + 1];
   for (size_t i = 0; i < launch->count; i++)
-    slots[i].integer = *(const int64_t *)launch->values[i];
-  call_once(launch->kernel, launch->count, slots, launch->types);
+    slots[i].integer = widened(launch->values[i], launch->sizes[i], launch->types[i]);
+  void (*function)(void) = (void (*)(void))(launch->kernel & ~GRID_KERNEL);
+  const uint32_t *groups = launch->groups, *size = launch->group_size;
+  const pyoffload_grid_ grid = {{groups[0], groups[1], groups[2]}, {size[0], size[1], size[2]}};
+  if (launch->kernel & GRID_KERNEL)
+    run_grid(&(struct grid_call){(pyoffload_groups_ *)function, &grid, slots});
+  else
+    call_once(function, launch->count, slots, launch->types);
   return 0;
 }

@@ -15,9 +15,12 @@ struct frame {
   pyoffload_slot_ slots[];
 };
 
+/* No address in user space has this bit. */
+#define GRID_KERNEL (UINT64_C(1) << 63)
+
 /* What the core passes to the launch of NativeOps. */
 struct native_launch {
-  void (*kernel)(void);
+  uint64_t kernel; /* Its address, perhaps with GRID_KERNEL. */
   uint32_t groups[3], group_size[3];
   uint64_t group_memory, trip_count;
   size_t count;
