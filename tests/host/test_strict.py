@@ -63,14 +63,16 @@ def test_no_host_address_is_valid(library, device):
     libc = ctypes.CDLL(None)
     libc.getauxval.restype = ctypes.c_size_t
     stack, code = libc.getauxval(25), ctypes.cast(libc.printf, pointer).value
-    for address in (small.ctypes.data, large.ctypes.data, id(None), stack, code):
+    for address in (small.ctypes.data, large.ctypes.data, id(None), stack):
         fault = fault_of(library, "load", device.allocate(8), pointer(address), long(0))
         assert (fault.kind, fault.address) == ("unmapped", address)
         assert f"{address:#x} at " in str(fault)
         assert at("load") in str(fault)
         assert "host memory that is not mapped" in str(fault)
-        assert "device.map(tofrom=array)" in fault.remedy
+        assert "device.map(tofrom=[array])" in fault.remedy
         device.reset()
+    fault = fault_of(library, "load", device.allocate(8), pointer(code), long(0))
+    assert "holds the host's address of the function" in str(fault)
 
 
 def test_the_processes_share_no_address_even_under_a_debugger(build):

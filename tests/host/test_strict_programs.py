@@ -36,6 +36,10 @@ FATAL = {
         "byte 20 of values, and only bytes 0 to 19 are mapped, by values[0:5]",
         "map(values[0:<length>])",
     ],
+    "host_function.c": [
+        "function holds the host's address of the function twice",
+        "declare target enter(twice)",
+    ],
     "use_after_free.c": ["in an allocation of 400 bytes that was freed"],
     "use_after_unmap.c": [
         "the device copy of values, which has been unmapped",

@@ -92,7 +92,7 @@ class Context(Resource):
         """Also tell the engine which of its steps now need Python."""
         self.tools, option = tools, self.engine.set_option
         inspected = self.checker or _debug.is_on()
-        option("SEE_CONSTRUCTS", tools)
+        option("SEE_CONSTRUCTS", tools or self.checker)
         option("SEE_WORK", tools or inspected)
         option("SEE_MATCHES", (tools and tools.wants_maps) or inspected)
         option("SEE_ENTRIES", inspected)

@@ -6,6 +6,9 @@ from collections.abc import Callable, Iterable, Sequence
 from typing import TYPE_CHECKING, Any, Literal, Protocol
 
 if TYPE_CHECKING:
+    from contextlib import AbstractContextManager
+
+    from pyoffload._device.caller import Location
     from pyoffload._device.mapping import MapEntry
     from pyoffload._device.modules import LoadedModule
     from pyoffload._engine.items import MapItem
@@ -50,6 +53,7 @@ class Tools(Protocol):
 class Checker(Protocol):
     """The checks of a strict device."""
 
+    def construct(self, location: Location) -> AbstractContextManager[None]: ...
     def mapped(self, entry: MapEntry) -> None: ...
     def unmapped(self, entry: MapEntry) -> None: ...
     def entered(self, items: Sequence[MapItem], found: Sequence[MapEntry | None]) -> None: ...

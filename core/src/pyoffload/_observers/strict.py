@@ -2,15 +2,18 @@
 
 from __future__ import annotations
 
+import contextlib
+import threading
 import warnings
 from collections import deque
-from collections.abc import Callable, Sequence
-from typing import TYPE_CHECKING, NamedTuple
+from collections.abc import Callable, Iterator, Sequence
+from typing import TYPE_CHECKING
 
 from pyoffload._device import caller
-from pyoffload._device.mapping import Export
 from pyoffload._engine.items import ATTACH
 from pyoffload._native.ffi import memory_at
+from pyoffload._observers.sections import MappedSection
+from pyoffload._observers.spelling import Syntax, syntax_of
 from pyoffload.errors import KernelError, OffloadWarning
 from pyoffload.rtl import MemoryFault, StrictBackend
 
@@ -27,35 +30,8 @@ _SCAN_STEP = 256 << 10
 _REMEMBERED = 8192
 
 
-class MappedSection(NamedTuple):
-    """A mapping, without its hold on the host's memory or the device's."""
-
-    name: str
-    base: int
-    host: range
-    offset: int
-    from_python: bool
-    attached: frozenset[int]
-    """The host addresses of the pointers in it that were translated."""
-    members: dict[int, str]
-    """The names of its members by host address. Clang leaves the struct itself unnamed."""
-
-    @classmethod
-    def of(cls, entry: MapEntry, members: dict[int, str] | None) -> MappedSection:
-        return cls(
-            entry.item.name,
-            entry.item.base,
-            range(entry.begin, entry.begin + entry.item.size),
-            entry.offset,
-            isinstance(entry.item.owner, Export),
-            frozenset(entry.attached_pointers()),
-            dict(members or ()),
-        )
-
-    def __str__(self) -> str:
-        if self.members:
-            return f"the struct that holds {self.members[min(self.members)]}"
-        return self.name or f"the host data at {self.host.start:#x}"
+class _Construct(threading.local):
+    location: caller.Location | None = None
 
 
 class StrictChecker:
@@ -64,16 +40,30 @@ class StrictChecker:
         self._unmapped: deque[MappedSection] = deque(maxlen=_REMEMBERED)
         self._unmatched: deque[tuple[int, str]] = deque(maxlen=_REMEMBERED)
         self._members: dict[MapEntry, dict[int, str]] = {}
+        self._mapped_at: dict[MapEntry, caller.Location] = {}
+        self._construct = _Construct()
+
+    @contextlib.contextmanager
+    def construct(self, location: caller.Location) -> Iterator[None]:
+        """Note where the work that this thread does meanwhile comes from."""
+        outer, self._construct.location = self._construct.location, location
+        try:
+            yield
+        finally:
+            self._construct.location = outer
 
     def mapped(self, entry: MapEntry) -> None:
         """A mapping entered the table, and nothing is copied yet."""
+        self._mapped_at[entry] = self._location()
         backend, padding = self._context.backend, entry.native.padding
         if padding and isinstance(backend, StrictBackend):
             backend.narrow(entry.address, padding)
 
     def unmapped(self, entry: MapEntry) -> None:
         """A mapping left the table."""
-        self._unmapped.append(MappedSection.of(entry, self._members.pop(entry, None)))
+        self._unmapped.append(self._section(entry))
+        self._members.pop(entry, None)
+        self._mapped_at.pop(entry, None)
 
     def entered(self, items: Sequence[MapItem], found: Sequence[MapEntry | None]) -> None:
         """A construct's items are mapped, each to what it `found`."""
@@ -88,7 +78,7 @@ class StrictChecker:
         try:
             copy()
         except MemoryFault as fault:
-            raise _explained(fault, [self._section(entry)], [], {}) from None
+            raise _explained(fault, [self._section(entry)], [], {}, self._syntax()) from None
         if (first := _first_poison(begin, size)) is not None:
             self._report_poison(self._section(entry), first)
 
@@ -100,21 +90,24 @@ class StrictChecker:
         mapped = list(map(self._section, self._context.table.entries()))
         unmapped, names = list(self._unmapped)[::-1], dict(self._unmatched.copy())
         pointers = {value: names.get(value, "") for value in launch.values if type(value) is int}
-        return _explained(error, mapped, unmapped, pointers)
+        return _explained(error, mapped, unmapped, pointers, self._syntax())
 
     def _section(self, entry: MapEntry) -> MappedSection:
-        return MappedSection.of(entry, self._members.get(entry))
+        location = self._mapped_at.get(entry) or self._location()
+        return MappedSection.of(entry, self._members.get(entry), location)
+
+    def _location(self) -> caller.Location:
+        return self._construct.location or caller.python_location()
+
+    def _syntax(self) -> Syntax:
+        return syntax_of(self._location())
 
     def _report_poison(self, section: MappedSection, address: int) -> None:
         # Never an error: a correct program may leave part of its output, or all, unwritten.
-        clause = (
-            "map it with tofrom="
-            if section.from_python
-            else f"use map(tofrom: {section.name or '...'})"
-        )
+        clause = section.syntax.clause("tofrom", section.name or "...")
         warnings.warn(
             f"{self._context.device} copied uninitialised memory back over {section}, starting "
-            f"at byte {address - section.base}; write all of it on the device, or {clause}",
+            f"at byte {address - section.base}; write all of it on the device, or use {clause}",
             OffloadWarning,
             stacklevel=caller.stack_level(),
         )
@@ -125,10 +118,11 @@ def _explained(
     mapped: list[MappedSection],
     unmapped: list[MappedSection],
     arguments: dict[int, str],
+    syntax: Syntax,
 ) -> MemoryFault:
     from pyoffload._observers.blame import blame
 
-    finding, fault.remedy = blame(fault, mapped, unmapped, arguments)
+    finding, fault.remedy = blame(fault, mapped, unmapped, arguments, syntax)
     if finding:
         fault.cause += f"\n{finding}"
     return fault

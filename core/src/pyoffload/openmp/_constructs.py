@@ -5,6 +5,7 @@ Each request of standin/constructs.c starts with the construct's site.
 
 from __future__ import annotations
 
+import contextlib
 import functools
 from collections.abc import Callable
 from typing import TYPE_CHECKING, NamedTuple
@@ -28,6 +29,7 @@ if TYPE_CHECKING:
 
 _KINDS: tuple[TargetKind, ...] = ("target", "enter_data", "exit_data", "update")
 """In the order of `enum engine_construct`."""
+_UNCHECKED = contextlib.nullcontext()
 _DESCRIPTIONS = {
     "target": "target region",
     "enter_data": "start of a data mapping",
@@ -99,7 +101,8 @@ def _prepare(session: Session, site: Site, number: int, version: int) -> int:
 
 def _observe(session: Session, site: Site, address: int) -> int:
     context, call = session.call_at(address)
-    with context.construct(site.kind, lambda: site.location, site.kernel):
+    checks = context.checker.construct(site.location) if context.checker else _UNCHECKED
+    with context.construct(site.kind, lambda: site.location, site.kernel), checks:
         if session.info:
             listed = [MapItem.of(i) for i in call.items[0 : call.count] if not i.type & PART]
             session.info.arguments(context, site.kind, site.location, listed)

@@ -39,6 +39,15 @@ static void read_context(struct report *report, const mcontext_t *context) {
 #endif
 }
 
+/* After a call to an address with no code, which the unwinder cannot step out of. */
+static uint64_t return_address(const struct report *report) {
+#if defined(__x86_64__)
+  return *(const uint64_t *)report->stack;
+#else
+  return report->registers[30];
+#endif
+}
+
 static void unblock(int number) {
   sigset_t only;
   sigemptyset(&only);
@@ -69,6 +78,8 @@ static void report_and_exit(int signal, siginfo_t *info, void *context) {
   read_context(&report, &((ucontext_t *)context)->uc_mcontext);
   send(CONTROL, &report, sizeof report, MSG_NOSIGNAL);
   fflush(stdout);
+  if (signal == SIGSEGV && report.address == report.instruction)
+    send(CONTROL, &(uint64_t){return_address(&report)}, sizeof(uint64_t), MSG_NOSIGNAL);
   void *frames[MOST_FRAMES];
   send(CONTROL, frames, backtrace(frames, MOST_FRAMES) * sizeof *frames, MSG_NOSIGNAL);
   _exit(128 + signal);

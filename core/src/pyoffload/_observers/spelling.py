@@ -1,0 +1,95 @@
+"""Spells the clauses and directives that advice names, in the language of the program.
+
+All advice gets its code from here. Another language is a subclass of `Syntax`, and a line in
+`syntax_of`. Map types and directions are given by OpenMP's names.
+"""
+
+from __future__ import annotations
+
+import re
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from pyoffload._device.caller import Location
+
+
+class Syntax:
+    """OpenMP in C and C++."""
+
+    has_sections = True
+    """Whether the program names the part of an array that it maps."""
+    wait = "taskwait"
+    """What waits for the work that was started without waiting."""
+    always = "always"
+    untranslated = "is_device_ptr or firstprivate"
+    """The ways of passing an address that leave it as it is."""
+
+    def variable(self, expression: str) -> str:
+        """Drop the section from an expression such as ``s.data[0:n]``."""
+        return re.sub(r"(\[[^\[\]]*:[^\[\]]*\])+$", "", expression)
+
+    def section(self, variable: str) -> str:
+        """All that `variable` points to, whose length only the reader knows."""
+        return f"{variable}[0:<length>]"
+
+    def member(self, variable: str, member: str) -> str:
+        return f"{variable}.{member}"
+
+    def clause(self, map_type: str, what: str) -> str:
+        """`map_type` is to, from, tofrom, alloc, release, or "" for whichever it has now."""
+        return f"map({map_type}: {what})" if map_type else f"map({what})"
+
+    def region(self, map_type: str, what: str) -> str:
+        """What keeps data mapped around several kernels."""
+        return f"target data {self.clause(map_type, what)}"
+
+    def unmap(self, map_type: str, what: str) -> str:
+        """What ends a mapping that has no region."""
+        return f"target exit data {self.clause(map_type, what)}"
+
+    def update(self, direction: str, what: str) -> str:
+        return f"target update {direction}({what})"
+
+    def device_address(self, what: str) -> str:
+        """What gives the host the address of a device copy."""
+        return f"use_device_ptr({what})"
+
+    def device_function(self, name: str) -> str:
+        """What gives the device its own copy of a function."""
+        return f"declare target enter({name})"
+
+
+class PythonSyntax(Syntax):
+    has_sections = False
+    wait = "queue.synchronize()"
+    untranslated = "an integer or a ctypes pointer"
+
+    def section(self, variable: str) -> str:
+        return variable
+
+    def clause(self, map_type: str, what: str) -> str:
+        return f"{'from_' if map_type == 'from' else map_type or 'tofrom'}=[{what}]"
+
+    def region(self, map_type: str, what: str) -> str:
+        return f"with device.map({self.clause(map_type, what)})"
+
+    def unmap(self, map_type: str, what: str) -> str:
+        return f"device.unmap({self.clause(map_type, what)})"
+
+    def update(self, direction: str, what: str) -> str:
+        return f"device.update({self.clause(direction, what)})"
+
+    def device_address(self, what: str) -> str:
+        return f"device.mapped({what}).address"
+
+    def device_function(self, name: str) -> str:
+        return f"library.symbol({name!r})"
+
+
+C, PYTHON = Syntax(), PythonSyntax()
+
+
+def syntax_of(location: Location) -> Syntax:
+    """Return the language of the construct or call at `location`."""
+    # Only compiled code has a return address, and only Python has a line without one.
+    return PYTHON if location.file and not location.address else C
