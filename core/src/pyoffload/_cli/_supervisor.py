@@ -1,7 +1,7 @@
 """Waits for a launcher that `pyoffload run --strict` started, and fails a run that went unchecked.
 
 A shell or a static launcher ends in ways that the preload cannot see, so somebody must outlive it.
-The processes of the run append to a ledger, as openmp/standin/verdict.c describes.
+The processes of the run append to a ledger, as _embedding/native/verdict.c describes.
 """
 
 from __future__ import annotations

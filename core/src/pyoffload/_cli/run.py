@@ -16,7 +16,7 @@ import warnings
 
 from pyoffload._native.abis import ABIS, abi_of
 from pyoffload._native.executables import needed_libraries, why_unloadable
-from pyoffload._native.libraries import FOLDER, PRELOAD, STANDIN, packaged_library
+from pyoffload._native.libraries import EMBEDDING, FOLDER, PRELOAD, STANDIN, packaged_library
 from pyoffload.errors import ArgumentError, OffloadWarning, UnavailableError
 
 TYPE_CHECKING = False  # typing is slow to import.
@@ -189,7 +189,7 @@ def _add_preloads(environment: dict[str, str]) -> None:
     names = [STANDIN, PRELOAD, *(abi.soname for abi in ABIS)]
     ours = list(map(packaged_library, names))
     # The loader passes over a preload that it cannot use, and LLVM's runtime serves the program.
-    for path in [*ours, packaged_library("libpyoffload-engine.so")]:
+    for path in [*ours, *map(packaged_library, (EMBEDDING, "libpyoffload-engine.so"))]:
         if problem := "its path has a colon" if ":" in path else why_unloadable(path):
             raise UnavailableError(
                 f"cannot preload {path}: {problem}",

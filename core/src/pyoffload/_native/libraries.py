@@ -6,6 +6,7 @@ from pyoffload.errors import UnavailableError
 
 FOLDER = os.path.join(os.path.dirname(os.path.abspath(__file__)), "lib")
 LAUNCHER = "libpyoffload-launcher.so"
+EMBEDDING = "libpyoffload-embedding.so"
 STANDIN = "libpyoffload-openmp.so"
 PRELOAD = "libpyoffload-preload.so"
 

@@ -6,8 +6,14 @@ import functools
 import os
 
 from pyoffload._native.abis import abi_of
-from pyoffload._native.libraries import STANDIN, packaged_library
+from pyoffload._native.libraries import EMBEDDING, STANDIN, packaged_library
 from pyoffload._native.loader import NativeLibrary
+
+
+@functools.cache
+def load_embedding() -> NativeLibrary:
+    """Return the library that the stand-in shares with the other C ABIs."""
+    return _load(EMBEDDING)
 
 
 @functools.cache
@@ -27,7 +33,7 @@ def load_libomptarget(soname: str) -> None:
 def report_check() -> None:
     """Tell `pyoffload run --strict`, if this is part of one, that a strict device opened."""
     if "PYOFFLOAD_RUN_LEDGERS" in os.environ:
-        load_standin().function("pyoffload_report_check", "void(*)(void)")()
+        load_embedding().function("pyoffload_report_check", "void(*)(void)")()
 
 
 def _load(soname: str) -> NativeLibrary:

@@ -2,17 +2,15 @@
 
 from __future__ import annotations
 
-import contextlib
 import functools
 import os
 from typing import Any
 
 from pyoffload._device.caller import Location
 from pyoffload._native.standin import load_standin
-from pyoffload._text import printable
 from pyoffload.openmp._bindings import ffi
 
-__all__ = ["ffi", "source_location", "standin", "text_at", "write_line"]
+__all__ = ["ffi", "source_location", "standin", "text_at"]
 
 _TEXT = ffi.typeof("char *")
 
@@ -34,9 +32,3 @@ def source_location(address: int) -> Location:
     if len(fields) < 6 or fields[0] == "unknown" or not fields[2].isdigit():
         return Location()
     return Location(fields[0], int(fields[2]), fields[1])
-
-
-def write_line(text: str) -> None:
-    """Write to the program's standard error at once, so that threads and ranks do not mix."""
-    with contextlib.suppress(OSError):
-        os.write(2, printable(f"{text}\n", keep="\n").encode(errors="backslashreplace"))

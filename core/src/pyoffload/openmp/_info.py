@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
 from pyoffload._api.device import state_of_device
+from pyoffload._embedding.messages import write_line
 from pyoffload._engine.items import (
     ATTACH,
     DELETE,
@@ -19,7 +20,6 @@ from pyoffload._engine.items import (
 )
 from pyoffload._observers.events import DataOpEvent, MapEvent, SubmitEvent, TargetEvent, Tool
 from pyoffload._text import counted, table
-from pyoffload.openmp._abi import write_line
 
 if TYPE_CHECKING:
     from pyoffload._api.device import Device

@@ -224,7 +224,7 @@ def _prepare_process() -> None:
         load_libomptarget(abi.soname)
     # libomp, which may have been loaded long ago, counts devices through the global scope.
     NativeLibrary(load_standin().path, mode=os.RTLD_NOW | os.RTLD_GLOBAL)
-    _process.start_hosted()
+    _process.start()
     at_exit(_unload_all)
 
 

@@ -9,6 +9,8 @@ from typing import TYPE_CHECKING, Any
 
 from pyoffload._api.runtime import state_of_runtime
 from pyoffload._device.machine import why_no_device
+from pyoffload._embedding.messages import Note
+from pyoffload._embedding.process import offload_policy
 from pyoffload._engine.engine import ffi
 from pyoffload._environment import setting
 from pyoffload.errors import (
@@ -35,20 +37,12 @@ _engines: set[Any] = set()
 """Kept for good, since a thread in C may read the pointer at any time. A released one is tiny."""
 _published: weakref.WeakValueDictionary[Any, Context] = weakref.WeakValueDictionary()
 
-_POLICIES = ("default", "mandatory", "disabled")
-
-
-class Note(OffloadWarning):
-    """Something that the user should know, and need not mend."""
-
 
 class Session:
     def __init__(self, runtime: Runtime) -> None:
         self.runtime = runtime
         self.state = state_of_runtime(runtime)
-        self.policy = setting(
-            "OMP_TARGET_OFFLOAD", _policy, "default", expected="mandatory, disabled or default"
-        )
+        self.policy = offload_policy()
         self.devices: list[Device] = []
         """By OpenMP's number: those that took an image, in the order in which they first did."""
         self.states: list[DeviceState] = []
@@ -161,6 +155,9 @@ class Session:
         lines.append(f"  OpenMP's devices: {', '.join(devices) or 'none'}")
         return "\n".join(lines)
 
+    def finish(self) -> None:
+        """The stand-in has already waited for the nowait constructs."""
+
     def _register(self, change: Any) -> None:
         refuse_llvm_runtime()
         registered = self.registered[change.descriptor] = Registered(change, self.state)
@@ -218,10 +215,6 @@ def _leave_strict_mode(runtime: RuntimeState, path: str) -> None:
     if strict:
         message = f"{path} requires unified_shared_memory, so it runs in process, not strictly"
         warnings.warn(message, Note, stacklevel=2)
-
-
-def _policy(text: str) -> str:
-    return _POLICIES[_POLICIES.index(text.lower())]
 
 
 def _bits(text: str) -> int:

@@ -7,8 +7,6 @@
 /* bridge.c. Python answers each request, given by name, with one word. */
 typedef int64_t server(const char *request, void *caller, const int64_t *words, size_t count);
 void pyoffload_bind(server *);
-int pyoffload_unbind(void);
-void pyoffload_abort(void);
 int pyoffload_default_device(void);
 
 /* devices.c. A request that failed is answered with 0, so its construct or routine is skipped. */
@@ -56,7 +54,7 @@ void pyoffload_drop_first_change(void);
 uintptr_t pyoffload_ompt_caller(void);
 bool pyoffload_ompt_is_nowait(void);
 
-/* exit.c: waits for the nowait constructs that this thread has left queued. */
+/* nowait.c: waits for the nowait constructs that this thread has left queued. */
 void pyoffload_finish_queued(void);
 
 /* verdict.c: tells `pyoffload run --strict` that it has something to check. */

@@ -1,18 +1,11 @@
 /* What the files of the libomptarget stand-in share. Only exports.map makes a name public. */
 #pragma once
 
-#define _GNU_SOURCE
+#include "../../_embedding/native/embedding.h"
 #include "../../_engine/engine.h"
 #include "bridge.h"
-#include "process.h"
 
 #include <stdatomic.h>
-
-/* Every value that crosses to Python is one word. */
-typedef int64_t word;
-#define WORD(pointer) ((word)(intptr_t)(pointer))
-#define POINTER(value) ((void *)(intptr_t)(value))
-#define LENGTH(array) (sizeof(array) / sizeof *(array))
 
 /* Clang's ident_t. */
 struct ident {
@@ -64,27 +57,12 @@ word forward(const char *request, struct origin, const word *words, size_t count
   forward(request, origin, (const word[]){__VA_ARGS__}, LENGTH(((const word[]){__VA_ARGS__})))
 #define FORWARD_AS(request, ...) FORWARD_FROM(CALLER, request, __VA_ARGS__)
 #define FORWARD(...) FORWARD_AS(__func__, __VA_ARGS__)
-bool runtime_has_closed(void);
-bool runtime_is_open(void);
-void close_runtime(void);
-/* How many offload calls this thread is inside. This model makes counting them one instruction. */
-extern _Thread_local int call_depth __attribute__((tls_model("initial-exec")));
 
-/* exit.c */
-void watch_for_exit(void);
-bool process_is_exiting(void);
-void close_if_exiting(void);
+/* nowait.c */
 void warn_of_dropped_work(void);
 /* The stack of the thread that is waiting for what it left queued, or 0. */
 extern atomic_uintptr_t abandoned_stack;
 bool maps_abandoned_stack(const struct clauses *);
-
-/* messages.c */
-void complain(const char *format, ...) __attribute__((format(printf, 1, 2)));
-_Noreturn void die(const char *format, ...) __attribute__((format(printf, 1, 2)));
-
-/* python.c: finds or starts an interpreter, and has it call pyoffload_bind. */
-void start_python(void);
 
 /* registry.c */
 bool registry_has_changes(void);

@@ -111,6 +111,7 @@ void __cxa_finalize(void *library) {
   run_postponed(library);
   NEXT(__cxa_finalize)(library);
   unloading--;
+  pyoffload_note_unloaded(library);
   take_lock();
   struct owner **place = place_of(library), *owner = *place;
   if (owner) *place = owner->next;

@@ -1,5 +1,5 @@
 /* Messages for when Python cannot speak. */
-#include "standin.h"
+#include "embedding.h"
 
 #include <stdarg.h>
 #include <stdio.h>

@@ -3,7 +3,7 @@
    Under --strict, processes append a byte to a ledger for what they did. The one that `pyoffload
    run` started reads it at exit, unless _cli/_supervisor.py is there to do so. A run inside another
    has several ledgers, its own first. */
-#include "standin.h"
+#include "embedding.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -82,6 +82,7 @@ void pyoffload_prepare_exec(void) {
 }
 
 void pyoffload_report_check(void) { record(CHECKED); }
+void pyoffload_record_escape(void) { record(ESCAPED); }
 
 void pyoffload_report_escape(const char *program, const char *reason) {
   pyoffload_warn("%s runs on LLVM's runtime and not on pyoffload: %s", program, reason);
@@ -101,7 +102,7 @@ static void read_ledger(void) {
 
 /* A rank that only coordinates the others makes no offload call, and cannot know what they did. */
 static bool is_idle_rank(void) {
-  if (!registry_was_used() || runtime_is_open() || runtime_has_closed()) return false;
+  if (!any_frontend_was_used() || runtime_is_open() || runtime_has_closed()) return false;
   const char *offloading = getenv("OMP_TARGET_OFFLOAD");
   if (offloading && !strcasecmp(offloading, "disabled")) return false;
   for (size_t i = 0; i < LENGTH(JOB_SIZES); i++)
@@ -143,7 +144,7 @@ __attribute__((constructor)) static void remember_start(void) {
 __attribute__((destructor)) static void warn_if_unused(void) {
   /* A shell, a test driver or mpirun leaves the offloading to its children. */
   bool ran_other_programs = child_faults() != earlier_child_faults;
-  if (getpid() == started_program && !registry_was_used() && !ran_other_programs)
+  if (getpid() == started_program && !any_frontend_was_used() && !ran_other_programs)
     pyoffload_warn(
         "%s registered no device image, so nothing ran on a device; build it with clang 19 or 22 "
         "and -fopenmp -fopenmp-targets=TRIPLE (GCC's offloading does not use libomptarget)",

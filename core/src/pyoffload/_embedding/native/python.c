@@ -1,12 +1,14 @@
 /* Uses the program's own interpreter if it is one, and otherwise embeds that of `pyoffload run`.
    Only the stable ABI is called, by name, so one build serves every Python version. */
-#include "standin.h"
+#include "embedding.h"
 
 #include <dlfcn.h>
 #include <errno.h>
 #include <link.h>
 #include <locale.h>
+#include <pthread.h>
 #include <signal.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
@@ -19,11 +21,8 @@ static const char EMBEDDED_START[] =
     "import _signal, gc, os, sys\n"
     "gc.set_threshold(50000)\n"
     "sys.path[:] = os.environ['PYOFFLOAD_RUN_PATH'].split(os.pathsep)\n"
-    "import pyoffload.openmp._process\n"
-    "pyoffload.openmp._process.start_embedded()\n";
-
-static const char HOSTED_START[] = "__import__('importlib').import_module("
-                                   "'pyoffload.openmp._process').start_hosted()";
+    "import pyoffload._embedding.process\n"
+    "pyoffload._embedding.process.start_embedded()\n";
 
 static bool embedded;
 static char **settings;
@@ -97,7 +96,7 @@ static wchar_t *decoded_setting(const char *name) {
   return PYTHON(wchar_t *, Py_DecodeLocale, const char *, size_t *)(run_setting(name), NULL);
 }
 
-static void embed(void) {
+static void embed(const char *start) {
   load_libpython();
   embedded = true;
 
@@ -111,7 +110,8 @@ static void embed(void) {
   if (getenv("PYTHONHOME")) /* It may be meant for another Python. */
     PYTHON(void, Py_SetPythonHome, wchar_t *)(decoded_setting("PYOFFLOAD_RUN_PYTHONHOME"));
   PYTHON(void, Py_InitializeEx, int)(0);
-  if (PYTHON(int, PyRun_SimpleString, const char *)(EMBEDDED_START) != 0)
+  int (*run)(const char *) = PYTHON(int, PyRun_SimpleString, const char *);
+  if (run(EMBEDDED_START) != 0 || run(start) != 0)
     die("%s could not start pyoffload, for the reason above; reinstall pyoffload",
         run_setting("PYOFFLOAD_RUN_PYTHON"));
   PYTHON(void *, PyEval_SaveThread, void)();
@@ -125,9 +125,9 @@ static void embed(void) {
   free(locale);
 }
 
-static void join_running_python(void) {
+static void join_running_python(const char *start) {
   int state = PYTHON(int, PyGILState_Ensure, void)();
-  if (PYTHON(int, PyRun_SimpleString, const char *)(HOSTED_START) != 0) {
+  if (PYTHON(int, PyRun_SimpleString, const char *)(start) != 0) {
     const char *version = PYTHON(const char *, Py_GetVersion, void)();
     die("%s is a Python interpreter (%.*s) that cannot import pyoffload, for the reason above, "
         "and a process can hold only one Python; install pyoffload for that interpreter "
@@ -144,14 +144,18 @@ static int find_libpython(struct dl_phdr_info *library, size_t size, void *found
   return 1;
 }
 
-static void find_or_embed(void) {
+static void find_or_embed(const char *start) {
+  static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER; /* Two frontends may start at once. */
   /* The program may have opened its libpython with RTLD_LOCAL. */
   const char *own = NULL;
   if (dl_iterate_phdr(find_libpython, &own)) dlopen(own, RTLD_LAZY | RTLD_NOLOAD | RTLD_GLOBAL);
-  if (!dlsym(RTLD_DEFAULT, "Py_IsInitialized"))
-    embed();
-  else if (PYTHON(int, Py_IsInitialized, void)())
-    join_running_python();
+  pthread_mutex_lock(&lock);
+  const bool is_first = !dlsym(RTLD_DEFAULT, "Py_IsInitialized");
+  if (is_first) embed(start);
+  pthread_mutex_unlock(&lock);
+  if (is_first) return;
+  if (PYTHON(int, Py_IsInitialized, void)())
+    join_running_python(start);
   else
     die("%s holds a Python of its own that is not running, and a process can hold only one; "
         "offload between Py_Initialize and Py_Finalize",
@@ -159,11 +163,13 @@ static void find_or_embed(void) {
 }
 
 /* A program that has cleared its environment gets our variables back, until Python has a copy. */
-void start_python(void) {
+void start_python(const char *module) {
+  char start[128];
+  snprintf(start, sizeof start, "__import__('importlib').import_module('%s').start()", module);
   char **lent = getenv("PYOFFLOAD_RUN_PYTHON") ? NULL : settings;
   for (char **variable = lent; variable && *variable; variable++)
     putenv(*variable);
-  find_or_embed();
+  find_or_embed(start);
   for (char **variable = lent; variable && *variable; variable++) {
     char *name = strndup(*variable, strcspn(*variable, "="));
     if (name) unsetenv(name);

@@ -1,21 +1,13 @@
-/* Closes the runtime at exit: after the program's destructors and queued nowait constructs, and
-   before the drivers' exit handlers and libomp's destructor, which finalises the tools. */
+/* Sees to the nowait constructs that a thread has left queued when the process ends. */
 #include "standin.h"
 
 #include <pthread.h>
 #include <stdatomic.h>
-#include <stdlib.h>
 
-static atomic_bool exiting;
-static void (*after_close)(void);
 static _Thread_local bool has_queued;
 
 atomic_uintptr_t abandoned_stack;
 static size_t abandoned_size;
-
-bool process_is_exiting(void) { return exiting; }
-bool pyoffload_awaits_close(void) { return pyoffload_has_embedded_python() && runtime_is_open(); }
-void pyoffload_call_after_close(void (*function)(void)) { after_close = function; }
 
 void warn_of_dropped_work(void) {
   static atomic_flag said = ATOMIC_FLAG_INIT;
@@ -49,24 +41,6 @@ void pyoffload_finish_queued(void) {
   abandoned_stack = 0;
   pthread_mutex_unlock(&lock);
 }
-
-/* Each binary unregisters after its own destructors, so the last to do so marks the moment. */
-void close_if_exiting(void) {
-  if (!exiting || !registry_is_empty()) return;
-  pyoffload_finish_queued();
-  if (!pyoffload_awaits_close()) return;
-  close_runtime();
-  if (after_close) after_close();
-}
-
-static void note_exit(int status, void *unused) {
-  (void)status, (void)unused;
-  exiting = true;
-  close_if_exiting();
-}
-
-/* Not atexit, whose handlers the preloaded library may take for a driver's. */
-void watch_for_exit(void) { on_exit(note_exit, NULL); }
 
 /* Clang calls this for each nowait construct. The stand-in hears of the construct itself only when
    a thread of libomp's gets to it, and by then exit may have unregistered its binary. */

@@ -7,7 +7,7 @@
 #include <stdbool.h>
 #include <stddef.h>
 
-#include "../standin/process.h"
+#include "../native/embedding.h"
 
 #define PRIVATE __attribute__((visibility("hidden")))
 

@@ -1,0 +1,1 @@
+"""Python inside a compiled program: its start, its one runtime, its messages and its end."""
