@@ -21,7 +21,17 @@ from tests.support.tools import SAMPLES
 RECORD = Path(__file__).with_name("public_surface.txt")
 # Users get these from the runtime, so their constructors are no part of the promise.
 MADE_BY_THE_RUNTIME = {
-    *("Buffer", "DataRegion", "Device", "Event", "Kernel", "Library", "Queue", "SharedLibrary"),
+    *(
+        "Array",
+        "Buffer",
+        "DataRegion",
+        "Device",
+        "Event",
+        "Kernel",
+        "Library",
+        "Queue",
+        "SharedLibrary",
+    ),
     *("CheckReport", "CheckResult", "HostFile", "LibraryLoader", "MemoryStatistics", "Reader"),
 }
 

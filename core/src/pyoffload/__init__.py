@@ -7,6 +7,7 @@ __version__ = "0.1.0"
 
 # Each name is imported on first use: `pyoffload run` passes through here and needs none of them.
 _HOMES = {
+    "Array": "_api.array",
     "Binary": "_images.records",
     "Buffer": "_api.buffer",
     "CheckReport": "_binaries.report",
@@ -30,6 +31,7 @@ _MODULES = ("acc", "errors", "openmp", "rtl", "testing", "tools")
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
+    from pyoffload._api.array import Array as Array
     from pyoffload._api.buffer import Buffer as Buffer
     from pyoffload._api.data_region import DataRegion as DataRegion
     from pyoffload._api.device import Device as Device

@@ -55,13 +55,14 @@ def test_a_view_keeps_its_buffer_usable(library, native):
     assert native.memory_statistics("shared").in_use == 0
 
 
-@pytest.mark.parametrize("lines", range(5))
+@pytest.mark.parametrize("lines", range(8))
 def test_a_buffer_whose_constructor_is_interrupted_goes_quietly(bare, monkeypatch, lines):
     ignored, seen = [], itertools.count()
     monkeypatch.setattr(sys, "unraisablehook", ignored.append)
 
     def interrupt(frame, event, _argument):
-        if frame.f_code is Buffer.__init__.__code__ and event == "line" and next(seen) == lines:
+        in_buffer = isinstance(frame.f_locals.get("self"), Buffer)
+        if in_buffer and event == "line" and next(seen) == lines:
             raise KeyboardInterrupt
         return interrupt
 

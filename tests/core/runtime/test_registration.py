@@ -11,6 +11,7 @@ from pyoffload.errors import (
     SymbolError,
     UnavailableError,
 )
+from pyoffload_cuda_stub.plugin import pyoffload_conformance_kernels
 from tests.core.runtime.kernels import IMAGE, ints
 from tests.support.fake_driver import MAGIC
 from tests.support.tools import SAMPLES
@@ -167,3 +168,10 @@ def test_a_kernel_is_asked_for_by_name_and_device(library):
         library.kernel(3)
     with pytest.raises(ArgumentError, match="no device of this runtime"):
         library.kernel("add", ints(1, 2))
+
+
+def test_a_library_lists_its_kernels():
+    with pyoffload.Runtime(simulate="sm_80") as runtime:
+        library = runtime.load(pyoffload_conformance_kernels())
+        assert "conform_churn" in library.kernels
+        assert library.kernels == tuple(sorted(library.images()[0].kernels))

@@ -5,7 +5,7 @@ import functools
 
 from pyoffload.errors import OutOfMemoryError
 from tests.cuda.driver import machine
-from tests.cuda.driver.calls import export, put, require, trace
+from tests.cuda.driver.calls import export, get, put, require, state, trace
 from tests.cuda.driver.machine import INVALID_VALUE, Failure, handles
 from tests.cuda.driver.streams import stream_at
 
@@ -80,6 +80,28 @@ def register(context, address, size):
 def unregister(context, address):
     context.drain()
     handles.remove("registration", address, machine.NOT_REGISTERED)
+
+
+def _attributes(address):
+    """Return the code and value of each pointer attribute, by number, or None if it is pageable."""
+    for kind, context, found in list(handles.live.values()):
+        if kind in _KINDS and 0 <= address - found.begin < found.size:
+            ordinal = state.gpus.index(context.gpu)
+            return {2: ("I", 1 + (kind in _DEVICE)), 8: ("I", 0), 9: ("i", ordinal)}
+    return None
+
+
+@export("cuPointerGetAttribute", needs="init")
+def pointer_attribute(result, which: int, address):
+    known = _attributes(address)
+    require(known and which in known)
+    put(result, *known[which])
+
+
+@export("cuPointerGetAttributes", needs="init")
+def pointer_attributes(count: int, names, results, address):
+    for which, result in zip(get(names, f"{count}i"), get(results, f"{count}P"), strict=True):
+        pointer_attribute(result, which, address)
 
 
 @export("cuMemcpyAsync")

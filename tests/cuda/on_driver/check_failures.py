@@ -3,6 +3,7 @@
 import ctypes
 import re
 import threading
+import types
 import warnings
 from pathlib import Path
 
@@ -28,6 +29,8 @@ def workload(kernels):
         for pattern in b"a", b"ab", b"abcd":
             device.fill(buffers[0], pattern)
         device.copy(other.allocate(8), buffers[0])
+        lent = types.SimpleNamespace(__cuda_array_interface__=buffers[0].__cuda_array_interface__)
+        device.fill(lent, b"a")
         library.symbol("conform_counter", device).read()
         with device.lock(state), device.queue() as first, device.map(tofrom=state):
             with device.queue(handle=first.handle) as second:

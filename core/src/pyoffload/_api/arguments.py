@@ -11,8 +11,9 @@ from typing import TYPE_CHECKING, Any
 
 from pyoffload._api import structures
 from pyoffload._api.array_types import element_check
-from pyoffload._api.buffer import Buffer, memory_of
+from pyoffload._api.exports import memory_of
 from pyoffload._api.host_arrays import described, host_item
+from pyoffload._api.tensors import buffer_of
 from pyoffload._text import counted
 from pyoffload.errors import ArgumentError, ClosedError, MappingError
 from pyoffload.rtl import Feature, Parameter
@@ -20,6 +21,7 @@ from pyoffload.rtl import Feature, Parameter
 if TYPE_CHECKING:
     from pyoffload._device.modules import LoadedKernel
     from pyoffload._device.resource import Resource
+    from pyoffload._device.worker import Worker
 
     Convert = Callable[[Any], int | float | bytes]
 
@@ -61,7 +63,9 @@ class Packer:
         ]
         self._plans: dict[tuple[type, ...], tuple[str, list[Convert | None]]] = {}
 
-    def pack(self, arguments: Sequence[Any]) -> tuple[str, list[Any], list[Resource]]:
+    def pack(
+        self, arguments: Sequence[Any], queue: Worker | None
+    ) -> tuple[str, list[Any], list[Resource]]:
         """Return the struct codes, the values, and the memory that those point into."""
         key = tuple(map(type, arguments))
         if (plan := self._plans.get(key)) is None:
@@ -79,26 +83,28 @@ class Packer:
                 values.append(entry.begin + entry.offset)
                 memory.append(entry)
             else:
-                values.append(self._address(index, argument, memory))
+                values.append(self._address(index, argument, memory, queue))
         for index, check in self._element_checks:
             check(arguments[index])
         return plan[0], values, memory
 
-    def _address(self, index: int, argument: Any, memory: list[Resource]) -> int:
+    def _address(
+        self, index: int, argument: Any, memory: list[Resource], queue: Worker | None
+    ) -> int:
         context, label = self._context, self._label(index)
-        if isinstance(argument, Buffer):
-            if argument.device is not context.device:
+        if buffer := buffer_of(argument, label, context, queue):
+            if buffer.device is not context.device:
                 raise ArgumentError(
-                    f"{described(argument, label)} is on {argument.device}, not {context.device}",
+                    f"{described(argument, label)} is on {buffer.device}, not {context.device}",
                     remedy="copy it with device.copy",
                 )
-            if (held := memory_of(argument)[1]).closed:
+            if (held := memory_of(buffer)[1]).closed:
                 closed = held.closed_error()
                 raise ClosedError(
                     f"{described(argument, label)}: {closed.cause}", remedy=closed.remedy
                 )
             memory.append(held)
-            return argument.address
+            return buffer.address
         item = host_item(argument, label)
         if not item.size:
             return 0

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Callable
 from typing import Any
 
@@ -37,10 +38,18 @@ def _element(array: Any) -> str:
     try:
         view = memoryview(array)
     except (TypeError, ValueError, BufferError):
-        return ""
+        return _named_element(str(getattr(array, "dtype", "")))
     with view:
         code, bits = view.format.lstrip("@=<>!"), 8 * view.itemsize
         order = "big-endian " if view.format[0] in ">!" else ""
     if code.startswith("Z"):  # Complex numbers are pairs of floats.
         code, bits = code[1:], bits // 2
     return f"{order}{_KINDS[code]}{bits}" if code in _KINDS else ""
+
+
+def _named_element(dtype: str) -> str:
+    """Libraries name their types alike: float32, torch.uint16."""
+    named = re.fullmatch(r"(?:\w+\.)*u?(int|b?float|complex)(\d+)", dtype)
+    if named is None or named[2] == "8":
+        return ""
+    return f"float{int(named[2]) // 2}" if named[1] == "complex" else named[1] + named[2]

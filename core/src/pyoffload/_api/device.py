@@ -5,11 +5,12 @@ from __future__ import annotations
 import contextlib
 import functools
 import operator
-from collections.abc import Callable, Mapping, Sequence
-from typing import TYPE_CHECKING, Any, Literal
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from typing import TYPE_CHECKING, Any, Literal, Protocol
 
 from pyoffload._api import queue as queues
 from pyoffload._api import transfers
+from pyoffload._api.array import Array
 from pyoffload._api.buffer import Buffer
 from pyoffload._api.data_region import DataRegion, construct, items_of
 from pyoffload._api.host_arrays import host_item
@@ -23,11 +24,21 @@ from pyoffload.errors import ArgumentError
 from pyoffload.rtl import Feature, MemoryKind
 
 if TYPE_CHECKING:
+    from numpy.typing import ArrayLike, DTypeLike
+
     from pyoffload._api.runtime_state import RuntimeState
     from pyoffload._device.machine import Slot
     from pyoffload._native.ffi import BufferLike
 
-    Arrays = BufferLike | Sequence[BufferLike]
+    class Tensor(Protocol):
+        def __dlpack_device__(self) -> tuple[int, int]: ...
+
+    class CudaArray(Protocol):
+        @property
+        def __cuda_array_interface__(self) -> Mapping[str, Any]: ...
+
+    HostArray = BufferLike | Tensor
+    Arrays = HostArray | Sequence[HostArray]
 
 
 class Device:
@@ -78,6 +89,23 @@ class Device:
         allocation = context.allocate(size, _checked_kind(kind))
         return Buffer(context, allocation, allocation.address, size)
 
+    def empty(
+        self, shape: int | Iterable[int], dtype: DTypeLike, kind: MemoryKind = "device"
+    ) -> Array:
+        """Return an array whose memory is not cleared."""
+        return Array(self._context(), shape, dtype, _checked_kind(kind))
+
+    def array(
+        self, source: ArrayLike, kind: MemoryKind = "device", *, queue: Queue | None = None
+    ) -> Array:
+        """Return a copy on this device of anything that `numpy.asarray` takes."""
+        import numpy
+
+        host = numpy.asarray(source, order="C")
+        array = self.empty(host.shape, host.dtype, kind)
+        self.copy(array, host, queue=queue)
+        return array
+
     def memory_statistics(self, kind: MemoryKind = "device") -> MemoryStatistics:
         heap = self._context().heap
         heap.release_dropped()
@@ -85,21 +113,23 @@ class Device:
 
     def copy(
         self,
-        target: Buffer | BufferLike,
-        source: Buffer | BufferLike,
+        target: HostArray | CudaArray,
+        source: HostArray | CudaArray,
         *,
         queue: Queue | None = None,
     ) -> None:
-        """Copy between two ranges of equal size: buffers of any device, or host arrays."""
+        """Copy between two ranges of equal size: memory of any device, or host arrays."""
         context = self._context()
         transfers.copy(context, target, source, worker_of(queue, context))
 
-    def fill(self, target: Buffer, pattern: BufferLike, *, queue: Queue | None = None) -> None:
+    def fill(
+        self, target: Tensor | CudaArray, pattern: BufferLike, *, queue: Queue | None = None
+    ) -> None:
         """Repeat the bytes of `pattern`, such as ``numpy.float32(1)``, over a buffer."""
         context = self._context()
         transfers.fill(context, target, pattern, worker_of(queue, context))
 
-    def lock(self, array: BufferLike) -> contextlib.AbstractContextManager[object]:
+    def lock(self, array: HostArray) -> contextlib.AbstractContextManager[object]:
         """Pin host memory until `unlock`, or the end of a `with` on the result. Locks nest."""
         context, item = self._context(), host_item(array, "array")
         if not item.size:
@@ -107,12 +137,12 @@ class Device:
         context.locks.lock(item)
         return _Undo(lambda: None if context.closed else context.locks.unlock(item))
 
-    def unlock(self, array: BufferLike) -> None:
+    def unlock(self, array: HostArray) -> None:
         """Undo one `lock`. The last waits for the queued copies that use the memory."""
         if (item := host_item(array, "array")).size:
             self._context().locks.unlock(item)
 
-    def is_locked(self, array: BufferLike) -> bool:
+    def is_locked(self, array: HostArray) -> bool:
         item = host_item(array, "array")
         return self._context().locks.covers(item.begin, item.size)
 
@@ -171,7 +201,7 @@ class Device:
         items = items_of(context, (("to", to, TO), ("from_", from_, FROM)), present=present)
         construct(context, "update", items, worker_of(queue, context))
 
-    def mapped(self, array: BufferLike) -> Buffer | None:
+    def mapped(self, array: HostArray) -> Buffer | None:
         """Return the device copy of a mapped array, or None."""
         context, item = self._context(), host_item(array, "array")
         entry = context.table.find(item.begin, item.size)

@@ -4,15 +4,20 @@ from __future__ import annotations
 
 from typing import Any
 
+from pyoffload._api import dlpack
+from pyoffload._api.exports import DeviceMemory
 from pyoffload._device import caller
 from pyoffload._device.mapping import Export
 from pyoffload._engine.items import FROM, MapItem
 from pyoffload._native.ffi import address_of, ffi
 from pyoffload.errors import ArgumentError
 
+_REFUSALS = BufferError, RuntimeError, TypeError, ValueError
+"""What libraries raise for a tensor that DLPack cannot carry."""
+
 
 def host_item(array: Any, label: str, flags: int = 0, *, named: bool = False) -> MapItem:
-    """Describe a buffer-protocol object, which errors call `label`. FROM needs it writable.
+    """Describe an array or a tensor, which errors call `label`. FROM needs it writable.
 
     With `named`, the item gets the name of the caller's variable, which takes a search.
     """
@@ -24,11 +29,40 @@ def host_item(array: Any, label: str, flags: int = 0, *, named: bool = False) ->
     fortran = getattr(getattr(array, "flags", None), "f_contiguous", False)
     try:
         data = ffi.from_buffer("char[]", array.T if fortran else array, bool(flags & FROM))
+        begin, size = address_of(data), len(data)
     except (TypeError, ValueError, BufferError) as error:
-        raise _refusal(array, label, error) from None
-    begin = address_of(data)
+        data = _host_tensor(array, label, bool(flags & FROM), error)
+        begin, size = data.address, data.size
     name = (named and caller.name_of(array)) or label
-    return MapItem(begin, begin, len(data), flags, name, Export(array, data))
+    return MapItem(begin, begin, size, flags, name, Export(array, data))
+
+
+def place_of(value: Any, label: str) -> tuple[int, int] | None:
+    """Return a tensor's device as DLPack numbers it, or None for what is no tensor."""
+    if not hasattr(value, "__dlpack_device__"):
+        return None
+    try:
+        kind, number = value.__dlpack_device__()
+    except _REFUSALS as error:
+        raise _unshared(value, label, error) from error
+    return int(kind), number or 0
+
+
+def shared_tensor(value: Any, label: str, stream: int | None = None) -> dlpack.Tensor:
+    try:
+        return dlpack.tensor_of(value, stream)
+    except _REFUSALS as error:
+        raise _unshared(value, label, error) from error
+
+
+def check_tensor(tensor: dlpack.Tensor, value: object, label: str, written: bool) -> None:
+    if not tensor.is_contiguous:
+        raise ArgumentError(
+            f"{described(value, label)} is not contiguous",
+            remedy="pass the whole tensor, or a contiguous copy",
+        )
+    if written and tensor.is_read_only:
+        raise _read_only(described(value, label))
 
 
 def described(value: object, label: str) -> str:
@@ -36,21 +70,50 @@ def described(value: object, label: str) -> str:
     return f"{label} ({name})" if name and name != label else label
 
 
-def _refusal(array: Any, label: str, error: Exception) -> ArgumentError:
-    subject = described(array, label)
+def _host_tensor(array: Any, label: str, written: bool, error: Exception) -> dlpack.Tensor:
+    """Take what the buffer protocol refused with `error`, or say what is wrong with it."""
     try:
         view = memoryview(array)
     except (TypeError, ValueError, BufferError):
-        return ArgumentError(
-            f"{subject} has the type {type(array).__name__}, whose memory cannot be used ({error})",
-            remedy="pass a NumPy array, array.array, bytearray or another buffer-protocol object",
-        )
+        _check_place(array, label, error)
+        tensor = shared_tensor(array, label)
+        check_tensor(tensor, array, label, written)
+        return tensor
     if not view.c_contiguous and (not view.f_contiguous or not view.readonly):
-        return ArgumentError(
-            f"{subject} is not contiguous",
+        raise ArgumentError(
+            f"{described(array, label)} is not contiguous",
             remedy="pass the whole array, or a copy made with numpy.ascontiguousarray",
-        )
+        ) from None
+    raise _read_only(described(array, label)) from None
+
+
+def _check_place(array: Any, label: str, error: Exception) -> None:
+    if isinstance(array, DeviceMemory):
+        where = str(array.device)
+    elif place := place_of(array, label):
+        if place[0] in (*dlpack.HOST_TYPES, dlpack.CUDA_MANAGED):
+            return
+        where = dlpack.device_name(place)
+    elif hasattr(array, "__cuda_array_interface__"):
+        where = "a CUDA device"
+    else:
+        raise ArgumentError(
+            f"{described(array, label)} has the type {type(array).__name__}, whose memory cannot "
+            f"be used ({error})",
+            remedy="pass a NumPy array, a tensor, a bytearray or another buffer-protocol object",
+        ) from None
+    raise ArgumentError(
+        f"{described(array, label)} is on {where}, and not on the host",
+        remedy="what is on a device needs no mapping: pass it to the kernel, or to device.copy",
+    ) from None
+
+
+def _read_only(subject: str) -> ArgumentError:
     return ArgumentError(
         f"{subject} is read-only, so nothing can be copied back into it",
         remedy="map it with to=, or pass a writable copy",
     )
+
+
+def _unshared(value: object, label: str, error: Exception) -> ArgumentError:
+    return ArgumentError(f"{described(value, label)} does not share its memory: {error}")

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 from pyoffload._api.arguments import Packer, byte_count, extent
 from pyoffload._api.launcher import Launcher, can_launch
 from pyoffload._api.queue import Queue, worker_of
+from pyoffload._api.tensors import hand_back
 from pyoffload._device import caller
 from pyoffload.rtl import KernelAttributes, KernelDescription, Launch, Parameter
 
@@ -76,7 +77,8 @@ class Kernel:
             bound = self._bind()
         kernel, packer, unset, launcher = bound
         context = kernel.module.context
-        types, values, memory = packer.pack(arguments)
+        worker = None if queue is None else worker_of(queue, context)
+        types, values, memory = packer.pack(arguments, worker)
         if launcher:
             launcher.learn(arguments, types)
         launch = Launch(
@@ -87,9 +89,9 @@ class Kernel:
         if queue is None and context.tools is None:
             context.launch(kernel, launch, memory)
             return
-        worker = worker_of(queue, context)
         with context.construct("target", caller.location, self.name):
             context.launch(kernel, launch, memory, worker)
+        hand_back(memory, worker)
 
     def _description(self) -> KernelDescription:
         if self._bound:

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any
 
 from pyoffload._api import structures
 from pyoffload._api.arguments import integer_range
-from pyoffload._api.buffer import Buffer
+from pyoffload._api.exports import DeviceMemory
 from pyoffload._api.queue import Queue, state_of_queue
 from pyoffload._device._bindings import ffi
 from pyoffload._device.batch import pointer_to
@@ -119,7 +119,7 @@ def _slot(argument: Any, code: str, parameter: Parameter, dtype: object) -> dict
     elif argument is None:
         kind = "NULL"
     else:
-        kind = "BUFFER" if isinstance(argument, Buffer) else "MAPPED"
+        kind = "BUFFER" if isinstance(argument, DeviceMemory) else "MAPPED"
         if dtype is not None:
             slot["dtype"] = pointer_to(dtype)
         elif parameter.element and kind == "MAPPED":  # Its type does not tell its elements'.

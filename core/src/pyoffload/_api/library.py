@@ -26,6 +26,14 @@ class Library:
         self._program = program
         self._all_devices = all_devices
 
+    @property
+    def kernels(self) -> tuple[str, ...]:
+        """The names in the images that any device took, sorted. Asking loads nothing."""
+        placements = (
+            p for device in self._program.devices for p in self._program.placements(device)
+        )
+        return tuple(sorted({name for placement in placements for name in placement.kernels}))
+
     def images(self, device: Device | None = None) -> tuple[Image, ...]:
         """Return the image that the device took from each unit."""
         return tuple(p.image for p in self._program.placements(self._state(device)))

@@ -30,7 +30,8 @@ class Runtime:
     `strict` uses only devices with an address space of their own; it defaults to true for
     simulated GPUs alone. `time_limit` is the seconds that a kernel may run on a strict device.
     `execute` says which image a simulated GPU executes. By default that is "cpu" if the binary has
-    a CPU image, and else "gpu".
+    a CPU image, and else "gpu". `plugins` takes the place of the installed ones: each is a module
+    or an object with hooks, or the name of an installed plugin.
     """
 
     def __init__(
@@ -40,19 +41,20 @@ class Runtime:
         strict: bool | None = None,
         time_limit: float | None = None,
         execute: machine.Execute | None = None,
+        plugins: Iterable[object] | None = None,
     ) -> None:
         if execute is not None and simulate is None:
             raise ArgumentError(
                 "execute applies only to simulated devices", remedy='add simulate="sm_80"'
             )
-        plugins = Plugins.discover()
+        found = Plugins.discover(plugins)
         self._state = state = RuntimeState(
-            plugins, strict=bool(strict), simulated=simulate is not None
+            found, strict=bool(strict), simulated=simulate is not None
         )
         if simulate is None:
-            slots = machine.real_slots(plugins, bool(strict), time_limit)
+            slots = machine.real_slots(found, bool(strict), time_limit)
         else:
-            slots = machine.simulated_slots(plugins, simulate, strict, time_limit, execute)
+            slots = machine.simulated_slots(found, simulate, strict, time_limit, execute)
         self.devices = tuple(Device(state, index, slot) for index, slot in enumerate(slots))
         """GPUs first, or in the order of `simulate`."""
         state.devices += map(state_of_device, self.devices)

@@ -4,8 +4,11 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING, Any
 
-from pyoffload._api.buffer import Buffer, memory_of
+from pyoffload._api.array import Array
+from pyoffload._api.buffer import Buffer
+from pyoffload._api.exports import memory_of
 from pyoffload._api.host_arrays import host_item
+from pyoffload._api.tensors import buffer_of, hand_back
 from pyoffload._device.operation import Operation
 from pyoffload._engine.items import FROM, MapItem
 from pyoffload._native.ffi import memory_at
@@ -17,8 +20,10 @@ if TYPE_CHECKING:
 
 
 def copy(context: Context, target: Any, source: Any, queue: Worker | None) -> None:
-    to = _end(context, target, "target", FROM)
-    from_ = _end(context, source, "source", 0)
+    if isinstance(target, Array) or isinstance(source, Array):
+        _check_layouts(target, source)
+    to = _end(context, target, "target", FROM, queue)
+    from_ = _end(context, source, "source", 0, queue)
     size = to.size
     if from_.size != size:
         raise ArgumentError(
@@ -45,10 +50,12 @@ def copy(context: Context, target: Any, source: Any, queue: Worker | None) -> No
         raise ArgumentError("the target and the source overlap", remedy="go through a third buffer")
     else:
         context.copy(to.address, from_.address, size, "on_device", memory, "", queue)
+    hand_back(memory, queue)
 
 
 def fill(context: Context, target: Any, pattern: Any, queue: Worker | None) -> None:
-    if not isinstance(target, Buffer) or target.device is not context.device:
+    target = buffer_of(target, "target", context, queue, written=True)
+    if not target or target.device is not context.device:
         raise ArgumentError(
             f"the target of a fill must be a Buffer on {context.device}",
             remedy="for a mapped array, pass device.mapped(array)",
@@ -60,13 +67,37 @@ def fill(context: Context, target: Any, pattern: Any, queue: Worker | None) -> N
             remedy="change the pattern's type, or slice the buffer",
         )
     data = bytes(memory_at(item.begin, item.size))
-    context.fill(target.address, data, target.size, [memory_of(target)[1]], queue)
+    memory = [memory_of(target)[1]]
+    context.fill(target.address, data, target.size, memory, queue)
+    hand_back(memory, queue)
 
 
-def _end(context: Context, value: Any, label: str, flags: int) -> Buffer | MapItem:
-    if isinstance(value, Buffer):
-        memory_of(value)[1].check()
-        return value
+def _check_layouts(target: Any, source: Any) -> None:
+    """A copy moves bytes, which would reinterpret or transpose an array in silence."""
+    layouts = list(map(_layout, (target, source)))
+    if all(layouts) and layouts[0] != layouts[1]:
+        raise ArgumentError(
+            f"the target is {layouts[0]}, and the source {layouts[1]}",
+            remedy="convert one of them, or copy the bytes as they are through array.buffer",
+        )
+
+
+def _layout(value: Any) -> str:
+    if not (hasattr(value, "shape") and hasattr(value, "dtype")):
+        return ""
+    is_c_order = getattr(getattr(value, "flags", None), "c_contiguous", None)
+    if is_c_order is None and hasattr(value, "is_contiguous"):  # As PyTorch says it.
+        is_c_order = value.is_contiguous()
+    dtype = str(value.dtype).rpartition(".")[2]
+    return f"{tuple(value.shape)} of {dtype}{' not in C order' * (is_c_order is False)}"
+
+
+def _end(
+    context: Context, value: Any, label: str, flags: int, queue: Worker | None
+) -> Buffer | MapItem:
+    if buffer := buffer_of(value, label, context, queue, written=bool(flags)):
+        memory_of(buffer)[1].check()
+        return buffer
     return host_item(value, label, flags, named=context.tools is not None)
 
 

@@ -22,6 +22,7 @@ from pyoffload._device.mapping import MappingTable
 from pyoffload._device.modules import LoadedKernel, LoadedModule
 from pyoffload._device.operation import Operation
 from pyoffload._device.resource import InFlight, Resource, call_all, this_thread, wait_until
+from pyoffload._device.shared_stream import SharedStream
 from pyoffload._engine.engine import Engine, constant, ffi
 from pyoffload._text import byte_size
 from pyoffload.errors import (
@@ -72,6 +73,7 @@ class Context(Resource):
         self._awaits_engine = self._dismantled = False
         self._standing = [True]  # Popping it is atomic, so one thread at a time dismantles.
         self._left_mapped: list[tuple[MapItem, int]] = []
+        self._waiting_streams: list[SharedStream] = []
 
     def __str__(self) -> str:
         return str(self.device)
@@ -87,6 +89,24 @@ class Context(Resource):
         if self.native_ops and self.native_ops.error:
             return self.native_ops.error(status)
         return BackendError(f"{self} failed with the status {status}")
+
+    @contextlib.contextmanager
+    def waiting_stream(self) -> Iterator[NativeQueue]:
+        """Lend a native queue that does nothing but wait for other libraries' work."""
+        self.check()
+        try:
+            stream = self._waiting_streams.pop()
+        except IndexError:
+            stream = SharedStream(self, self.backend.create_queue())
+            stream.check_parent()
+        use = InFlight((self, stream))
+        try:
+            use.hold()
+            yield stream.native
+        finally:
+            use.done = True
+            use.release()
+            self._waiting_streams.append(stream)
 
     def set_tools(self, tools: Tools | None) -> None:
         """Also tell the engine which of its steps now need Python."""

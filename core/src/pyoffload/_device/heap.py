@@ -96,6 +96,8 @@ class Heap:
     def __init__(self, context: Context) -> None:
         self.visible: dict[int, Allocation] = {}
         """Python's host and shared allocations, by address."""
+        self.exported: dict[Resource, tuple[int, int, Resource]] = {}
+        """The address, size and owner of device memory that other libraries have a view of."""
         self._context = context
         self._dropped: deque[Resource] = deque()
 
@@ -123,10 +125,15 @@ class Heap:
             ALLOC.log(f"allocated {what} at {native.address:#x} on {context}")
 
     def holder_of(self, begin: int, size: int) -> Resource | None:
-        """Return what to hold while a range of host or shared memory is used, if it is such."""
+        """Return what to hold while a range of the device's own memory is used, if it is such."""
         engine = self._context.engine
         start = engine.lib.engine_visible(engine.pointer, begin, size)
-        return self.visible.get(start, self._context) if start else None
+        if start:
+            return self.visible.get(start, self._context)
+        views = list(self.exported.values())
+        return next(
+            (memory for at, length, memory in views if 0 <= begin - at <= length - size), None
+        )
 
     def statistics(self, kind: MemoryKind) -> MemoryStatistics:
         engine, counts = self._context.engine, ffi.new("struct engine_statistics *")

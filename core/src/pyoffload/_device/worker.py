@@ -168,6 +168,20 @@ class Worker(Resource):
                     native.close()
         return self.shared.native.handle if self.shared else 0
 
+    def precede(self, theirs: NativeQueue) -> None:
+        """Make another library's stream wait for the work that has been issued here."""
+        with self._native_lock, self.lock:
+            self.end_batch()
+            if self._native:
+                theirs.serialize(self._native)
+
+    def follow(self, theirs: NativeQueue) -> None:
+        """Make later work wait for another library's stream. The native queue must be shared."""
+        with self._native_lock, self.lock:
+            self.end_batch()
+            if self._native:
+                self._native.serialize(theirs)
+
     def report(self, failure: Failure) -> None:
         """Note that the user has been told, which makes the queue usable again."""
         with self.lock:

@@ -257,6 +257,8 @@ class Backend(ABC):
     """
 
     features: Feature = Feature.NONE
+    dlpack_device: tuple[int, int] | None = None
+    """DLPack's type and number for the device's memory, if other libraries can use that."""
 
     @abstractmethod
     def allocate(self, size: int, kind: MemoryKind) -> int:
@@ -326,6 +328,10 @@ class Backend(ABC):
     def wrap_queue(self, handle: int) -> NativeQueue | None:
         """Return a queue on another library's stream, which its `close` leaves alive, or None."""
         return None
+
+    def owns(self, address: int) -> bool:
+        """Say whether another library's memory is this device's. Asked of CUDA devices alone."""
+        return False
 
     def native_ops(self) -> NativeOps | None:
         """Return C functions that copy, launch and wait. A backend without is only slower."""

@@ -20,6 +20,7 @@ from pyoffload._native.loader import Attempt, LibraryLoader, attempts_of
 from pyoffload._output import diverted
 from pyoffload._text import suggestion
 from pyoffload.errors import (
+    ArgumentError,
     DeviceSpecError,
     FormatError,
     OffloadError,
@@ -29,7 +30,7 @@ from pyoffload.errors import (
 from pyoffload.rtl import _hooks
 from pyoffload.rtl._answers import objection
 from pyoffload.rtl._descriptions import API_VERSION, DeviceInfo, RtlInfo
-from pyoffload.rtl._entry_points import Advertised, advertised
+from pyoffload.rtl._entry_points import Advertised, advertised, offer_of
 
 State = Literal["ready", "formats-only", "broken"]
 
@@ -267,14 +268,21 @@ class Plugins:
 
     @classmethod
     @delaying_forks()
-    def discover(cls) -> Plugins:
+    def discover(cls, given: Iterable[object] | None = None) -> Plugins:
+        """Find the installed plugins, or take those `given`, of which none may be broken."""
         _debug.configure()
         rtls, tools = advertised(GROUP, "pyoffload.tools")
-        found = list(map(Plugin, _selected(rtls)))
+        found = list(map(Plugin, _selected(rtls) if given is None else _offers(given, rtls)))
         for plugin in found:  # PYOFFLOAD_PLUGINS need not name what its plugins extend.
             if all(other.name != plugin.info.extends for other in found):
                 found.extend([Plugin(rtl) for rtl in rtls if rtl.name == plugin.info.extends])
         plugins = cls(found, tools)
+        for plugin in () if given is None else found:
+            is_installed = bool(plugin.version)  # Then its driver is woken only at need.
+            is_broken = plugin.broken if is_installed else plugin.state == "broken"
+            if is_broken and (problem := plugin.problem):
+                cause = f"the {plugin.name} plugin cannot be used: {problem.cause}"
+                raise UnavailableError(cause, remedy=problem.remedy * is_installed)
         _debug.warn_of_unknown_names()
         return plugins
 
@@ -304,6 +312,28 @@ def _selected(offers: list[Advertised]) -> list[Advertised]:
             message = f"PYOFFLOAD_PLUGINS names {name!r}, which is not installed; {hint}"
             warnings.warn(message, OffloadWarning, stacklevel=2)
     return [offer for name in wanted for offer in offers if offer.name == name]
+
+
+def _offers(given: Iterable[object], installed: list[Advertised]) -> list[Advertised]:
+    if isinstance(given, str) or not isinstance(given, Iterable):
+        raise ArgumentError(f"plugins is {given!r}", remedy="pass a list, as in plugins=[plugin]")
+    offers: list[Advertised] = []
+    for plugin in given:
+        if isinstance(plugin, type):
+            raise ArgumentError(f"{plugin.__name__} is a class", remedy="pass an instance of it")
+        if not isinstance(plugin, str):
+            offers.append(offer_of(plugin, installed))
+        elif named := [offer for offer in installed if offer.name == plugin]:
+            offers += named
+        else:
+            hint = suggestion(plugin, [offer.name for offer in installed]) or how_to_get(plugin)
+            raise UnavailableError(f"no plugin named {plugin!r} is installed", remedy=hint)
+    if len({offer[:3] for offer in offers}) < len(offers):
+        raise ArgumentError(
+            f"two of the plugins have one name: {', '.join(offer.name for offer in offers)}",
+            remedy="list each once, and give objects of one class each a `name`",
+        )
+    return offers
 
 
 def _described(error: BaseException) -> str:

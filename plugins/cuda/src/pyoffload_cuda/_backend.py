@@ -33,7 +33,7 @@ _FEATURES = (
 class CudaBackend(rtl.Backend):
     def __init__(self, driver: Driver, device: int) -> None:
         attribute = functools.partial(driver.attribute, device)
-        self.features = _FEATURES
+        self.features, self.dlpack_device = _FEATURES, (2, device)  # kDLCUDA
         if attribute("MANAGED_MEMORY"):
             self.features |= Feature.SHARED_MEMORY
         if attribute("PAGEABLE_MEMORY_ACCESS"):
@@ -95,6 +95,12 @@ class CudaBackend(rtl.Backend):
             self._context.release("cuMemFreeHost", ffi.cast("void *", address))
         else:
             self._context.release("cuMemFree_v2", address)
+
+    def owns(self, address: int) -> bool:
+        cu, ordinal = self._cu, ffi.new("int *", -1)
+        question = ordinal, cu.CU_POINTER_ATTRIBUTE_DEVICE_ORDINAL, address
+        self._context.call("cuPointerGetAttribute", *question, allow=cu.CUDA_ERROR_INVALID_VALUE)
+        return bool(ordinal[0] == self._context.device)
 
     def lock(self, address: int, size: int) -> None:
         cu, pointer = self._cu, ffi.cast("void *", address)

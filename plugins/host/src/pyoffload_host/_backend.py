@@ -47,6 +47,7 @@ class CpuBackend(Backend):
 
 class HostBackend(CpuBackend):
     features = CpuBackend.features | Feature.UNIFIED_MEMORY | Feature.PEER_COPY
+    dlpack_device = 1, 0  # kDLCPU
 
     def __init__(self) -> None:
         self._native = native()
