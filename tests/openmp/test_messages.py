@@ -148,10 +148,10 @@ def test_a_simulated_gpu_without_a_cpu_image_does_not_pretend(plain_host):
 
 
 def test_another_version_of_llvms_library_is_refused_by_name(process, tmp_path):
-    other = tmp_path / "libomptarget.so.18.1"
+    other = tmp_path / "libomptarget.so.24.1"
     compile_c(other, *EMPTY_LIBRARY)
     message = fatal_message(run(process, "offload", env={"LD_PRELOAD": str(other)}))
-    assert "libomptarget.so.18.1 is a version of the offload ABI that is not supported" in message
+    assert "libomptarget.so.24.1 is a version of the offload ABI that is not supported" in message
 
 
 def install(folder, group, source):

@@ -163,7 +163,7 @@ def test_an_image_of_clang_23_is_refused_by_name():
     text = f"{HEADER}.weak .global .b8 {name}_kernel_environment[40]; .weak .entry {name}() {{}}"
     with pyoffload.Runtime(simulate="sm_90") as runtime:
         library = runtime.load(text.encode())
-        with pytest.raises(UnavailableError, match=r"clang 23 or later.*clang 19 or clang 22"):
+        with pytest.raises(UnavailableError, match=r"clang 23 or later.*build with clang"):
             library.kernel("f")
 
 
@@ -180,7 +180,7 @@ def test_flags():
     for words, cause in [
         (["pvc"], "knows no OpenMP flags"),
         (["sm_80", "--compiler", "no-such-compiler"], "cannot run the compiler"),
-        (["sm_80", "--compiler", tools.require("gcc")], "build with clang 19 or clang 22"),
+        (["sm_80", "--compiler", tools.require("gcc")], "build with clang 15 to 23"),
     ]:
         status, message = said(*words)
         assert status == 2 and cause in message

@@ -4,7 +4,7 @@ import re
 from pathlib import Path
 
 from pyoffload._native import libraries
-from pyoffload._native.abis import ABIS
+from pyoffload._native.abis import SONAMES
 from tests.support.sources import compile_c
 from tests.support.tools import ROOT
 
@@ -28,7 +28,7 @@ def test_the_host_plugins_launch_record_is_the_engines(tmp_path):
 
 def test_each_abi_has_its_alias():
     aliases = {path.name for path in Path(libraries.FOLDER).glob("libomptarget.*")}
-    assert aliases == {abi.soname for abi in ABIS}
+    assert aliases == set(SONAMES)
 
 
 def test_the_build_hooks_are_one():

@@ -11,7 +11,8 @@ int main(int count, char **arguments) {
   const int slots = strlen(types);
   double out[512];
   struct frame *frame = calloc(1, sizeof *frame + 9 * slots);
-  frame->function = strcmp(arguments[1], "many") ? (void (*)(void))mixed : (void (*)(void))many;
+  frame->kernel.function =
+      strcmp(arguments[1], "many") ? (void (*)(void))mixed : (void (*)(void))many;
   frame->count = slots;
   frame->slots[0].pointer = out;
   for (int i = 1; i < slots && i + 2 < count; i++) {

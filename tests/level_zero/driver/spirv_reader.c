@@ -74,13 +74,23 @@ static struct symbol *kernel_with_id(const struct reader *reader, uint32_t id) {
   return NULL;
 }
 
+static bool is_built_in(const char *name) {
+  /* Intel's OpenMP compiler calls OpenCL C's functions by their mangled names. */
+  static const char *const OPENCL[] = {"get_",    "barrier",   "work_group_", "sub_group_",
+                                       "atomic_", "mem_fence", "intel_"};
+  const char *plain = strncmp(name, "_Z", 2) ? "" : name + 2 + strspn(name + 2, "0123456789");
+  for (size_t i = 0; i < sizeof OPENCL / sizeof *OPENCL; i++)
+    if (!strncmp(plain, OPENCL[i], strlen(OPENCL[i]))) return true;
+  return strstr(name, "__spirv_") || !strncmp(name, "llvm.", 5);
+}
+
 /* Adds a function or a variable, unless it is one that the compiler supplies. */
 static struct symbol *add_linkable(struct reader *reader, enum symbol_type type,
                                    const uint32_t *at) {
   const uint32_t *linkage = named_by(reader, at, 2)->linkage;
   const char *name = linkage ? (const char *)&linkage[3] : "";
   bool imported = linkage && linkage[WORD_COUNT(linkage) - 1] == SpvLinkageTypeImport;
-  if (imported && (strstr(name, "__spirv_") || !strncmp(name, "llvm.", 5))) return NULL;
+  if (imported && is_built_in(name)) return NULL;
   struct symbol *symbol = add_symbol(reader, type, operand(at, 2));
   symbol->name = name;
   symbol->linkage = imported ? IMPORTED : linkage ? EXPORTED : INTERNAL;

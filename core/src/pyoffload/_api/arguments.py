@@ -26,7 +26,7 @@ if TYPE_CHECKING:
     Convert = Callable[[Any], int | float | bytes]
 
 OPENMP_ENVIRONMENT = (1 << 64) - 1
-"""The implicit first argument of an OpenMP kernel that needs no launch environment."""
+"""The hidden argument of an OpenMP kernel that needs no launch environment."""
 
 _CODES = {
     "i": {1: "b", 2: "h", 4: "i", 8: "q"},
@@ -56,6 +56,7 @@ class Packer:
         self._kernel = kernel
         self._context = kernel.module.context
         self._openmp = kernel.entry.convention == "openmp"
+        self._hidden = kernel.hidden_argument
         self._element_checks = [
             (index, element_check(self._label(index), parameter))
             for index, parameter in enumerate(kernel.entry.signature or ())
@@ -72,7 +73,7 @@ class Packer:
             plan = self._plan(arguments)
             if not any(map(structures.is_aggregate, arguments)):  # Their types do not say enough.
                 self._plans[key] = plan
-        values: list[Any] = [OPENMP_ENVIRONMENT] if self._openmp else []
+        values: list[Any] = [OPENMP_ENVIRONMENT] if self._hidden == "FIRST" else []
         memory: list[Resource] = []
         mapped = self._context.table.by_object
         for index, convert in enumerate(plan[1]):
@@ -86,6 +87,8 @@ class Packer:
                 values.append(self._address(index, argument, memory, queue))
         for index, check in self._element_checks:
             check(arguments[index])
+        if self._hidden == "LAST":
+            values.append(OPENMP_ENVIRONMENT)
         return plan[0], values, memory
 
     def _address(
@@ -123,7 +126,7 @@ class Packer:
         )
 
     def _plan(self, arguments: Sequence[Any]) -> tuple[str, list[Convert | None]]:
-        codes = "P" if self._openmp else ""
+        codes = "P" * (self._hidden == "FIRST")
         converters = []
         for index, parameter in enumerate(self._parameters(len(arguments))):
             code, convert = self._classify(index, arguments[index], parameter)
@@ -135,14 +138,14 @@ class Packer:
                 convert = _within_sign(self._label(index), parameter, convert)
             codes += code
             converters.append(convert)
-        return codes, converters
+        return codes + "P" * (self._hidden == "LAST"), converters
 
     def _parameters(self, count: int) -> Sequence[Parameter]:
         signature = self._kernel.entry.signature
         if signature is None:
             return [Parameter()] * count
         if self._openmp:  # Its slots are all 64 bits wide, which says nothing of their types.
-            signature = [Parameter()] * (len(signature) - 1)
+            signature = [Parameter()] * (len(signature) - (self._hidden != "NONE"))
         if len(signature) != count:
             expected = ", ".join(map(_spelt, signature))
             raise ArgumentError(

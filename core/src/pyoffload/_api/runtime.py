@@ -10,8 +10,10 @@ from typing import TYPE_CHECKING, TypeVar
 from pyoffload._api.device import Device, state_of_device
 from pyoffload._api.library import Library
 from pyoffload._api.runtime_state import RuntimeState, open_runtimes
-from pyoffload._binaries.reading import name_of, read_units
+from pyoffload._binaries.abi import abi_of_file
+from pyoffload._binaries.reading import copy_of, units_in
 from pyoffload._device import machine
+from pyoffload._device.registration import Origin
 from pyoffload._forks import delaying_forks
 from pyoffload.errors import ArgumentError, OffloadError, OffloadWarning
 from pyoffload.rtl._plugins import Plugins
@@ -73,8 +75,10 @@ class Runtime:
         """Register a binary, given as a path or as bytes, on the devices that accept an image."""
         self._state.check()
         with delaying_forks():
-            units = read_units(source, self._state.plugins, to_run=True)
-        return Library(self._state.register(units, name_of(source)), self.devices)
+            name, data = copy_of(source)
+            units = units_in(name, data, self._state.plugins)
+            abi = abi_of_file(name, data, units)
+        return Library(self._state.register(units, name, Origin(abi)), self.devices)
 
     def attach(self, tool: AnyTool) -> AnyTool:
         """Send events to `tool` until it is detached or the runtime closes. Return the tool."""

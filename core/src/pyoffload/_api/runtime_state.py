@@ -13,7 +13,7 @@ from pyoffload._binaries.selection import missing_plugin_hint
 from pyoffload._debug import INTERFACE
 from pyoffload._device import machine
 from pyoffload._device.program import Program
-from pyoffload._device.registration import Registration
+from pyoffload._device.registration import Origin, Registration
 from pyoffload._device.resource import Resource, call_all
 from pyoffload.errors import NoImageError
 
@@ -58,11 +58,11 @@ class RuntimeState(Resource):
             context.checker = StrictChecker(context)
         context.set_tools(self.tools)
 
-    def register(self, units: Sequence[Unit], name: str) -> Program:
+    def register(self, units: Sequence[Unit], name: str, origin: Origin) -> Program:
         """Raise NoImageError if no device takes any image."""
         if INTERFACE.on:
             INTERFACE.log(f"registering {name}")
-        registration = Registration(units, self.devices)
+        registration = Registration(units, self.devices, origin)
         if not registration.placements:
             raise self._refusal(units, name, registration)
         return Program(name, registration, self._programs)

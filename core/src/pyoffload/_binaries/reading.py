@@ -40,12 +40,12 @@ def formats_of(plugins: Iterable[Plugin]) -> Formats:
     return Formats(containers, identify, read_host, {plugin.name for plugin in working})
 
 
-def read_units(source: Source, plugins: Iterable[Plugin], *, to_run: bool = False) -> list[Unit]:
-    """Read a file or bytes for loading. The units hold a copy, so the source may then change.
+def read_units(source: Source, plugins: Iterable[Plugin]) -> list[Unit]:
+    """Read a file or bytes for loading. The units hold a copy, so the source may then change."""
+    return units_in(*copy_of(source), plugins)
 
-    With `to_run`, OpenMP code of an unknown ABI is refused.
-    """
-    name, data = copy_of(source)
+
+def units_in(name: str, data: memoryview, plugins: Iterable[Plugin]) -> list[Unit]:
     working = list(plugins)
     formats = formats_of(working)
     if (is_archive(data) or is_zip(data)) and not formats.container_at(data):
@@ -55,14 +55,8 @@ def read_units(source: Source, plugins: Iterable[Plugin], *, to_run: bool = Fals
         raise unknown_format(name, data)
     warn_of(binary.warnings)
     if not binary.units and Elf.of(data):
-        units = [read_payloads(name, [data], working)]
-    else:
-        units = list(binary.units)
-    if to_run:
-        from pyoffload._binaries.abi import refuse_unknown_abi
-
-        refuse_unknown_abi(name, data, units)
-    return units
+        return [read_payloads(name, [data], working)]
+    return list(binary.units)
 
 
 def unit_of(blobs: Sequence[BufferLike], plugins: Iterable[Plugin]) -> Unit:

@@ -9,7 +9,7 @@ import subprocess
 
 from pyoffload._binaries.targets import parse_specs
 from pyoffload._device.machine import gpu_executor
-from pyoffload._native.abis import ABIS, USE_A_KNOWN_COMPILER
+from pyoffload._native.abis import BY_COMPILER, USE_A_KNOWN_COMPILER
 from pyoffload.errors import ArgumentError, UnavailableError
 from pyoffload.rtl._plugins import Plugins
 
@@ -56,7 +56,7 @@ def _check_compiler(compiler: str) -> None:
             f"cannot run the compiler {compiler}: {error}", remedy="give its name or its path"
         ) from None
     found = re.search(r"clang version (\d+)", done.stdout)
-    if not found or all(abi.compiler != f"clang {found[1]}" for abi in ABIS):
+    if not found or f"clang {found[1]}" not in BY_COMPILER:
         name = done.stdout.partition("\n")[0] or "it gives no version"
         raise UnavailableError(
             f"there are no flags for {compiler} ({name})", remedy=USE_A_KNOWN_COMPILER

@@ -14,7 +14,7 @@ import stat
 import sys
 import warnings
 
-from pyoffload._native.abis import ABIS, abi_of
+from pyoffload._native.abis import SONAMES, abi_of
 from pyoffload._native.executables import needed_libraries, why_unloadable
 from pyoffload._native.libraries import EMBEDDING, FOLDER, PRELOAD, STANDIN, packaged_library
 from pyoffload.errors import ArgumentError, OffloadWarning, UnavailableError
@@ -186,7 +186,7 @@ def _tool_settings(arguments: argparse.Namespace) -> dict[str, str]:
 
 
 def _add_preloads(environment: dict[str, str]) -> None:
-    names = [STANDIN, PRELOAD, *(abi.soname for abi in ABIS)]
+    names = [STANDIN, PRELOAD, *SONAMES]
     ours = list(map(packaged_library, names))
     # The loader passes over a preload that it cannot use, and LLVM's runtime serves the program.
     for path in [*ours, *map(packaged_library, (EMBEDDING, "libpyoffload-engine.so"))]:

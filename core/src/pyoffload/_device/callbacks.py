@@ -87,9 +87,13 @@ class Callbacks:
 
     def launch(self, call: Any) -> None:
         context, record = self._context, call.launch
+        types, values = ffi.string(record.types).decode(), ffi.unpack(call.words, record.count)
+        if "s" in types:
+            for index in (i for i, code in enumerate(types) if code == "s"):
+                values[index] = bytes(ffi.buffer(record.values[index], record.sizes[index]))
         launch = Launch(
-            ffi.string(record.types).decode(),
-            ffi.unpack(call.words, record.count),
+            types,
+            values,
             tuple(ffi.unpack(record.groups, 3)),
             tuple(ffi.unpack(record.group_size, 3)),
             record.group_memory,

@@ -264,13 +264,15 @@ class Context(Resource):
         loaded = (user for user in list(self.users) if isinstance(user, LoadedModule))
         return sorted(loaded, key=lambda module: module.id)
 
-    def bind(self, key: int, kernel: LoadedKernel, hidden_argument: str) -> None:
+    def bind(
+        self, key: int, kernel: LoadedKernel, hidden_argument: str, foreign_types: int = 0
+    ) -> None:
         """Let the engine launch a kernel, by a key of the caller's choice."""
         self.kernels[key] = kernel
         openmp = kernel.module.openmp
         region = openmp.region(kernel.name) if openmp else ()
         fields = key, kernel.entry.native, constant(f"HIDDEN_{hidden_argument}"), region
-        record = ffi.new("struct engine_kernel *", fields)
+        record = ffi.new("struct engine_kernel *", (*fields, foreign_types))
         if not self.engine.lib.engine_bind(self.engine.pointer, record):
             raise MemoryError
 

@@ -17,18 +17,29 @@ from pyoffload.rtl import Image, Verdict
 if TYPE_CHECKING:
     from pyoffload._device.state import DeviceState
     from pyoffload._images.records import Unit
+    from pyoffload._native.abis import Abi
     from pyoffload.rtl import KernelDescription
 
 _MOST_LINES = 40
 
 
+@dataclasses.dataclass
+class Origin:
+    """What the host binary tells of its OpenMP images."""
+
+    abi: Abi | None = None
+    constructors: Sequence[str] = ()
+    """The kernels that construct and destroy variables, in the order of their definitions."""
+
+
 class Placement:
     """The image that a device took from one unit, and the one that it executes, if any."""
 
-    def __init__(self, device: DeviceState, unit: Unit, choice: Choice) -> None:
+    def __init__(self, device: DeviceState, unit: Unit, choice: Choice, origin: Origin) -> None:
         assert choice.image
         self.device = device
         self.image = choice.image
+        self.origin = origin
         self._unit = unit
         self._verdicts = choice.verdicts
 
@@ -109,13 +120,15 @@ class Placement:
 
 
 class Registration:
-    def __init__(self, units: Sequence[Unit], devices: Iterable[DeviceState]) -> None:
+    def __init__(
+        self, units: Sequence[Unit], devices: Iterable[DeviceState], origin: Origin
+    ) -> None:
         self._units = units
         self.placements: dict[DeviceState, list[Placement]] = {}
         for device in devices:
             for unit in units:
                 if image := (choice := choose(unit, device.target)).image:
-                    placement = Placement(device, unit, choice)
+                    placement = Placement(device, unit, choice, origin)
                     self.placements.setdefault(device, []).append(placement)
                     if MODULE.on:
                         MODULE.log(f"{device} takes {image}")

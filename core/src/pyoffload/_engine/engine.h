@@ -28,10 +28,12 @@ enum engine_map_type {
   MAP_PRESENT = 0x1000,
   MAP_HOLD = 0x2000,
   MAP_ATTACH = 0x4000,
+  MAP_NULL_IF_ABSENT = 0x8000,
   /* Ours. A mapper or a strided section turns one WHOLE item into the PART items that follow it.
    * The whole maps nothing, and takes its device address from its first part. */
   MAP_WHOLE = 0x10000000,
   MAP_PART = 0x20000000,
+  MAP_BYTES = 0x40000000, /* With LITERAL: the argument is the item's bytes, not its base. */
 };
 
 enum engine_kind { ENGINE_DEVICE, ENGINE_HOST, ENGINE_SHARED, ENGINE_KINDS };
@@ -106,6 +108,7 @@ struct engine_kernel {
   uintptr_t native; /* What the native launch knows it by, or 0 if that cannot launch it. */
   enum engine_hidden_argument hidden_argument;
   struct engine_region region; /* For the native launch. */
+  uint64_t foreign_types;      /* For the caller: map types that it must rewrite before a launch. */
 };
 
 /* The first thing that went wrong in a call. */

@@ -12,9 +12,17 @@ TO, FROM, ALWAYS, DELETE, IMPLICIT, CLOSE, PRESENT, HOLD, ATTACH = (
     ffi.integer_const(f"MAP_{name}")
     for name in "TO FROM ALWAYS DELETE IMPLICIT CLOSE PRESENT HOLD ATTACH".split()  # noqa: SIM905
 )
-LITERAL, FIRSTPRIVATE, RETURN_PARAM, WHOLE, PART = (
+LITERAL, FIRSTPRIVATE, TARGET_PARAM, RETURN_PARAM, WHOLE, PART, BYTES = (
     ffi.integer_const(f"MAP_{name}")
-    for name in ("LITERAL", "FIRSTPRIVATE", "RETURN_PARAM", "WHOLE", "PART")
+    for name in (
+        "LITERAL",
+        "FIRSTPRIVATE",
+        "TARGET_PARAM",
+        "RETURN_PARAM",
+        "WHOLE",
+        "PART",
+        "BYTES",
+    )
 )
 POINTER_SIZE: int = ffi.sizeof("void *")
 

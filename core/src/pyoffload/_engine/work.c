@@ -161,6 +161,8 @@ bool launch_kernel(struct engine_call *call) {
   for (const struct engine_item *item = call->items; item < end; item++) {
     if (!(item->type & MAP_TARGET_PARAM)) continue;
     if (item->type & MAP_LITERAL) types[at] = 'Q';
+    if (item->type & MAP_BYTES)
+      types[at] = 's', values[at] = (void *)item->begin, sizes[at] = item->size;
     words[at++] = item->value;
   }
   struct engine_launch *launch = &call->launch;

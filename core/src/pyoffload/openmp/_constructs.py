@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from pyoffload._device.caller import Location
 from pyoffload._device.program import region_place
-from pyoffload._engine.items import PART, MapItem, name_at
+from pyoffload._engine.items import PART, WHOLE, MapItem, name_at
 from pyoffload._native.abis import ABIS, USE_A_KNOWN_COMPILER
 from pyoffload.errors import (
     ArgumentError,
@@ -21,7 +21,9 @@ from pyoffload.errors import (
     SymbolError,
     UnavailableError,
 )
+from pyoffload.openmp import _intel
 from pyoffload.openmp._abi import ffi, source_location, standin
+from pyoffload.openmp._registrations import with_argument_version
 
 if TYPE_CHECKING:
     from pyoffload._device.observers import TargetKind
@@ -30,6 +32,8 @@ if TYPE_CHECKING:
 _KINDS: tuple[TargetKind, ...] = ("target", "enter_data", "exit_data", "update")
 """In the order of `enum engine_construct`."""
 _UNCHECKED = contextlib.nullcontext()
+_BELOW_MEMBERS = (1 << 48) - 1 & ~(1 << 44)
+"""The bits of a map type, less the parent's index and the mark of a strided section."""
 _DESCRIPTIONS = {
     "target": "target region",
     "enter_data": "start of a data mapping",
@@ -80,22 +84,18 @@ def _prepare(session: Session, site: Site, number: int, version: int) -> int:
     context = session.context(number)
     if site.kind == "target":
         registered = session.regions[site.region][0] if site.kernel else None
-        if all(
-            abi.argument_version != version for abi in ([registered.abi] if registered else ABIS)
-        ):
-            raise UnavailableError(
-                f"its kernel arguments have version {version}, which is not supported",
-                remedy=USE_A_KNOWN_COMPILER,
-            )
         if registered is None:
+            with_argument_version(ABIS, version)
             raise SymbolError(
                 f"no registered binary has the region at {site.region:#x}",
                 remedy="give the link command the same -fopenmp-targets as the compile commands",
             )
+        registered.accept_version(version)
+        session.publish_stride_units()
         if registered.program is None:
             raise session.refusal(site.region)
         kernel = registered.program.kernel(site.kernel, session.states[number])
-        context.bind(site.region, kernel, registered.abi.hidden_argument)
+        context.bind(site.region, kernel, kernel.hidden_argument, _intel.foreign_types(kernel))
     return int(standin().ON_DEVICE)
 
 
@@ -109,6 +109,26 @@ def _observe(session: Session, site: Site, address: int) -> int:
         if not context.engine.lib.engine_perform(call):
             context.engine.check(call)
     return True
+
+
+def _translate(session: Session, site: Site, address: int) -> int:
+    """Perform a construct that has map types which are not LLVM's."""
+    context, call = session.call_at(address)
+    items = call.items[0 : call.count]
+    is_intels = site.kind == "target" and call.kernel.foreign_types
+    for item in items:
+        known = standin().LLVM_MAP_TYPES | WHOLE | PART | (_intel.TYPES if is_intels else 0)
+        if unknown := item.type & ~known & _BELOW_MEMBERS:
+            raise UnavailableError(
+                f"{MapItem.of(item)} has the map type {unknown:#x}, which is a vendor's extension "
+                "or a later compiler's, and is not supported",
+                remedy=USE_A_KNOWN_COMPILER,
+            )
+    zeros = _intel.translate(context.kernels[site.region], call.launch, items) if is_intels else ()
+    try:
+        return _observe(session, site, address)
+    finally:
+        del zeros
 
 
 def _raise_failure(session: Session, _site: Site, address: int) -> int:
@@ -133,6 +153,7 @@ def _refuse_strides(_session: Session, _site: Site, problem: int, name: int) -> 
 REQUESTS: dict[str, Callable[..., int]] = {
     "prepare construct": _prepare,
     "observe construct": _observe,
+    "translate construct": _translate,
     "construct failed": _raise_failure,
     "refuse strides": _refuse_strides,
 }

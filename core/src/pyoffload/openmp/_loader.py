@@ -14,7 +14,7 @@ from pyoffload._api.ending import at_exit
 from pyoffload._api.host_arrays import host_item
 from pyoffload._device.resource import InFlight, Resource, call_all
 from pyoffload._forks import delaying_forks
-from pyoffload._native.abis import ABIS, abi_of
+from pyoffload._native.abis import SONAMES, abi_of
 from pyoffload._native.executables import needed_libraries
 from pyoffload._native.ffi import ffi
 from pyoffload._native.loader import NativeLibrary
@@ -220,8 +220,8 @@ def _check_abi(path: str) -> None:
 
 @functools.cache
 def _prepare_process() -> None:
-    for abi in ABIS:
-        load_libomptarget(abi.soname)
+    for soname in SONAMES:
+        load_libomptarget(soname)
     # libomp, which may have been loaded long ago, counts devices through the global scope.
     NativeLibrary(load_standin().path, mode=os.RTLD_NOW | os.RTLD_GLOBAL)
     _process.start()

@@ -5,23 +5,29 @@ from __future__ import annotations
 import functools
 import os
 import sys
+from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple
 
+from pyoffload._binaries.abi import refuse_unknown_compilers
 from pyoffload._binaries.reading import unit_of
+from pyoffload._device.registration import Origin
 from pyoffload._device.resource import InFlight
 from pyoffload._engine.items import POINTER_SIZE, MapItem
-from pyoffload._native.abis import ABIS, USE_A_KNOWN_COMPILER, Abi, abi_of
+from pyoffload._native.abis import ABIS, USE_A_KNOWN_COMPILER, Abi, abis_of
 from pyoffload._native.ffi import address_of, ffi
 from pyoffload._native.loader import NativeLibrary
 from pyoffload.errors import NoImageError, SymbolError, UnavailableError
-from pyoffload.openmp._abi import text_at
+from pyoffload.openmp._abi import standin, text_at
 
 if TYPE_CHECKING:
     from pyoffload._api.runtime_state import RuntimeState
     from pyoffload._device.context import Context
+    from pyoffload._device.modules import LoadedModule
     from pyoffload._device.program import Program
     from pyoffload._device.state import DeviceState
 
+_CONSTRUCTOR = 0x2
+_DESTRUCTOR = 0x4
 _INDIRECT = 0x8
 _REQUIRES = 0x10
 _VTABLE = 0x20
@@ -41,10 +47,12 @@ class Registered:
 
     def __init__(self, change: Any, runtime: RuntimeState) -> None:
         self.path = text_at(change.path)
-        self.abi = _abi_of(change, self.path)
+        self.abis = _abis_of(change, self.path)
+        """The rows that it may have, likeliest first."""
         self.regions: dict[int, str] = {}
         """The name of each region's kernel, by the address that stands for the region."""
-        self.requires_unified_memory = False
+        self.requires_unified_memory = bool(change.requirements & _UNIFIED_SHARED_MEMORY)
+        constructors: list[str] = []
         self._variables: list[_Variable] = []
         self._indirect: list[tuple[int, str, int]] = []
         for entry in change.entries[0 : change.entry_count]:
@@ -56,20 +64,36 @@ class Registered:
                 self.requires_unified_memory |= bool(entry.data & _UNIFIED_SHARED_MEMORY)
             elif entry.size:
                 self._variables.append(_Variable(entry.address, name, entry.size, indirect))
+            elif entry.flags & (_CONSTRUCTOR | _DESTRUCTOR):
+                constructors.append(name)
+            elif indirect:
+                raise UnavailableError(
+                    f"{self.path} lists {name} in Intel's table of function pointers, which is "
+                    "not supported",
+                    remedy="do without `declare target indirect` and virtual calls in kernels",
+                )
             else:
                 self.regions[entry.address] = name
+        self._origin = Origin(self.abis[0] if text_at(change.soname) else None, constructors)
         self._associated: list[tuple[Context, int]] = []
 
         blobs = [ffi.unpack(i.bytes, i.size) for i in change.images[0 : change.image_count]]
         unit = unit_of(blobs, runtime.plugins)
         self.images = unit.images
+        if self.abis[0].extensions:  # Intel's soname has no version.
+            refuse_unknown_compilers(self.images)
         self.program: Program | None = None
         self.refusal: NoImageError | None = None
         """Why there is no program."""
         try:
-            self.program = runtime.register([unit], self.path)
+            self.program = runtime.register([unit], self.path, self._origin)
         except NoImageError as error:
             self.refusal = error.with_traceback(None)
+
+    def accept_version(self, version: int) -> None:
+        """Settle on the row that has this version of the kernel arguments."""
+        self.abis = with_argument_version(self.abis, version)
+        self._origin.abi = self._origin.abi and self.abis[0]
 
     def load(self, device: DeviceState, context: Context, number: int, count: int) -> None:
         """Load the image that the device took, if any, and map the variables onto it.
@@ -84,17 +108,18 @@ class Registered:
         module = self.program.module(placement)
         if module.openmp:
             InFlight([module]).run(module.openmp.describe_device, number, count, self._indirect)
+        InFlight([module]).run(module.native.set_device_number, number, count)
         for variable in self._variables:
             # Several libraries may define one variable, and the loader gave them one address.
             if context.table.holds(variable.address):
                 continue
-            if (symbol := module.symbol(variable.name)) is None:
+            if (address := _address_on_device(module, variable.name)) is None:
                 raise SymbolError(
                     f"the {placement.image} image of {self.path} lacks the `declare target` "
                     f"variable {variable.name} on {context.device}",
                     remedy="compile host and device code from the same source and options",
                 )
-            address, size = symbol.address, variable.size
+            size = variable.size
             if variable.indirect:
                 address, size = _pointer_on_device(context, address), 1
             elif self.requires_unified_memory and variable.name.endswith(_REFERENCE_SUFFIX):
@@ -113,10 +138,25 @@ class Registered:
                 self.program.close()
 
 
-def _abi_of(change: Any, path: str) -> Abi:
+def with_argument_version(abis: Sequence[Abi], version: int) -> list[Abi]:
+    # The older calls leave out the hidden argument, as every row does but one that has it last.
+    is_older_call = version == standin().NO_VERSION
+    if fitting := [
+        abi
+        for abi in abis
+        if (abi.hidden_argument != "LAST" if is_older_call else abi.argument_version == version)
+    ]:
+        return fitting
+    raise UnavailableError(
+        f"its kernel arguments have version {version}, which is not supported",
+        remedy=USE_A_KNOWN_COMPILER,
+    )
+
+
+def _abis_of(change: Any, path: str) -> list[Abi]:
     """Go by the library that the binary needs or, if it names none, by the size of its entries."""
     soname, size = text_at(change.soname), change.entry_size
-    rows = [abi_of(soname)] if soname else ABIS
+    rows = abis_of(soname) if soname else ABIS
     fitting = [abi for abi in rows if size in (0, abi.entry_size)]
     if change.unknown_version or not fitting:
         form = f"version {change.unknown_version}" if change.unknown_version else f"{size} bytes"
@@ -124,7 +164,15 @@ def _abi_of(change: Any, path: str) -> Abi:
             f"{path} has offload entries of {form}, which is not supported",
             remedy=USE_A_KNOWN_COMPILER,
         )
-    return fitting[0]
+    return fitting
+
+
+def _address_on_device(module: LoadedModule, name: str) -> int | None:
+    if symbol := module.symbol(name):
+        return symbol.address
+    # icx does not name a variable's entry after its symbol. The image's own entry leads to it.
+    entry = module.symbol(f".omp_offloading.entry.{name}")
+    return _pointer_on_device(module.context, entry.address) if entry else None
 
 
 def _pointer_on_device(context: Context, address: int) -> int:
@@ -146,8 +194,7 @@ def refuse_llvm_runtime() -> None:
                 continue
         except OSError:  # It is mapped as data.
             continue
-        if not os.path.basename(path).startswith(tuple(abi.soname for abi in ABIS)):
-            abi_of(path)
+        abis_of(os.path.basename(path))  # An unknown version is the thing to say.
         raise UnavailableError(
             f"LLVM's own offload runtime is already in this process, from {path}",
             remedy="load every library that offloads with pyoffload.openmp.load, or start the "

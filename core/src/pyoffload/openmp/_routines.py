@@ -7,7 +7,6 @@ from typing import TYPE_CHECKING, Any
 
 from pyoffload._debug import INTERFACE
 from pyoffload._engine.items import MapItem
-from pyoffload._native.abis import USE_A_KNOWN_COMPILER
 from pyoffload._native.ffi import address_of, ffi
 from pyoffload.errors import MappingError, OffloadError, OutOfMemoryError, UnavailableError
 from pyoffload.openmp._abi import standin, text_at
@@ -104,11 +103,16 @@ def _dump_mapping_tables(session: Session) -> None:
             dump_table(number, context)
 
 
-def _refuse_entry_point(_session: Session, name: int) -> None:
+def _refuse_entry_point(_session: Session, name: int, vendor: int) -> None:
     symbol = text_at(name)
+    what = (
+        f"an extension of {text_at(vendor)}'s"
+        if text_at(vendor)
+        else "an entry point of libomptarget"
+    )
     raise UnavailableError(
-        f"the program called {symbol}, an entry point of libomptarget that is not supported",
-        remedy="do without the interop construct" if "interop" in symbol else USE_A_KNOWN_COMPILER,
+        f"the program called {symbol}, {what} that is not supported",
+        remedy="do without the interop construct" if "interop" in symbol else "do without it",
     )
 
 
@@ -125,6 +129,7 @@ def _uids(session: Session) -> list[str]:
 REQUESTS: dict[str, Callable[..., int | None]] = {
     "prepare routine": _prepare,
     "routine failed": _raise_failure,
+    "stride unit": lambda session, path: session.stride_unit(text_at(path)),
     "unknown entry point": _refuse_entry_point,
     "__tgt_print_device_info": _print_device_info,
     "__tgt_set_info_flag": lambda session, bits: session.set_info(bits),

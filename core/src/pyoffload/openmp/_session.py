@@ -13,6 +13,7 @@ from pyoffload._embedding.messages import Note
 from pyoffload._embedding.process import offload_policy
 from pyoffload._engine.engine import ffi
 from pyoffload._environment import setting
+from pyoffload._native.abis import UNMARKED
 from pyoffload.errors import (
     ArgumentError,
     ClosedError,
@@ -79,7 +80,17 @@ class Session:
                     if change.path:
                         self._register(change)
                 finally:
+                    self.publish_stride_units()
                     standin().pyoffload_drop_first_change()
+
+    def publish_stride_units(self) -> None:
+        units = {self.stride_unit(r.path) for r in list(self.registered.values())}
+        standin().pyoffload_set_stride_units(sum(units))
+
+    def stride_unit(self, path: str) -> int:
+        """Return the `enum stride_unit` of a binary."""
+        rows = (r.abis[0] for r in list(self.registered.values()) if r.path == path)
+        return int(getattr(standin(), f"STRIDES_IN_{next(rows, UNMARKED).stride_unit}"))
 
     def context(self, number: int) -> Context:
         """Return a device by its OpenMP number, open and with every image loaded."""

@@ -9,18 +9,22 @@ from collections.abc import Callable, Collection, Iterable, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, Literal
 
+from pyoffload.errors import UnavailableError
+
 if TYPE_CHECKING:
     from pyoffload._images.records import Image
 
 MemoryKind = Literal["device", "host", "shared"]
 Direction = Literal["to_device", "to_host", "on_device"]
 
+Triple = tuple[int, int, int]
+
 Convention = Literal["plain", "grid", "openmp"]
 """How a kernel is called.
 
 plain: once, whatever the geometry. grid: once for each item of each group. openmp: the core
-puts the implicit pointer first and widens each scalar to 64 bits; a group count or size of 0
-leaves the choice to the backend.
+adds the implicit pointer where the compiler expects it and widens each scalar to 64 bits; a group
+count or size of 0 leaves the choice to the backend.
 """
 
 
@@ -110,6 +114,8 @@ class EntryPoint:
     attributes: KernelAttributes = KernelAttributes()
     variables: Collection[str] | None = None
     """The names of the variables that it can reach, if the backend knows."""
+    choose_grid: Callable[[int, int, Sequence[int], int], tuple[Triple, Triple]] | None = None
+    """Only for a region in Intel's SPIR-V, which has no implicit pointer. See the manual."""
 
 
 @dataclass(frozen=True)
@@ -187,6 +193,18 @@ class Module(ABC):
     @abstractmethod
     def kernel(self, name: str) -> EntryPoint | None:
         """Return the kernel `name`, or None. The core asks once for each name."""
+
+    def array_kernel(self, name: str) -> EntryPoint | None:
+        """Like `kernel`, for a CPU's region whose one parameter is an array of pointers to the
+        arguments. Its launches list the arguments as usual."""
+        raise UnavailableError(
+            f"{name} takes its arguments as an array, as clang 23's CPU code does, and this "
+            "backend cannot pass one",
+            remedy="update the plugin, or build with clang 22",
+        )
+
+    def set_device_number(self, number: int, count: int) -> None:  # noqa: B027 (optional)
+        """Learn that an OpenMP program knows the device as `number`, one of `count`."""
 
     def symbol(self, name: str) -> Symbol | None:
         """Return the variable or function `name`, or None. See `Feature.VARIABLES`."""

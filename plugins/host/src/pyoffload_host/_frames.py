@@ -6,6 +6,7 @@ import struct
 from collections.abc import Callable
 
 from pyoffload.rtl import Launch
+from pyoffload_host._native import ffi
 
 _SLOTS = {
     **dict.fromkeys("bhiq", "q"),
@@ -15,29 +16,35 @@ _SLOTS = {
     "d": "d",
 }
 
-_HEAD = "=16s6q"
-_GRID_KERNEL = 1 << 63
+_KERNEL = struct.Struct("=4Q")
+_HEAD = f"={_KERNEL.size + 8}s6q"
+
+ONCE, FOR_GROUPS, WITH_ARRAY, IN_TEAMS = range(4)
+"""How a kernel is called, as in `enum kernel_style`."""
 
 
 class Kernel:
     """A kernel's handle. `kernel.packers[launch.types](launch)` is a launch's frame."""
 
-    def __init__(self, name: str, address: int, *, is_grid: bool) -> None:
+    def __init__(
+        self, name: str, address: int, style: int, run_teams: int = 0, environment: int = 0
+    ) -> None:
         self.name = name
         self.address = address
-        self.native = address | _GRID_KERNEL * is_grid
-        self.packers = _Packers(address, is_grid)
+        record = _KERNEL.pack(address, style, run_teams, environment)
+        self._record = ffi.new("char[]", record)
+        self.native = int(ffi.cast("uintptr_t", self._record))
+        self.packers = _Packers(record)
 
 
 class _Packers(dict[str, Callable[[Launch], bytes]]):
-    def __init__(self, address: int, is_grid: bool) -> None:
-        self._address = address
-        self._is_grid = is_grid
+    def __init__(self, kernel: bytes) -> None:
+        self._kernel = kernel
 
     def __missing__(self, types: str) -> Callable[[Launch], bytes]:
         slots = "".join(_SLOTS[letter] for letter in types)
         pack = struct.Struct(f"{_HEAD}{slots}{len(types)}s").pack
-        head = struct.pack("=QII", self._address, self._is_grid, len(types))
+        head = self._kernel + struct.pack("=Q", len(types))
         tail = types.encode()
 
         def frame(launch: Launch) -> bytes:

@@ -8,12 +8,14 @@ from typing import Protocol
 
 from pyoffload.errors import BackendError
 from pyoffload.rtl import Convention, Elf, EntryPoint, Image, Module, Parameter, Symbol
+from pyoffload_host import _frames
 from pyoffload_host._debug import MODULE
 from pyoffload_host._frames import Kernel
 from pyoffload_host._image_file import ImageFile
 from pyoffload_host._symbols import OPENMP_PREFIX, PARAMETERS_SUFFIX, TYPES_SUFFIX
 
 LIBOMPTARGET = "libomptarget.so"
+_RUN_TEAMS = "pyoffload_run_teams"
 
 _QUALIFIERS = {"const", "volatile", "restrict", "__restrict", "__restrict__", "signed", "unsigned"}
 # A typedef says nothing, and a pointer to char may be meant for anything.
@@ -36,6 +38,9 @@ class Linker(Protocol):
 
     def provide_libomptarget(self, soname: str) -> None:
         """Load something of our own under that name, so that LLVM's runtime never is."""
+
+    def provide_globally(self, soname: str) -> None:
+        """Load a library for good, where every image finds its symbols, or raise LinkError."""
 
     def open(self, path: str, elf: Elf | None = None) -> int:
         """Load a library and return its handle, or raise LinkError. An image comes with `elf`."""
@@ -66,19 +71,26 @@ class HostModule(Module):
         if name not in exports.functions:
             return None
         types = exports.text(name + TYPES_SUFFIX)
-        kernel = Kernel(name, self._linker.find(self._handle, name), is_grid=types is not None)
         if types is None:
+            kernel = self._plain_kernel(name)
             convention: Convention = "openmp" if name.startswith(OPENMP_PREFIX) else "plain"
             return EntryPoint(kernel, convention, native=kernel.native)
+        kernel = Kernel(name, self._address(name), _frames.FOR_GROUPS)
         declarations = _declarations(exports.text(name + PARAMETERS_SUFFIX) or "")
         signature = tuple(map(_parameter, types, declarations))
         return EntryPoint(kernel, "grid", signature, native=kernel.native)
+
+    def array_kernel(self, name: str) -> EntryPoint | None:
+        if name not in self.file.exports.functions:
+            return None
+        kernel = Kernel(name, self._address(name), _frames.WITH_ARRAY)
+        return EntryPoint(kernel, "openmp", native=kernel.native)
 
     def symbol(self, name: str) -> Symbol | None:
         variable = self.file.exports.variables.get(name)
         if variable is None and name not in self.file.exports.functions:
             return None
-        return Symbol(self._linker.find(self._handle, name), variable.size if variable else 0)
+        return Symbol(self._address(name), variable.size if variable else 0)
 
     def close(self) -> None:
         try:
@@ -86,17 +98,40 @@ class HostModule(Module):
         finally:
             self.file.close()
 
+    def _plain_kernel(self, name: str) -> Kernel:
+        """Flang writes a region as for a GPU, where every team runs all of it."""
+        exports, environment = self.file.exports, f"{name}_kernel_environment"
+        if _RUN_TEAMS in exports.functions and environment in exports.variables:
+            teams = map(self._address, (_RUN_TEAMS, environment))
+            return Kernel(name, self._address(name), _frames.IN_TEAMS, *teams)
+        return Kernel(name, self._address(name), _frames.ONCE)
+
+    def _address(self, name: str) -> int:
+        return self._linker.find(self._handle, name)
+
     def _open(self) -> int:
         needed = self.file.elf.needed
         for soname in needed:
             if soname.startswith(LIBOMPTARGET):
                 self._linker.provide_libomptarget(soname)
+        if _is_intels_openmp(self.file):
+            self._linker.provide_libomptarget(LIBOMPTARGET)
+            for soname in ("libiomp5.so", "libm.so.6"):
+                self._linker.provide_globally(soname)
         handle = self._linker.open(self.file.path, self.file.elf)
         for soname in needed:
             if soname.startswith(("libomp.", "libgomp", "libiomp")):
                 # Never closed: an OpenMP runtime's threads outlive the image that started them.
                 self._linker.open(soname)
         return handle
+
+
+def _is_intels_openmp(file: ImageFile) -> bool:
+    """icx links an image to nothing, and counts on the libraries of the program around it."""
+    comments = (bytes(s.data) for s in file.elf.sections if s.name == ".comment")
+    return any(b"Intel(R) oneAPI" in comment for comment in comments) and any(
+        name.startswith(OPENMP_PREFIX) for name in file.exports.functions
+    )
 
 
 def _declarations(parameters: str) -> list[str]:

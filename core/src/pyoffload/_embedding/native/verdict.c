@@ -146,7 +146,7 @@ __attribute__((destructor)) static void warn_if_unused(void) {
   bool ran_other_programs = child_faults() != earlier_child_faults;
   if (getpid() == started_program && !any_frontend_was_used() && !ran_other_programs)
     pyoffload_warn(
-        "%s registered no device image, so nothing ran on a device; build it with clang 19 or 22 "
+        "%s registered no device image, so nothing ran on a device; build it with clang or flang "
         "and -fopenmp -fopenmp-targets=TRIPLE (GCC's offloading does not use libomptarget)",
         program_invocation_name);
 }

@@ -21,7 +21,12 @@ void pyoffload_set_detour(bool detour);
 /* Who answers for this thread's data constructs, and for those of the threads with nobody. */
 void pyoffload_set_claimants(uint64_t own, uint64_t others);
 
-/* strides.c */
+/* constructs.c. The older calls have no version of their arguments. */
+enum { NO_VERSION = 0, LLVM_MAP_TYPES = 0xf7ff };
+
+/* strides.c. Where the registered binaries differ, Python is asked about each section. */
+enum stride_unit { STRIDES_IN_ELEMENTS = 1, STRIDES_IN_BYTES, STRIDES_IN_EITHER };
+void pyoffload_set_stride_units(int units);
 enum stride_problem { STRIDES_UNDERSTOOD, STRIDES_UNKNOWN_FORM, STRIDES_AMBIGUOUS_MEMBER };
 
 /* registry.c: a registration or, with no path, an unregistration. */
@@ -40,6 +45,7 @@ struct change {
   uintptr_t descriptor;
   char *path, *soname; /* The binary, and the libomptarget that it needs if it names one. */
   unsigned entry_size, unknown_version;
+  uint64_t requirements; /* From __tgt_register_requires. Newer compilers make them an entry. */
   size_t image_count, entry_count;
   struct image *images;
   struct offload_entry *entries;

@@ -2,16 +2,9 @@
    task that carries its depend clauses, so it is served like any other. */
 #include "standin.h"
 
-struct kernel_arguments {
-  uint32_t version, count;
-  void **bases, **begins;
-  int64_t *sizes, *types;
-  void **names, **mappers;
-  uint64_t trip_count, flags;
-  uint32_t teams[3], threads[3], group_memory;
-};
+#include <string.h>
 
-enum { FLAG_NOWAIT = 1 };
+enum { FLAG_NOWAIT = 1, SHORT_ARGUMENTS = 1 };
 
 /* Where a construct stands in the program. */
 struct site {
@@ -19,8 +12,9 @@ struct site {
   word source, device;
 };
 
-#define SITE(ident, device, nowait)                                                                        \
-  {{CALLER.caller, nowait}, WORD((ident) ? (ident)->source : NULL), resolve_device(device)}
+static struct site site_of(struct origin origin, const struct ident *ident, int64_t device) {
+  return (struct site){origin, WORD(ident ? ident->source : NULL), resolve_device(device)};
+}
 
 static bool is_bound(struct engine_call *call) {
   return call->construct != ENGINE_TARGET ||
@@ -47,6 +41,11 @@ static void give_back_addresses(const struct engine_call *call, const struct cla
   }
 }
 
+static bool has_foreign_types(const struct engine_call *call, const struct item_list *list) {
+  const uint64_t llvms = LLVM_MAP_TYPES | NON_CONTIGUOUS | UINT64_MAX << MEMBER_OF_SHIFT;
+  return list->types & (~llvms | call->kernel.foreign_types);
+}
+
 static void perform(struct engine_call *call, const struct site *site,
                     const struct clauses *clauses) {
 #define FORWARD_CALL(request, ...)                                                                 \
@@ -64,6 +63,8 @@ static void perform(struct engine_call *call, const struct site *site,
   bool done = false;
   if (problem)
     FORWARD_CALL("refuse strides", problem, WORD(list.items[list.count - 1].name));
+  else if (has_foreign_types(call, &list))
+    done = FORWARD_CALL("translate construct", WORD(call));
   else if (engine_has_option(call->engine, ENGINE_SEE_CONSTRUCTS))
     done = FORWARD_CALL("observe construct", WORD(call));
   else if (!(done = engine_perform(call)))
@@ -73,9 +74,15 @@ static void perform(struct engine_call *call, const struct site *site,
   call_depth--;
 }
 
-int __tgt_target_kernel(const struct ident *ident, int64_t device, int32_t teams, int32_t threads,
-                        void *region, const struct kernel_arguments *kernel) {
-  const struct site site = SITE(ident, device, kernel->flags & FLAG_NOWAIT);
+int run_region(struct origin origin, const struct ident *ident, int64_t device, int32_t teams,
+               int32_t threads, void *region, const struct kernel_arguments *kernel) {
+  struct kernel_arguments widened;
+  if (kernel->version == SHORT_ARGUMENTS) {
+    widened = (struct kernel_arguments){0};
+    kernel = memcpy(&widened, kernel, offsetof(struct kernel_arguments, flags));
+  }
+  origin.nowait |= kernel->flags & FLAG_NOWAIT;
+  const struct site site = site_of(origin, ident, device);
   struct engine_call call = {.construct = ENGINE_TARGET, .kernel.key = WORD(region)};
   const enum place place = find_engine(&call, &site, kernel->version);
   if (place != ON_DEVICE) return place == ON_HOST ? -1 : 0;
@@ -89,10 +96,17 @@ int __tgt_target_kernel(const struct ident *ident, int64_t device, int32_t teams
   }
   launch->group_memory = kernel->group_memory;
   launch->trip_count = kernel->trip_count;
+  /* A compiler that puts the hidden argument last also lists it, and the engine adds its own. */
+  const bool lists_hidden = call.kernel.hidden_argument == ENGINE_HIDDEN_LAST && kernel->count;
   perform(&call, &site,
-          &(struct clauses){kernel->count, kernel->bases, kernel->begins, kernel->sizes,
-                            kernel->types, kernel->names, kernel->mappers});
+          &(struct clauses){kernel->count - lists_hidden, kernel->bases, kernel->begins,
+                            kernel->sizes, kernel->types, kernel->names, kernel->mappers});
   return 0;
+}
+
+int __tgt_target_kernel(const struct ident *ident, int64_t device, int32_t teams, int32_t threads,
+                        void *region, const struct kernel_arguments *kernel) {
+  return run_region(CALLER, ident, device, teams, threads, region, kernel);
 }
 
 /* Static destructors unmap their data after a Python host has gone, and the devices with it. */
@@ -103,18 +117,19 @@ static bool is_late_release(const struct clauses *clauses) {
   return true;
 }
 
-static void data_construct(enum engine_construct construct, const struct site *site,
-                           const struct clauses *clauses) {
+void run_data_construct(struct origin origin, enum engine_construct construct,
+                        const struct ident *ident, int64_t device, const struct clauses *clauses) {
   if (construct == ENGINE_EXIT_DATA && is_late_release(clauses)) return;
+  const struct site site = site_of(origin, ident, device);
   struct engine_call call = {.construct = construct, .claimant = current_claimant()};
-  if (find_engine(&call, site, 0) == ON_DEVICE) perform(&call, site, clauses);
+  if (find_engine(&call, &site, NO_VERSION) == ON_DEVICE) perform(&call, &site, clauses);
 }
 
-#define DATA_CONSTRUCT(symbol, construct, nowait)                                                          \
+#define DATA_CONSTRUCT(symbol, construct, nowait)                                                  \
   void symbol(const struct ident *ident, int64_t device, int32_t count, void **bases,              \
               void **begins, int64_t *sizes, int64_t *types, void **names, void **mappers) {       \
-    data_construct(construct, &(struct site)SITE(ident, device, nowait),                                   \
-                   &(struct clauses){count, bases, begins, sizes, types, names, mappers});         \
+    run_data_construct((struct origin){CALLER.caller, nowait}, construct, ident, device,           \
+                       &(struct clauses){count, bases, begins, sizes, types, names, mappers});     \
   }
 
 DATA_CONSTRUCT(__tgt_target_data_begin_mapper, ENGINE_ENTER_DATA, false)

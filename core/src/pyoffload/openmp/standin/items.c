@@ -4,8 +4,6 @@
 #include <stdlib.h>
 #include <string.h>
 
-#define NON_CONTIGUOUS (UINT64_C(1) << 44)
-
 /* The handle that a mapper is called with. */
 struct mapping {
   struct item_list *list;
@@ -62,12 +60,13 @@ void add_part(struct item_list *list, struct engine_item part, void *mapper) {
 
 enum stride_problem list_items(struct item_list *list, const struct clauses *clauses) {
   list->items = list->first_items;
-  list->count = 0;
+  list->count = list->types = 0;
   list->capacity = LENGTH(list->first_items);
   for (size_t i = 0; i < clauses->count; i++) {
     struct engine_item *item =
         append(list, WORD(clauses->bases[i]), WORD(clauses->begins[i]), clauses->sizes[i],
                clauses->types[i], clauses->names ? clauses->names[i] : NULL);
+    list->types |= item->type;
     void *mapper = clauses->mappers && item->size ? clauses->mappers[i] : NULL;
     const bool is_strided = item->type & NON_CONTIGUOUS;
     if (!(mapper || is_strided) || item->size < 0 || item->type & (MAP_LITERAL | MAP_FIRSTPRIVATE))

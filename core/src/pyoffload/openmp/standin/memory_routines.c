@@ -50,6 +50,10 @@ ALLOCATOR(omp_target_alloc, ENGINE_DEVICE)
 ALLOCATOR(llvm_omp_target_alloc_device, ENGINE_DEVICE)
 ALLOCATOR(llvm_omp_target_alloc_host, ENGINE_HOST)
 ALLOCATOR(llvm_omp_target_alloc_shared, ENGINE_SHARED)
+/* Intel's names for the same. */
+ALLOCATOR(omp_target_alloc_device, ENGINE_DEVICE)
+ALLOCATOR(omp_target_alloc_host, ENGINE_HOST)
+ALLOCATOR(omp_target_alloc_shared, ENGINE_SHARED)
 
 static void release(void *address, int device, const struct routine *routine) {
   struct engine_call call = {0};

@@ -143,6 +143,11 @@ static const char *needed_soname(const struct link_map *binary) {
   return "";
 }
 
+/* A binary's constructors make this call, once for each source file, before they register it. */
+static _Thread_local uint64_t requirements;
+
+void __tgt_register_requires(int64_t flags) { requirements |= flags; }
+
 void __tgt_register_lib(const struct descriptor *descriptor) {
   Dl_info owner;
   struct link_map *binary;
@@ -153,6 +158,8 @@ void __tgt_register_lib(const struct descriptor *descriptor) {
   change->descriptor = WORD(descriptor);
   change->path = copied(path, strlen(path));
   change->soname = copied(soname, strlen(soname));
+  change->requirements = requirements;
+  requirements = 0;
   change->image_count = descriptor->image_count;
   change->images = allocated(descriptor->image_count, sizeof(struct image));
   for (int32_t i = 0; i < descriptor->image_count; i++) {

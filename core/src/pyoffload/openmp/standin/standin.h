@@ -24,14 +24,38 @@ struct clauses {
 struct item_list {
   struct engine_item *items;
   size_t count, capacity;
+  uint64_t types; /* Those of all the clauses. */
   struct engine_item first_items[32];
 };
 
 enum { MEMBER_OF_SHIFT = 48 };
+#define NON_CONTIGUOUS (UINT64_C(1) << 44)
 /* After a problem, the last item of the list is the one at fault. */
 enum stride_problem list_items(struct item_list *, const struct clauses *);
 void add_part(struct item_list *, struct engine_item, void *mapper);
 void free_items(struct item_list *);
+
+/* constructs.c */
+struct kernel_arguments {
+  uint32_t version, count;
+  void **bases, **begins;
+  int64_t *sizes, *types;
+  void **names, **mappers;
+  uint64_t trip_count;
+  /* The first version ends here. */
+  uint64_t flags;
+  uint32_t teams[3], threads[3], group_memory;
+};
+
+struct origin {
+  void *caller;
+  bool nowait;
+};
+
+int run_region(struct origin, const struct ident *, int64_t device, int32_t teams, int32_t threads,
+               void *region, const struct kernel_arguments *);
+void run_data_construct(struct origin, enum engine_construct, const struct ident *, int64_t device,
+                        const struct clauses *);
 
 /* strides.c */
 enum stride_problem add_runs(struct item_list *, const struct clauses *, struct engine_item,
@@ -46,11 +70,6 @@ bool calls_may_go_ahead(void);
 uint64_t current_claimant(void);
 
 /* bridge.c: the one way into Python. */
-struct origin {
-  void *caller;
-  bool nowait;
-};
-
 word forward(const char *request, struct origin, const word *words, size_t count);
 #define CALLER ((struct origin){__builtin_return_address(0), false})
 #define FORWARD_FROM(origin, request, ...)                                                         \

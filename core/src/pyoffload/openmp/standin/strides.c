@@ -1,15 +1,32 @@
 /* Turns a strided section of `target update` into contiguous runs. */
 #include "standin.h"
 
+#include <dlfcn.h>
 #include <stdlib.h>
 #include <string.h>
 
 enum { MOST_DIMENSIONS = 32 };
 
-/* One subscript. Clang's start counts elements of the dimension, and its stride is in bytes. */
+/* One subscript. Its stride is in bytes, and its start in the unit of the binary's ABI. */
 struct dimension {
   int64_t start, length, stride;
 };
+
+struct layout {
+  size_t count;
+  int64_t offset, element_size;
+};
+
+static atomic_int registered_units;
+
+void pyoffload_set_stride_units(int units) { registered_units = units; }
+
+static enum stride_unit unit_of(const struct clauses *clauses) {
+  const int units = registered_units;
+  if (units != STRIDES_IN_EITHER) return units;
+  Dl_info binary; /* The map types are a constant of the binary that has the construct. */
+  return FORWARD_AS("stride unit", WORD(dladdr(clauses->types, &binary) ? binary.dli_fname : ""));
+}
 
 /* Returns how many records come before the closing (0, 1, element size), or 0 if none closes.
  * The item's size should count them, but is the last dimension's bytes if its length varies. */
@@ -54,6 +71,26 @@ static int64_t offset_of_start(const struct dimension *dimensions, size_t count,
   return offset;
 }
 
+static struct layout layout_in_elements(const struct dimension *dimensions,
+                                        const struct engine_item *section) {
+  const size_t count = count_dimensions(dimensions, section->size);
+  if (!count) return (struct layout){0};
+  return (struct layout){count, offset_of_start(dimensions, count, section->name),
+                         dimensions[count].stride};
+}
+
+/* Here the item's size does count the records, and the closing one is (0, element size, 1). */
+static struct layout layout_in_bytes(const struct dimension *dimensions,
+                                     const struct engine_item *section) {
+  const int64_t count = section->size - 1;
+  if (count < 1 || count > MOST_DIMENSIONS || dimensions[count].stride != 1)
+    return (struct layout){0};
+  struct layout layout = {count, 0, dimensions[count].length};
+  for (int64_t i = 0; i < count; i++)
+    layout.offset += dimensions[i].start;
+  return layout;
+}
+
 static void add_each(struct item_list *list, const struct dimension *outer, size_t count,
                      struct engine_item run, void *mapper) {
   if (!count) return add_part(list, run, mapper);
@@ -64,9 +101,12 @@ static void add_each(struct item_list *list, const struct dimension *outer, size
 enum stride_problem add_runs(struct item_list *list, const struct clauses *clauses,
                              struct engine_item section, void *mapper) {
   const struct dimension *dimensions = POINTER(section.begin);
-  size_t count = count_dimensions(dimensions, section.size);
+  const struct layout layout = unit_of(clauses) == STRIDES_IN_BYTES
+                                   ? layout_in_bytes(dimensions, &section)
+                                   : layout_in_elements(dimensions, &section);
+  size_t count = layout.count;
   if (!count) return STRIDES_UNKNOWN_FORM;
-  const int64_t offset = offset_of_start(dimensions, count, section.name);
+  const int64_t offset = layout.offset;
   uintptr_t origin = section.base;
   const uint64_t parent = section.type >> MEMBER_OF_SHIFT;
   if (section.type & MAP_PTR_AND_OBJ) {
@@ -79,7 +119,7 @@ enum stride_problem add_runs(struct item_list *list, const struct clauses *claus
     if (members > 1 || parent > clauses->count) return STRIDES_AMBIGUOUS_MEMBER;
     origin = WORD(clauses->begins[parent - 1]) - offset;
   }
-  struct engine_item run = {origin, origin + offset, dimensions[count].stride,
+  struct engine_item run = {origin, origin + offset, layout.element_size,
                             section.type & (MAP_TO | MAP_FROM | MAP_PRESENT), .name = section.name};
   while (count && (dimensions[count - 1].stride == run.size || dimensions[count - 1].length == 1))
     run.size *= dimensions[--count].length;

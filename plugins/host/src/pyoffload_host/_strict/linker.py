@@ -40,6 +40,9 @@ class ProcessLinker:
         count = struct.pack("=i", _application_device_count(soname))
         self._ask(Request.WRITE, self.find(handle, "pyoffload_device_count"), 0, count)
 
+    def provide_globally(self, soname: str) -> None:
+        self._open(os.fsdecode(_loaded_path(soname) or soname), os.RTLD_NOW | os.RTLD_GLOBAL)
+
     def open(self, path: str, elf: Elf | None = None) -> int:
         for soname in elf.needed if elf else ():
             # The application may have found it by a run path, which the other process lacks.

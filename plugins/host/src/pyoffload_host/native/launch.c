@@ -96,31 +96,51 @@ static void call_once(void (*function)(void), size_t count, const pyoffload_slot
   pyoffload_call(function, &registers, stack, spilled);
 }
 
-struct grid_call {
-  pyoffload_groups_ *function;
+struct call {
+  const struct kernel *kernel;
   const pyoffload_grid_ *grid;
+  size_t count;
   const pyoffload_slot_ *slots;
+  const char *types;
 };
 
 static void run_groups(const void *context, long first, long end) {
-  const struct grid_call *call = context;
-  call->function(call->grid, call->slots, first, end);
+  const struct call *call = context;
+  ((pyoffload_groups_ *)call->kernel->function)(call->grid, call->slots, first, end);
 }
 
-static void run_grid(const struct grid_call *call) {
+static void run_once(const void *context) {
+  const struct call *call = context;
+  call_once(call->kernel->function, call->count, call->slots, call->types);
+}
+
+static void run_with_array(const struct call *call) {
+  const void *pointers[call->count + 1];
+  for (size_t i = 0; i < call->count; i++)
+    pointers[i] = &call->slots[i];
+  ((void (*)(const void **))call->kernel->function)(pointers);
+}
+
+static void run(const struct call *call) {
+  const struct kernel *kernel = call->kernel;
   const pyoffload_xyz *groups = &call->grid->groups;
-  pyoffload_parallel(run_groups, call, groups->x * groups->y * groups->z);
+  switch (kernel->style) {
+  case CALLED_ONCE: return run_once(call);
+  case CALLED_FOR_GROUPS:
+    return pyoffload_parallel(run_groups, call, groups->x * groups->y * groups->z);
+  case CALLED_WITH_ARRAY: return run_with_array(call);
+  case CALLED_IN_TEAMS:
+    return kernel->run_teams(kernel->environment, groups->x, call->grid->group_size.x, run_once,
+                             call);
+  }
 }
 
 /* Two processes that share standard output keep its order by flushing before each hand-over. */
 void pyoffload_flush_output(void) { fflush(stdout); }
 
 void pyoffload_launch(const struct frame *frame) {
-  if (frame->is_grid)
-    run_grid(&(struct grid_call){(pyoffload_groups_ *)frame->function, &frame->grid, frame->slots});
-  else
-    call_once(frame->function, frame->count, frame->slots,
-              (const char *)(frame->slots + frame->count));
+  run(&(struct call){&frame->kernel, &frame->grid, frame->count, frame->slots,
+                     (const char *)(frame->slots + frame->count)});
 }
 
 static int64_t widened(const void *value, uint32_t size, char type) {
@@ -137,12 +157,8 @@ int pyoffload_native_launch(void *state, void *stream, const struct native_launc
   pyoffload_slot_ slots[launch->count + 1];
   for (size_t i = 0; i < launch->count; i++)
     slots[i].integer = widened(launch->values[i], launch->sizes[i], launch->types[i]);
-  void (*function)(void) = (void (*)(void))(launch->kernel & ~GRID_KERNEL);
   const uint32_t *groups = launch->groups, *size = launch->group_size;
   const pyoffload_grid_ grid = {{groups[0], groups[1], groups[2]}, {size[0], size[1], size[2]}};
-  if (launch->kernel & GRID_KERNEL)
-    run_grid(&(struct grid_call){(pyoffload_groups_ *)function, &grid, slots});
-  else
-    call_once(function, launch->count, slots, launch->types);
+  run(&(struct call){launch->kernel, &grid, launch->count, slots, launch->types});
   return 0;
 }

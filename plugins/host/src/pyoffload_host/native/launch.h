@@ -6,21 +6,29 @@
 
 #include "../include/pyoffload_kernel.h"
 
-/* Packed by _frames.py. A struct-module letter for each slot follows the slots. */
-struct frame {
+enum kernel_style { CALLED_ONCE, CALLED_FOR_GROUPS, CALLED_WITH_ARRAY, CALLED_IN_TEAMS };
+
+/* Packed by _frames.py, as is the frame. */
+struct kernel {
   void (*function)(void);
-  uint32_t is_grid;
-  uint32_t count;
+  uint64_t style;
+  /* For CALLED_IN_TEAMS: a function of flang_runtime.c in the same image, and what it reads. */
+  void (*run_teams)(const void *environment, int teams, int threads, void (*run)(const void *),
+                    const void *context);
+  const void *environment;
+};
+
+/* A struct-module letter for each slot follows the slots. */
+struct frame {
+  struct kernel kernel;
+  uint64_t count;
   pyoffload_grid_ grid;
   pyoffload_slot_ slots[];
 };
 
-/* No address in user space has this bit. */
-#define GRID_KERNEL (UINT64_C(1) << 63)
-
 /* What the core passes to the launch of NativeOps. */
 struct native_launch {
-  uint64_t kernel; /* Its address, perhaps with GRID_KERNEL. */
+  const struct kernel *kernel;
   uint32_t groups[3], group_size[3];
   uint64_t group_memory, trip_count;
   size_t count;

@@ -30,6 +30,8 @@ _SPELLINGS = {
     "-foffload-fp32-prec-div": "-ze-fp32-correctly-rounded-divide-sqrt",
     "-foffload-fp32-prec-sqrt": "-ze-fp32-correctly-rounded-divide-sqrt",
 }
+# It lists a driver's option for each kind of GPU, as in pvc:-ze-opt-large-register-file.
+_REGISTER_MODE = "-ftarget-register-alloc-mode="
 
 
 class Program:
@@ -87,7 +89,7 @@ class Builder:
     def _options(self, image: Image, source: Spirv | None) -> str:
         words = ["-cl-std=CL2.0", self._settings.build_options, "-cl-take-global-address"]
         for key in ("compile-opts", "link-opts"):
-            words += (_SPELLINGS.get(word, word) for word in image.labels.get(key, "").split())
+            words += map(self._spelt, image.labels.get(key, "").split())
         options = " ".join(filter(None, words))
         # Without it, Intel's compiler keeps no symbol for a function.
         is_library = source and (source.functions or (source.exports and not source.kernels))
@@ -96,6 +98,12 @@ class Builder:
         if _LIBRARY in options.split() and self._hardware.is_intel and self._gpu.predates_xe_hpg:
             options = _with_compiler_key(options, _STATE_BUFFER)
         return options
+
+    def _spelt(self, option: str) -> str:
+        if not option.startswith(_REGISTER_MODE):
+            return _SPELLINGS.get(option, option)
+        choices = (pair.partition(":") for pair in option.removeprefix(_REGISTER_MODE).split(","))
+        return " ".join(mode for arch, _, mode in choices if arch == self._gpu.arch)
 
     def _load_precompiled(
         self, program: Program, native: Native, data: memoryview, options: str

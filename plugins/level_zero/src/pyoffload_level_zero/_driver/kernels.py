@@ -15,6 +15,7 @@ from pyoffload_level_zero._debug import KERNEL
 from pyoffload_level_zero._driver.api import ffi, structure, undone_on_failure, ze
 from pyoffload_level_zero._driver.commands import Append
 from pyoffload_level_zero._driver.hardware import Hardware, Triple
+from pyoffload_level_zero._driver.intel_openmp import KernelInfo
 from pyoffload_level_zero._formats.spirv import KernelParameter
 
 OPENMP_PREFIX = "__omp_offloading_"
@@ -38,11 +39,13 @@ class Kernel:
         name: str,
         declared: list[KernelParameter] | None,
         local: Container[int],
+        intel: KernelInfo | None,
     ) -> None:
         """`declared` comes from SPIR-V. Without it, only the `local` pointers are known."""
         self._hardware = hardware
         self._api = api = hardware.driver.api
         self._name = name
+        self._intel = intel
         self._convention: Convention = "openmp" if name.startswith(OPENMP_PREFIX) else "grid"
         # The handle holds the arguments until the launch is appended.
         self._lock = threading.Lock()
@@ -56,9 +59,16 @@ class Kernel:
             ask("zeKernelGetProperties", self._handle, found)
             parameters = self._parameters(found.numKernelArgs, declared, local)
         self._kinds = [parameter.kind for parameter in parameters]
-        if "aggregate" in self._kinds:  # No array would do, and the launch is to say that.
+        structures = {i: size for i, size in enumerate(intel.by_value if intel else ()) if size}
+        self._refused = [
+            i for i, kind in enumerate(self._kinds) if kind == "aggregate" and i not in structures
+        ]
+        if self._refused:  # No array would do, and the launch is to say that.
             parameters = [parameter._replace(element="") for parameter in parameters]
-        self._signature = list(map(_parameter, parameters))
+        self._signature = [
+            Parameter("struct", structures[i], p.name) if i in structures else _parameter(p)
+            for i, p in enumerate(parameters)
+        ]
         self._required_size: Triple = (
             found.requiredGroupSizeX,
             found.requiredGroupSizeY,
@@ -74,12 +84,18 @@ class Kernel:
 
     @property
     def entry_point(self) -> EntryPoint:
-        return EntryPoint(self, self._convention, self._signature)
+        choose_grid = self._choose_grid if self._intel else None
+        return EntryPoint(self, self._convention, self._signature, choose_grid=choose_grid)
 
     def prepare(self, launch: Launch) -> Append:
         """Check `launch` against the kernel, and return the command that runs it."""
-        if self._convention == "openmp" and _NO_ENVIRONMENT in launch.values[:1]:
-            launch = dataclasses.replace(launch, values=(0, *launch.values[1:]))
+        if self._convention == "openmp" and _NO_ENVIRONMENT in launch.values:
+            pairs = zip(launch.types, launch.values, strict=True)
+            values = [0 if pair == ("P", _NO_ENVIRONMENT) else pair[1] for pair in pairs]
+            launch = dataclasses.replace(launch, values=values)
+        if self._intel and not (launch.groups[0] and launch.group_size[0]):
+            groups, size = self._choose_grid(launch.groups[0], launch.group_size[0], (), 0)
+            launch = dataclasses.replace(launch, groups=groups, group_size=size)
         arguments = launch.packed()
         self._check_arguments(launch, arguments)
         groups, group_size = self._geometry(launch)
@@ -90,6 +106,18 @@ class Kernel:
 
     def close(self) -> None:
         self._api.call_if_offered("zeKernelDestroy", self._handle)
+
+    def _choose_grid(
+        self, teams: int, threads: int, trips: Sequence[int], axis: int
+    ) -> tuple[Triple, Triple]:
+        assert self._intel
+        if self._intel.needs_loops and not trips:
+            raise ArgumentError(
+                f"{self._name} runs one iteration in each item, so its grid must cover its loops",
+                remedy="pass groups and group_size, or call its library with pyoffload.openmp.load",
+            )
+        widest = min(self._max_items, self._hardware.max_group_size[0])
+        return self._intel.grid(teams, threads, trips, axis, widest, self._hardware.compute_units)
 
     def _parameters(
         self, count: int, declared: list[KernelParameter] | None, local: Container[int]
@@ -107,9 +135,9 @@ class Kernel:
         return declared
 
     def _check_arguments(self, launch: Launch, arguments: Sequence[bytes]) -> None:
-        if "aggregate" in self._kinds:
+        if self._refused:
             raise ArgumentError(
-                f"parameter {self._kinds.index('aggregate') + 1} of {self._name} is a structure, "
+                f"parameter {self._refused[0] + 1} of {self._name} is a structure, "
                 "vector, image or sampler, and only numbers and pointers can be passed",
                 remedy="make the kernel take a pointer to it",
             )

@@ -21,6 +21,7 @@ from pyoffload_level_zero._driver.api import (
 from pyoffload_level_zero._driver.building import Builder
 from pyoffload_level_zero._driver.constructors import run_table
 from pyoffload_level_zero._driver.hardware import Hardware
+from pyoffload_level_zero._driver.intel_openmp import ENTRY_TABLE, IntelModule
 from pyoffload_level_zero._driver.kernels import OPENMP_PREFIX, Kernel
 from pyoffload_level_zero._formats.native import local_parameters
 
@@ -43,10 +44,14 @@ class LevelZeroModule(Module):
         self._builder = builder
         self._lock = threading.Lock()
         self._kernels: dict[str, Kernel] = {}
+        self._intel: IntelModule | None = None
         self._program = builder.build(image)
         self.native_binary = next(iter(self._program.native_binaries), None)
         with undone_on_failure(self._destroy):
             self._module_of = self._find_kernels(image)
+            has_regions = any(name.startswith(OPENMP_PREFIX) for name in self._module_of)
+            if has_regions and ENTRY_TABLE in self._defined:
+                self._intel = IntelModule(backend, hardware, self._exported)
             run_table("init", backend, self, lambda: self._defined)
 
     def kernel(self, name: str) -> EntryPoint | None:
@@ -58,6 +63,18 @@ class LevelZeroModule(Module):
             return self._kernels[name].entry_point
 
     def symbol(self, name: str) -> Symbol | None:
+        return self._exported(name) or (self._intel.variable(name) if self._intel else None)
+
+    def set_device_number(self, number: int, count: int) -> None:
+        if self._intel:
+            self._intel.set_device_number(number, count)
+
+    def close(self) -> None:
+        with undone_on_failure(self._destroy):
+            run_table("fini", self._backend, self, lambda: self._defined)
+        self._destroy()
+
+    def _exported(self, name: str) -> Symbol | None:
         if "\0" in name:
             return None
         size, c_name = ffi.new("size_t *"), name.encode(errors="surrogateescape")
@@ -82,26 +99,23 @@ class LevelZeroModule(Module):
             )
         return None
 
-    def close(self) -> None:
-        with undone_on_failure(self._destroy):
-            run_table("fini", self._backend, self, lambda: self._defined)
-        self._destroy()
-
     def _create_kernel(self, name: str) -> Kernel:
         source, module = self._program.source, self._module_of[name]
+        is_region = name.startswith(OPENMP_PREFIX)
+        info = self._intel.kernel_info(name) if self._intel and is_region else None
         if source is None:
             local = {n for elf in self._native_files for n in local_parameters(elf, name)}
-            return Kernel(self._hardware, module, name, None, local)
+            return Kernel(self._hardware, module, name, None, local, info)
         declared = source.parameters(name)
         captures = (declared or [])[1:]
-        if name.startswith(OPENMP_PREFIX) and captures and source.is_empty(name):
+        if is_region and not info and captures and source.is_empty(name):
             warnings.warn(
                 f"the SPIR-V of {name} does nothing. Clang 22 drops the body of a region when it "
                 "optimises for spirv64-intel; build with -Xarch_device -O0",
                 OffloadWarning,
                 stacklevel=1,
             )
-        return Kernel(self._hardware, module, name, declared, ())
+        return Kernel(self._hardware, module, name, declared, (), info)
 
     def _find_kernels(self, image: Image) -> dict[str, Any]:
         """Return the module of each kernel."""
