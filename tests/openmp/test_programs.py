@@ -7,6 +7,7 @@ import pytest
 from tests.openmp.catalogue import programs
 from tests.openmp.running import run
 from tests.support import compilers
+from tests.tools.watching import slices
 
 BUILDS = [
     pytest.param(program, version, id=f"{program.name}-clang{version}")
@@ -65,3 +66,19 @@ def test_program_passes_on_strict_devices(executable, program, version):
         assert "requires unified_shared_memory" in note
     else:
         assert notes == []
+
+
+@pytest.mark.parametrize(
+    "program",
+    [p for p in programs() if p.name in ("firstprivate", "mappers", "strided_updates", "structs")],
+    ids=lambda program: program.name,
+)
+def test_a_trace_is_the_same_with_and_without_the_engines_journal(program, tmp_path):
+    """A report must hear of each step as it happens, so beside it nothing comes in bulk."""
+    executable, traces = compilers.cached_build(program.source, 22, program.flags), []
+    for name, options in ("bulk", []), ("single", ["--report-json", tmp_path / "report.json"]):
+        run_here(executable, program, "--trace", tmp_path / name, *options)
+        found = slices(tmp_path / name)
+        assert [each["ts"] for each in found] == sorted(each["ts"] for each in found)
+        traces.append([(each["depth"], each["name"], each["args"].get("bytes")) for each in found])
+    assert traces[0] == traces[1]

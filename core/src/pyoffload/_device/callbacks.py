@@ -25,6 +25,7 @@ if TYPE_CHECKING:
 
 _DIRECTIONS: tuple[Direction, ...] = ("to_device", "to_host", "on_device")
 _ACTIONS: tuple[DataOpKind, ...] = ("alloc", "delete", "associate", "disassociate")
+_STEPS: tuple[DataOpKind, ...] = ("to_device", "to_host", "alloc", "delete")
 _UNOBSERVED = contextlib.nullcontext()
 _NOT_IN_TABLE = LITERAL | FIRSTPRIVATE | WHOLE
 _ENTERING = constant("TARGET"), constant("ENTER_DATA")
@@ -67,6 +68,14 @@ class Callbacks:
         with span or _UNOBSERVED:
             if kind == "delete":
                 context.engine.run(context.engine.lib.engine_give, memory)
+
+    def steps(self, _call: Any, steps: Any, count: int) -> None:
+        if tools := self._context.tools:
+            listed = [
+                (_STEPS[step.kind], name_at(step.name), step.size, step.began, step.ended)
+                for step in steps[0:count]
+            ]
+            tools.steps(self._context.device, listed)
 
     def copy(
         self, call: Any, target: int, source: int, size: int, way: int, item: Any, entry: Any

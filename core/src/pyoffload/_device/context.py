@@ -116,6 +116,7 @@ class Context(Resource):
         option("SEE_WORK", tools or inspected)
         option("SEE_MATCHES", (tools and tools.wants_maps) or inspected)
         option("SEE_ENTRIES", inspected)
+        option("JOURNAL", tools and tools.takes_steps and not inspected)
         # An event times its work and a check reads its result, so neither can leave it queued.
         can_wait = self.native_ops is None or self.native_ops.wait
         has_streams = Feature.QUEUES in self.backend.features and can_wait

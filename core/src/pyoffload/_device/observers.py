@@ -22,6 +22,8 @@ TargetKind = Literal["target", "enter_data", "exit_data", "update"]
 DataOpKind = Literal[
     "alloc", "to_device", "to_host", "on_device", "fill", "delete", "associate", "disassociate"
 ]
+Step = tuple[DataOpKind, str, int, int, int]
+"""A data operation that has ended: its kind, its variable, its size, and its two times."""
 
 
 class Span(Protocol):
@@ -37,11 +39,14 @@ class Tools(Protocol):
     """The attached tools. The last three take the fields of an event, less what every pair has."""
 
     wants_maps: bool
+    takes_steps: bool
+    """Whether a construct's short data operations may come afterwards, through `steps`."""
 
     def device_initialize(self, device: Device) -> None: ...
     def device_finalize(self, device: Device, left: Iterable[tuple[MapItem, int]]) -> None: ...
     def module(self, callback: str, module: LoadedModule) -> None: ...
     def target_map(self, device: Device, items: Iterable[tuple[MapItem, int]]) -> None: ...
+    def steps(self, device: Device, steps: Sequence[Step]) -> None: ...
     @property
     def target(self) -> Callable[[dict[str, Any]], Span]: ...
     @property

@@ -514,11 +514,15 @@ bool engine_perform(struct engine_call *call) {
     if (item->size < 0) fail(call, ENGINE_NEGATIVE_SIZE, item);
   }
   if (call->failed) return end_call(call);
+  struct engine_journal journal;
+  journal.count = 0;
+  if (has(call->engine, ENGINE_JOURNAL) && !call->client) call->journal = &journal;
   CONSTRUCTS[call->construct](call);
   call->blocked = false;
   let_go(call);
   unlock(call->engine);
   dispose_of_leaving(call);
   free_private_copies(call);
+  if (call->journal) report_steps(call), call->journal = NULL;
   return end_call(call);
 }

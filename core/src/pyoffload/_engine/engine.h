@@ -10,6 +10,7 @@
 
 struct engine;
 struct engine_allocation;
+struct engine_journal;
 
 /* The map types are clang's. MEMBER_OF is ignored: OpenMP changes a reference count once for each
  * construct, however many of its items lie in one entry. */
@@ -144,6 +145,7 @@ struct engine_call {
   struct engine_allocation *reduction;
   uint64_t launch_environment[2];
   struct engine_entry *leaving;
+  struct engine_journal *journal;
   uint64_t map_types; /* Those of all its items. */
   bool blocked, creates, working;
 };
@@ -158,6 +160,17 @@ struct engine_memory {
 };
 
 enum engine_action { ENGINE_ALLOCATE, ENGINE_FREE, ENGINE_ASSOCIATE, ENGINE_DISASSOCIATE };
+
+enum engine_step_kind { ENGINE_STEP_IN, ENGINE_STEP_OUT, ENGINE_STEP_TAKE, ENGINE_STEP_GIVE };
+enum { ENGINE_LONG_COPY = 1048576 };
+
+/* A short copy, an allocation from a pool or a release, with its times by CLOCK_MONOTONIC. */
+struct engine_step {
+  enum engine_step_kind kind;
+  size_t size;
+  uint64_t began, ended;
+  char name[256];
+};
 
 /* Each returns 0 on success. After a failure the engine rolls back, and the call fails. */
 struct engine_callbacks {
@@ -174,6 +187,9 @@ struct engine_callbacks {
 
   /* With ENGINE_SEE_WORK. To allocate it calls `engine_take`, and to free, `engine_give`. */
   int (*memory)(struct engine_call *, enum engine_action, struct engine_memory *);
+  /* With ENGINE_JOURNAL, a construct's short steps reach neither that nor `copy`. They come here,
+   * before its next callback or its end. */
+  int (*steps)(struct engine_call *, const struct engine_step *, size_t count);
   /* With ENGINE_SEE_MATCHES: the items have their entries. */
   int (*matched)(struct engine_call *);
   /* With ENGINE_SEE_ENTRIES or a client: an entry has its memory, and nothing is copied yet. */
@@ -221,6 +237,7 @@ enum engine_option {
   ENGINE_SEE_CONSTRUCTS = 0x10, /* Tells a caller in C to have Python perform its constructs. */
   ENGINE_STREAMS = 0x20,        /* A construct's work goes on one stream, with one wait. */
   ENGINE_UNIFIED = 0x40,        /* An absent item without CLOSE just uses its host address. */
+  ENGINE_JOURNAL = 0x80,
 };
 
 /* lifetime.c. A closed engine refuses new work, but still takes back pins and memory. `clear` then

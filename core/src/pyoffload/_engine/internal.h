@@ -93,8 +93,22 @@ bool callback_succeeded(struct engine_call *, int status);
 bool begin_call(struct engine_call *);
 bool end_call(struct engine_call *); /* Says whether the call succeeded. */
 
+enum { JOURNAL_STEPS = 16 };
+
+struct engine_journal {
+  size_t count;
+  struct engine_step steps[JOURNAL_STEPS];
+};
+
+/* journal.c. `begin_step` returns the time, or 0 for a step that must be reported by itself. */
+uint64_t begin_step(struct engine_call *, const char *name);
+void end_step(struct engine_call *, uint64_t began, enum engine_step_kind, size_t size,
+              const char *name);
+void report_steps(struct engine_call *);
+
 #define CALL_BACK(call, name, ...)                                                                 \
-  callback_succeeded(call, (call)->engine->setup.callbacks->name(call, ##__VA_ARGS__))
+  ((call)->journal ? report_steps(call) : (void)0, \
+  callback_succeeded(call, (call)->engine->setup.callbacks->name(call, ##__VA_ARGS__)))
 /* An interrupt can fail a callback before it starts, and some must not be skipped. */
 #define INSIST(...) (CALL_BACK(__VA_ARGS__) || (CALL_BACK(__VA_ARGS__) && false))
 

@@ -223,8 +223,22 @@ bool engine_give(struct engine_call *call, struct engine_memory *memory) {
   return !call->failed;
 }
 
+/* Takes device memory if that needs no callback. */
+static bool take_idle(struct engine *engine, struct engine_memory *memory) {
+  size_t chunk = memory->size;
+  if (memory->kind != ENGINE_DEVICE || chunk > engine->setup.pools[ENGINE_DEVICE].largest)
+    return false;
+  lock(engine);
+  const bool found = reuse(&engine->pools[ENGINE_DEVICE], class_of(chunk, &chunk), memory);
+  unlock(engine);
+  return found;
+}
+
 bool allocate(struct engine_call *call, struct engine_memory *memory) {
   if (!has(call->engine, ENGINE_SEE_WORK)) return engine_take(call, memory);
+  const uint64_t began = begin_step(call, memory->name);
+  if (began && take_idle(call->engine, memory))
+    return end_step(call, began, ENGINE_STEP_TAKE, memory->size, memory->name), true;
   if (CALL_BACK(call, memory, ENGINE_ALLOCATE, memory)) return true;
   engine_give(call, memory);
   return false;
@@ -235,8 +249,11 @@ void deallocate(struct engine_call *call, struct engine_allocation *chunk, uintp
   const struct range *range = &chunk->range;
   struct engine_memory memory = {
       chunk->block->kind, range->end - range->begin, host, range->begin, name, chunk};
-  if (name && has(call->engine, ENGINE_SEE_WORK)) CALL_BACK(call, memory, ENGINE_FREE, &memory);
+  const bool is_seen = name && has(call->engine, ENGINE_SEE_WORK);
+  const uint64_t began = is_seen ? begin_step(call, name) : 0;
+  if (is_seen && !began) CALL_BACK(call, memory, ENGINE_FREE, &memory);
   engine_give(call, &memory);
+  if (began) end_step(call, began, ENGINE_STEP_GIVE, memory.size, name);
 }
 
 uintptr_t allocation_address(const struct engine_allocation *chunk) { return chunk->range.begin; }

@@ -99,10 +99,19 @@ static bool submit_copy(struct engine_call *call, uintptr_t target, uintptr_t so
                         enum engine_direction direction, struct engine_item *item,
                         struct entry *entry) {
   const struct engine_native *native = &call->engine->setup.native;
-  if (call->queued || !engine_copies_natively(call->engine))
+  const bool is_short = call->journal && native->copy && size < ENGINE_LONG_COPY;
+  const char *name = is_short && item && item->name ? item->name
+                     : is_short && entry            ? entry->name
+                                                    : "";
+  const uint64_t began = is_short ? begin_step(call, name) : 0;
+  if (!began && (call->queued || !engine_copies_natively(call->engine)))
     return CALL_BACK(call, copy, target, source, size, direction, item, (void *)entry);
-  return native_succeeded(call, native->copy(native->state, (void *)call->stream, (void *)target,
-                                             (void *)source, size, direction));
+  const int status = native->copy(native->state, (void *)call->stream, (void *)target,
+                                  (void *)source, size, direction);
+  if (began)
+    end_step(call, began, direction == ENGINE_TO_HOST ? ENGINE_STEP_OUT : ENGINE_STEP_IN, size,
+             name);
+  return native_succeeded(call, status);
 }
 
 bool engine_copy(struct engine_call *call, uintptr_t target, uintptr_t source, size_t size,

@@ -12,6 +12,7 @@ from time import perf_counter_ns
 from typing import Any
 
 from pyoffload._device import caller
+from pyoffload._device.observers import Device, Step
 from pyoffload._device.resource import this_thread
 from pyoffload._observers.events import DataOpEvent, SubmitEvent, TargetEvent, Tool
 
@@ -19,6 +20,8 @@ CALLBACKS = [name for name in vars(Tool) if name.startswith(("device_", "target"
 PAIRED = {"target": TargetEvent, "target_data_op": DataOpEvent, "target_submit": SubmitEvent}
 
 Failure = tuple[Tool, BaseException]
+Steps = tuple[Device, TargetEvent | None, Sequence[Step]]
+"""A device, the begin event of a construct, and some of its data operations."""
 
 _ids = itertools.count(1)
 _new: Callable[[type], Any] = object.__new__
@@ -26,7 +29,11 @@ _set = object.__setattr__
 
 
 class Listener:
-    """A tool, and the lock that keeps its callbacks apart and before its `close`."""
+    """A tool, and the lock that keeps its callbacks apart and before its `close`.
+
+    A `target_data_op` may have a method as its attribute `in_bulk`, which takes `Steps`. If every
+    tool has one, the engine does short steps without entering Python.
+    """
 
     __slots__ = ("callbacks", "lock", "tool")
 
@@ -38,6 +45,8 @@ class Listener:
             for name in CALLBACKS
             if getattr(method := getattr(tool, name), "__func__", None) is not getattr(Tool, name)
         }
+        if in_bulk := getattr(tool.target_data_op, "in_bulk", None):
+            self.callbacks["steps"] = in_bulk.__get__(tool)
 
 
 class Channel:

@@ -28,9 +28,10 @@ from pyoffload.errors import OffloadWarning
 if TYPE_CHECKING:
     from pyoffload._device.context import Context
     from pyoffload._device.modules import LoadedModule
-    from pyoffload._device.observers import Device
+    from pyoffload._device.observers import Device, Step
     from pyoffload._engine.items import MapItem
 
+_CHANNELS = *CALLBACKS, "steps"
 _MAP_TYPES = {
     name: getattr(map_types, name.upper())
     for name in ("to", "from", "always", "delete", "implicit", "close", "present", "hold", "attach")
@@ -41,10 +42,10 @@ class ToolDispatcher:
     """`listed` hears of each change to `tools`, an expulsion included. It must take no lock."""
 
     def __init__(self, listed: Callable[[ToolDispatcher], None]) -> None:
-        self.wants_maps = False
+        self.wants_maps = self.takes_steps = False
         self._listed = listed
         self._attached: tuple[Listener, ...] = ()
-        self._channels = channels = {name: Channel(name, (), self._expel) for name in CALLBACKS}
+        self._channels = channels = {name: Channel(name, (), self._expel) for name in _CHANNELS}
         self._lock = threading.Lock()
         self.target = functools.partial(ConstructSpan, channels, "target")
         self.data_op = functools.partial(Span, channels, "target_data_op")
@@ -104,10 +105,14 @@ class ToolDispatcher:
         )
         self._channels["target_map"].send(event)
 
+    def steps(self, device: Device, steps: Sequence[Step]) -> None:
+        self._channels["steps"].send((device, current.construct, steps))
+
     def _list(self, attached: tuple[Listener, ...]) -> None:
         self._attached = attached
-        self._channels.update({name: Channel(name, attached, self._expel) for name in CALLBACKS})
+        self._channels.update({name: Channel(name, attached, self._expel) for name in _CHANNELS})
         self.wants_maps = self._channels["target_map"].is_heard
+        self.takes_steps = all("steps" in each.callbacks for each in attached)
         self._listed(self)
 
     def _expel(self, callback: str, failures: Sequence[Failure]) -> None:

@@ -9,6 +9,7 @@ import threading
 from typing import TYPE_CHECKING
 
 from pyoffload import __version__
+from pyoffload._engine.engine import constant
 from pyoffload._observers.events import Tool
 from pyoffload._text import printable
 from pyoffload.errors import ArgumentError
@@ -18,6 +19,7 @@ from pyoffload.tools._trace_file import TraceFile
 if TYPE_CHECKING:
     from pyoffload._api.device import Device
     from pyoffload._device.caller import Location
+    from pyoffload._observers.delivery import Steps
     from pyoffload._observers.events import (
         DataOpEvent,
         DeviceEvent,
@@ -31,7 +33,7 @@ _FORMAT_VERSION = 1
 # Thread ids stay under 2**22, so that a queue's track never meets a thread's.
 _FIRST_QUEUE_TRACK = 1 << 22
 # Inside a construct, events wait for the next kernel or a copy that takes far longer than a write.
-_LONG_COPY = 1 << 20
+_LONG_COPY = constant("LONG_COPY")
 _MOST_PENDING = 1000
 
 
@@ -101,6 +103,20 @@ class Trace(Tool):
         self._start(event, event.queue, _data_label(event.kind, event.name, size), event.target)
         if size >= _LONG_COPY and event.kind not in ("alloc", "delete"):
             self._flush()
+
+    def _steps(self, batch: Steps) -> None:
+        device, region, steps = batch
+        track = self._thread.state[0].get((device, None)) or self._track(device, None)
+        id_ = region.id if region else 0
+        self._pending += [
+            f',\n{{"ph":"B",{track},"ts":{_time(began)},{_data_label(kind, name, size)}{id_}}}}},'
+            f'\n{{"ph":"E",{track},"ts":{_time(ended)}}}'
+            for kind, name, size, began, ended in steps
+        ]
+        if len(self._pending) > _MOST_PENDING:
+            self._flush()
+
+    vars(target_data_op)["in_bulk"] = _steps
 
     def target_submit(self, event: SubmitEvent) -> None:
         if event.endpoint == "end":
