@@ -44,7 +44,7 @@ def repository(tmp_path_factory):
     )
     for name in ("core", "plugins", "examples"):
         shutil.copytree(tools.ROOT / name, folder / name, ignore=litter)
-    for name in ("pyproject.toml", "README.md", "LICENSE", ".gitignore"):
+    for name in ("pyproject.toml", "build_backend.py", "README.md", "LICENSE", ".gitignore"):
         shutil.copy(tools.ROOT / name, folder)
     author = ("-c", "user.name=test", "-c", "user.email=test@example.invalid")
     for command in (["init", "-q"], ["add", "."], [*author, "commit", "-qm", "Sources"]):

@@ -1,13 +1,14 @@
 """The main job runs after each way of installing."""
 
 import json
+import shutil
 import sys
 
 import pytest
 from packaging.requirements import Requirement
 
 from tests.level_zero import software_driver
-from tests.packaging.distributions import PROJECTS, RTLS
+from tests.packaging.distributions import PROJECTS, RTLS, run
 from tests.support import tools
 
 pytestmark = pytest.mark.packaging
@@ -30,9 +31,27 @@ def assert_main_job_runs(installation, repository, program):
     return check
 
 
-def test_from_wheels(installation, wheels, assert_main_job_runs):
-    installation.install(*wheels.values(), "numpy")
+@pytest.fixture(scope="module")
+def our_wheels(repository, wheels, tmp_path_factory):
+    """A folder of them. The root project's is built from its sdist, in a place that then goes."""
+    folder = tmp_path_factory.mktemp("ours")
+    run(sys.executable, "-m", "build", "--no-isolation", "-o", folder, repository)
+    for wheel in wheels.values():
+        shutil.copy(wheel, folder)
+    return "--only-binary", ":all:", "--find-links", folder
+
+
+def test_from_wheels(installation, our_wheels, assert_main_job_runs):
+    installation.install(*our_wheels, "pyoffload-all", "numpy")
     assert_main_job_runs()
+
+
+@pytest.mark.parametrize("rtl", [name for name in PROJECTS if name != "core"])
+def test_each_plugin_brings_what_it_needs(installation, our_wheels, rtl):
+    installation.install(*our_wheels, f"pyoffload-{rtl}")
+    done = installation.run("pyoffload", "plugins", "--json")
+    states = {plugin["name"]: plugin["state"] for plugin in json.loads(done.stdout)["plugins"]}
+    assert (rtl in states, "broken" in states.values(), done.stderr) == (True, False, "")
 
 
 def test_from_git_at_the_root(installation, repository, assert_main_job_runs):
