@@ -18,7 +18,14 @@ from pyoffload._environment import setting
 from pyoffload._images.payloads import REGION_PREFIX
 from pyoffload._native.abis import USE_A_KNOWN_COMPILER
 from pyoffload._native.ffi import address_of, ffi
-from pyoffload.errors import ArgumentError, KernelError, SymbolError, UnavailableError
+from pyoffload._text import byte_size
+from pyoffload.errors import (
+    ArgumentError,
+    KernelError,
+    OutOfMemoryError,
+    SymbolError,
+    UnavailableError,
+)
 from pyoffload.rtl import Launch
 
 if TYPE_CHECKING:
@@ -31,6 +38,7 @@ _OTHER_COMPILERS = {40: "clang 23 or later"}
 """By the size of a kernel's environment."""
 _BARE = 0
 _LARGEST_GROUP = 1024
+_HEAP, _HEAP_SIZE = "__omp_rtl_device_memory_pool", "LIBOMPTARGET_HEAP_SIZE"
 _RPC_CLIENT = "__llvm_rpc_client"
 
 
@@ -76,12 +84,13 @@ class OpenMpImage:
 
     def __init__(self, backend: Backend, module: Module, traits: GpuTraits) -> None:
         self._backend, self._module, self._traits = backend, module, traits
-        self._table = 0
+        self._table = self._heap = 0
         self._constructed = False
         self._regions: dict[str, tuple[EntryPoint, KernelEnvironment, Limits]] = {}
 
     def start(self, number: int, count: int) -> None:
         self.describe_device(number, count, ())
+        self._give_heap()
         self._run_array("init", self._traits.constructor)
         self._constructed = True
 
@@ -90,7 +99,10 @@ class OpenMpImage:
             if self._constructed:
                 self._run_array("fini", self._traits.destructor)
         finally:
+            heap, self._heap = self._heap, 0
             self._replace_table(0)
+            if heap:
+                self._backend.free(heap, "device")
 
     def describe_device(
         self, number: int, count: int, indirect: Iterable[tuple[int, str, int]]
@@ -172,6 +184,20 @@ class OpenMpImage:
             self._backend.launch(entry, launch, stream)
             if stream:  # The buffer must outlive the kernel.
                 stream.synchronize()
+
+    def _give_heap(self) -> None:
+        """Before clang 22, `malloc` takes memory from a range that the host must supply."""
+        if not (self._traits.heap_size and (pool := self._module.symbol(_HEAP))):
+            return
+        size = setting(_HEAP_SIZE, _positive, self._traits.heap_size, expected="a number of bytes")
+        try:
+            self._heap = self._backend.allocate(size, "device")
+        except OutOfMemoryError:
+            raise OutOfMemoryError(
+                f"the GPU has no room for the image's heap of {byte_size(size)}",
+                remedy=f"set {_HEAP_SIZE} to fewer bytes",
+            ) from None
+        self._write(pool.address, struct.pack("<2Q", self._heap, size))
 
     def _refuse_rpc(self, name: str, entry: EntryPoint) -> None:
         """The client is in many images that never use it, so its mere presence says nothing."""

@@ -40,8 +40,9 @@ from pyoffload.rtl._descriptions import (
     RtlInfo,
     Verdict,
 )
-from pyoffload.rtl._event_queue import EventQueue
+from pyoffload.rtl._event_queue import EventClock, EventQueue
 from pyoffload.rtl._faults import MemoryFault, StrictBackend
+from pyoffload.rtl._gpu_backend import GpuBackend
 from pyoffload.rtl._hooks import hookimpl
 
 __all__ = [
@@ -55,8 +56,10 @@ __all__ = [
     "Direction",
     "Elf",
     "EntryPoint",
+    "EventClock",
     "EventQueue",
     "Feature",
+    "GpuBackend",
     "GpuTraits",
     "HostFile",
     "Image",

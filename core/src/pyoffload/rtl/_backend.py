@@ -96,6 +96,8 @@ class GpuTraits:
     largest_grid: int = (1 << 31) - 1
     clock_rate: int = 10**9
     """The ticks in a second of the clock that the image reads."""
+    heap_size: int = 0
+    """The bytes for `malloc` in an image that has no heap of its own and none from the driver."""
     constructor: str = ""
     """The kernel that runs an image's constructors, unless the driver does that."""
     destructor: str = ""

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import functools
 import threading
-from abc import abstractmethod
+from abc import ABC, abstractmethod
 from collections.abc import Callable
 from queue import SimpleQueue
 
@@ -76,3 +76,45 @@ class EventQueue(NativeQueue):
             done(error)
         else:
             done(None)
+
+
+class EventClock(ABC):
+    """A device's time, for a driver that gives only the interval between two events.
+
+    An interval has few digits, so each is taken from the event that was read last.
+    """
+
+    def __init__(self) -> None:
+        self._lock = threading.Lock()
+        self._last = 0
+        self._seconds = 0.0
+
+    @abstractmethod
+    def wait(self, event: int) -> None:
+        """Block until an event has happened."""
+
+    @abstractmethod
+    def between(self, start: int, end: int) -> float:
+        """Return the seconds from one event to another, which are negative if `end` came first."""
+
+    @abstractmethod
+    def discard(self, event: int) -> None:
+        """Destroy an event."""
+
+    def read(self, event: int) -> float:
+        """Take over an event, and return when it happened."""
+        with self._lock:
+            try:
+                self.wait(event)
+                if self._last:
+                    self._seconds += self.between(self._last, event)
+                self._last, event = event, self._last
+            finally:
+                if event:
+                    self.discard(event)
+            return self._seconds
+
+    def close(self) -> None:
+        last, self._last = self._last, 0
+        if last:
+            self.discard(last)

@@ -3,42 +3,28 @@
 from __future__ import annotations
 
 import functools
-import threading
 from collections.abc import Callable
 from typing import Any
 
 from pyoffload.errors import ArgumentError
-from pyoffload.rtl import EventQueue
+from pyoffload.rtl import EventClock, EventQueue
 from pyoffload_cuda._driver import Context, address_of, ffi
 
 
-class Clock:
-    """The driver gives only intervals, in 32 bits. Each is from the last event, to stay short."""
-
+class Clock(EventClock):
     def __init__(self, context: Context) -> None:
+        super().__init__()
         self._context = context
-        self._lock = threading.Lock()
-        self._last: Any = None
-        self._seconds = 0.0
 
-    def read(self, event: Any) -> float:
-        """Take over an event, and return when it happened."""
-        context = self._context
-        with self._lock:
-            try:
-                context.call("cuEventSynchronize", event)
-                if self._last:
-                    elapsed = context.get("float", "cuEventElapsedTime", self._last, event)
-                    self._seconds += elapsed / 1000
-                self._last, event = event, self._last
-            finally:
-                if event:
-                    context.release("cuEventDestroy_v2", event)
-            return self._seconds
+    def wait(self, event: int) -> None:
+        self._context.call("cuEventSynchronize", ffi.cast("CUevent", event))
 
-    def close(self) -> None:
-        if self._last:
-            self._context.release("cuEventDestroy_v2", self._last)
+    def between(self, start: int, end: int) -> float:
+        events = ffi.cast("CUevent", start), ffi.cast("CUevent", end)
+        return float(self._context.get("float", "cuEventElapsedTime", *events)) / 1000
+
+    def discard(self, event: int) -> None:
+        self._context.release("cuEventDestroy_v2", ffi.cast("CUevent", event))
 
 
 class Stream(EventQueue):
@@ -60,16 +46,16 @@ class Stream(EventQueue):
         self._context.call("cuStreamSynchronize", self._stream)
 
     def record(self) -> int:
-        return address_of(self._record(self._context.cu.CU_EVENT_DISABLE_TIMING))
+        return self._record(self._context.cu.CU_EVENT_DISABLE_TIMING)
 
     def follow(self, event: int) -> None:
         self._context.call("cuStreamWaitEvent", self._stream, ffi.cast("CUevent", event), 0)
 
     def wait(self, event: int) -> None:
-        self._context.call("cuEventSynchronize", ffi.cast("CUevent", event))
+        self._clock.wait(event)
 
     def discard(self, event: int) -> None:
-        self._context.release("cuEventDestroy_v2", ffi.cast("CUevent", event))
+        self._clock.discard(event)
 
     def timestamp(self) -> Callable[[], float]:
         return functools.partial(self._clock.read, self._record(0))
@@ -79,7 +65,7 @@ class Stream(EventQueue):
         if self._owned:
             self._context.release("cuStreamDestroy_v2", self._stream)
 
-    def _record(self, flags: int) -> Any:
+    def _record(self, flags: int) -> int:
         context = self._context
         event = context.get("CUevent", "cuEventCreate", flags | context.cu.CU_EVENT_BLOCKING_SYNC)
         try:
@@ -87,7 +73,7 @@ class Stream(EventQueue):
         except BaseException:
             context.release("cuEventDestroy_v2", event)
             raise
-        return event
+        return address_of(event)
 
 
 def _checked(context: Context, handle: int) -> Any:

@@ -3,7 +3,6 @@
 #include <dlfcn.h>
 #include <limits.h>
 #include <stdlib.h>
-#include <string.h>
 
 #include "driver.h"
 
@@ -75,17 +74,4 @@ int gpu_wait(struct gpu *gpu, uintptr_t stream) {
   const CUresult status = gpu->push(gpu->context);
   if (status) return status;
   return leave(gpu, (uintptr_t)or_own(stream), gpu->wait(or_own(stream)));
-}
-
-int gpu_launch_packed(struct gpu *gpu, uintptr_t stream, const char *packed) {
-  struct launch launch;
-  memcpy(&launch, packed, offsetof(struct launch, values));
-  const uint32_t *sizes = (const uint32_t *)(packed + offsetof(struct launch, values));
-  char *at = (char *)(sizes + launch.count);
-  void *values[launch.count + 1];
-  for (size_t i = 0; i < launch.count; at += sizes[i++])
-    values[i] = at;
-  values[launch.count] = NULL;
-  launch.values = values;
-  return gpu_launch(gpu, stream, &launch);
 }

@@ -22,6 +22,3 @@ int gpu_copy(struct gpu *, uintptr_t stream, uintptr_t target, uintptr_t source,
              int direction);
 int gpu_launch(struct gpu *, uintptr_t stream, const struct launch *);
 int gpu_wait(struct gpu *, uintptr_t stream);
-/* `packed` holds a launch up to `values`, then each argument's size as a uint32_t, then the
- * arguments end to end. Python can build that in one step. */
-int gpu_launch_packed(struct gpu *, uintptr_t stream, const char *packed);
