@@ -3,7 +3,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 PIP := $(BIN)/python -m pip install --quiet --disable-pip-version-check
 PACKAGES := core $(wildcard plugins/*)
-COMPILED := $(shell find core/src plugins/host/src plugins/cuda/src -name "*.[ch]" -o -name "*.map")
+COMPILED := $(shell find core/src plugins/*/src -name "*.[ch]" -o -name "*.map")
 
 .PHONY: demo test bench soak fuzz published hardware-kit clean
 

@@ -1,11 +1,11 @@
-/* Prints the seconds that one region costs on the idle software libcuda: gpu_overhead CASE */
+/* Prints the seconds that one region costs on an idle software GPU: gpu_overhead CASE */
 #include <dlfcn.h>
 #include <omp.h>
 #include <stdbool.h>
 #include <stdio.h>
 #include <string.h>
 
-enum { N = 1024, CALLS = 20000 };
+enum { N = 1024, CALLS = 5000 };
 static double x[N], y[N], z[N];
 
 static void empty(void) {
@@ -35,7 +35,8 @@ int main(int argc, char **argv) {
 #pragma omp target data if (strcmp(argv[1], "copied")) map(to : x, y, z)
   {
     run();
-    bool *idle = dlsym(dlopen("libcuda.so.1", RTLD_NOW), "software_cuda_is_idle");
+    bool *idle = dlsym(dlopen(NULL, RTLD_NOW), "software_amdgpu_is_idle");
+    if (!idle) idle = dlsym(dlopen("libcuda.so.1", RTLD_NOW), "software_cuda_is_idle");
     *idle = true;
     const double start = omp_get_wtime();
     for (int i = 0; i < CALLS; i++)

@@ -5,7 +5,9 @@ import subprocess
 import zipfile
 
 RTLS = ("host", "level_zero", "cuda_stub", "amdgpu_stub", "ptx_cpu")
-PROJECTS = {"core": "core", "cuda": "plugins/cuda", **{rtl: f"plugins/{rtl}" for rtl in RTLS}}
+EXTENSIONS = ("cuda", "hip")
+"""The RTLs that need another's package."""
+PROJECTS = {"core": "core", **{rtl: f"plugins/{rtl}" for rtl in (*EXTENSIONS, *RTLS)}}
 
 
 def run(*command, **options):

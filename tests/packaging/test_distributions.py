@@ -26,7 +26,7 @@ def test_both_archives_hold_every_source_file_and_the_licence(name, built, repos
     assert set(in_sdist) >= {"LICENSE", "pyproject.toml", *(f"src/{file}" for file in files)}
     assert any(entry.endswith("/LICENSE") for entry in in_wheel)
     assert any(entry.endswith("/py.typed") and entry.count("/") == 1 for entry in in_wheel)
-    assert bool(made) == (name in ("core", "host", "cuda"))
+    assert bool(made) == (name in ("core", "host", "cuda", "hip"))
     assert wheel.name.endswith(f"-py3-none-{f'linux_{platform.machine()}' if made else 'any'}.whl")
 
 

@@ -8,7 +8,7 @@ import pytest
 from packaging.requirements import Requirement
 
 from tests.level_zero import software_driver
-from tests.packaging.distributions import PROJECTS, RTLS, run
+from tests.packaging.distributions import EXTENSIONS, PROJECTS, RTLS, run
 from tests.support import tools
 
 pytestmark = pytest.mark.packaging
@@ -18,7 +18,7 @@ pytestmark = pytest.mark.packaging
 def assert_main_job_runs(installation, repository, program):
     def check():
         listed = json.loads(installation.run("pyoffload", "plugins", "--json").stdout)["plugins"]
-        assert {p["name"] for p in listed if p["state"] != "broken"} == {*RTLS, "cuda"}
+        assert {p["name"] for p in listed if p["state"] != "broken"} == {*RTLS, *EXTENSIONS}
         where = installation.run("python", "-c", "import pyoffload; print(pyoffload.__file__)")
         assert where.stdout.startswith(str(installation.folder))
         demo = installation.run("python", repository / "examples" / "saxpy" / "demo.py")

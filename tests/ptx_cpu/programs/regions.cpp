@@ -4,6 +4,11 @@
 #include <ompx.h>
 #include <stdio.h>
 
+// On an AMD GPU printf needs LLVM's libc. Without it, clang 22's prints nothing and 19 has none.
+#if defined __AMDGPU__ && __clang_major__ < 22
+#define printf(...) 0
+#endif
+
 #pragma omp begin declare target
 int order;
 struct Step {

@@ -79,6 +79,8 @@ def _by_dlpack(
     if not is_here:
         raise _elsewhere(value, label, f"on {dlpack.device_name(place)}", context)
     if queue and (stream := queue.share_native()):
+        if (place[0], stream) == (dlpack.ROCM, 1):  # DLPack calls ROCm's default stream 0.
+            stream = 0
         return _Loan(shared_tensor(value, label, stream))
     with context.waiting_stream() as native:  # The owner makes it wait for the tensor.
         loan = _Loan(shared_tensor(value, label, native.handle))

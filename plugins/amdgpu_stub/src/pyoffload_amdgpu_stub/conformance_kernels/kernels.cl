@@ -1,5 +1,6 @@
 // The kernels of `pyoffload conform amdgpu_stub`. After a change, rebuild kernels.hsaco:
 //   clang-22 --target=amdgcn-amd-amdhsa -mcpu=gfx906 -nogpulib -cl-std=CL2.0 -O2 kernels.cl -o kernels.hsaco
+// The hip plugin builds its own from this file too.
 
 #define GROUP_ID(axis) __builtin_amdgcn_workgroup_id_##axis()
 #define LOCAL_ID(axis) __builtin_amdgcn_workitem_id_##axis()
@@ -26,7 +27,7 @@ kernel void conform_grid(global int *out, int width, int height) {
   out[3] = LOCAL_ID(x), out[4] = LOCAL_ID(y), out[5] = LOCAL_ID(z);
 }
 
-global int conform_counter = 7;
+__attribute__((visibility("protected"))) global int conform_counter = 7;
 
 kernel void conform_count(global int *out) { *out = ++conform_counter; }
 
@@ -66,4 +67,13 @@ __attribute__((constructor)) void construct(void) { constructions = construction
 
 kernel void conform_constructed(global int *out) { *out = constructions; }
 
+kernel void conform_group_memory(global int *out, int count) {
+  // Dynamic group memory follows the static, of which this kernel has none.
+  local volatile int *words = (local int *)(size_t)__builtin_amdgcn_groupstaticsize();
+  for (int i = 0; i < count; i++) words[i] = GROUP_ID(x) + i;
+  for (int i = 0; i < count; i++) out[GROUP_ID(x)] += words[i];
+}
+
+#ifndef FOR_HIP
 kernel void conform_trap(void) { __builtin_trap(); }
+#endif

@@ -1,0 +1,103 @@
+"""Streams as queues, and events as a clock."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable
+from typing import Any
+
+from pyoffload.errors import ArgumentError
+from pyoffload.rtl import EventClock, EventQueue
+from pyoffload_hip._api import Gpu, address_of, ffi
+
+
+class Clock(EventClock):
+    def __init__(self, gpu: Gpu) -> None:
+        super().__init__()
+        self._gpu = gpu
+
+    def wait(self, event: int) -> None:
+        self._gpu.call("hipEventSynchronize", _event(event))
+
+    def between(self, start: int, end: int) -> float:
+        return (
+            float(self._gpu.get("float", "hipEventElapsedTime", *map(_event, (start, end)))) / 1e3
+        )
+
+    def discard(self, event: int) -> None:
+        self._gpu.release("hipEventDestroy", "hipEvent_t", event)
+
+
+class Stream(EventQueue):
+    def __init__(self, gpu: Gpu, clock: Clock, foreign: int | None = None) -> None:
+        self._gpu, self._clock, self._owned = gpu, clock, foreign is None
+        lib = gpu.lib
+        if foreign is None:
+            self._stream = gpu.get(
+                "hipStream_t", "hipStreamCreateWithFlags", lib.hipStreamNonBlocking
+            )
+        else:
+            self._stream = (
+                ffi.NULL if foreign in (0, lib.hipStreamLegacy) else _checked(gpu, foreign)
+            )
+        super().__init__(address_of(self._stream) or lib.hipStreamLegacy)
+
+    def test(self) -> bool:
+        busy = (self._gpu.lib.hipErrorNotReady,)
+        return self._gpu.call("hipStreamQuery", self._stream, allow=busy)
+
+    def synchronize(self) -> None:
+        self._gpu.call("hipStreamSynchronize", self._stream)
+
+    def record(self) -> int:
+        return self._record(self._gpu.lib.hipEventDisableTiming)
+
+    def follow(self, event: int) -> None:
+        self._gpu.call("hipStreamWaitEvent", self._stream, _event(event), 0)
+
+    def wait(self, event: int) -> None:
+        self._clock.wait(event)
+
+    def discard(self, event: int) -> None:
+        self._clock.discard(event)
+
+    def timestamp(self) -> Callable[[], float]:
+        return functools.partial(self._clock.read, self._record(0))
+
+    def close(self) -> None:
+        super().close()
+        if self._owned:
+            self._gpu.release("hipStreamDestroy", "hipStream_t", self.handle)
+
+    def _record(self, flags: int) -> int:
+        gpu = self._gpu
+        event = gpu.get(
+            "hipEvent_t", "hipEventCreateWithFlags", flags | gpu.lib.hipEventBlockingSync
+        )
+        try:
+            gpu.call("hipEventRecord", event, self._stream)
+        except BaseException:
+            self.discard(address_of(event))
+            raise
+        return address_of(event)
+
+
+def _event(handle: int) -> Any:
+    return ffi.cast("hipEvent_t", handle)
+
+
+def _checked(gpu: Gpu, handle: int) -> Any:
+    if handle == gpu.lib.hipStreamPerThread:
+        raise ArgumentError(
+            "the per-thread default stream would be another stream on the queue's thread",
+            remedy="pass a stream that was created, or 0 for the default stream",
+        )
+    stream, owner = ffi.cast("hipStream_t", handle), ffi.new("hipDevice_t *")
+    unknown = gpu.lib.hipErrorContextIsDestroyed, gpu.lib.hipErrorInvalidHandle
+    if not gpu.call("hipStreamGetDevice", stream, owner, allow=unknown):
+        raise ArgumentError(f"{handle:#x} is no stream of HIP's", remedy="pass a live hipStream_t")
+    if owner[0] != gpu.ordinal:
+        raise ArgumentError(
+            f"the stream {handle:#x} belongs to another GPU", remedy="pass a stream of this GPU"
+        )
+    return stream

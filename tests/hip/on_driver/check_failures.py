@@ -1,0 +1,66 @@
+"""Each HIP function that a workload uses, failed at its first, a middle and its last call."""
+
+import ctypes
+import threading
+import warnings
+
+import numpy as np
+
+import pyoffload
+from pyoffload.errors import OffloadError
+from pyoffload_hip.plugin import pyoffload_conformance_kernels
+
+UNKNOWN_ERROR = 999
+CANNOT_FAIL = {"hipGetErrorName", "hipGetErrorString", "hipGetLastError"}
+# If one of these fails, one object stays.
+RELEASES = ("Free", "Destroy", "Unload", "Unregister", "hipGetDevice", "hipSetDevice")
+
+
+def workload():
+    with pyoffload.Runtime() as runtime:
+        if runtime.devices[0].rtl != "hip":
+            return None
+        other, device = runtime.devices[:2]
+        library, state = runtime.load(pyoffload_conformance_kernels()), np.ones(1, np.uint32)
+        churn = library.kernel("conform_churn", device)
+        buffers = [device.allocate(8, kind) for kind in ("device", "host", "shared")]
+        for pattern in b"a", b"ab", b"abcd":
+            device.fill(buffers[0], pattern)
+        device.copy(other.allocate(8), buffers[0])
+        library.symbol("conform_counter", device).read()
+        with device.lock(state), device.queue() as first, device.map(tofrom=state):
+            with device.queue(handle=first.handle) as second:
+                start = first.record()
+                churn.launch(state, 3, 1, groups=1, group_size=1, queue=first)
+                second.wait(first)
+                end = second.record()
+            end.seconds_since(start)
+            churn.launch(state, 3, 1, groups=1, group_size=1)
+        return int(state[0])
+
+
+def test_no_failure_hangs_or_leaves_a_handle(calls, hip):
+    expected = workload()
+    made = {name: record.calls for name, record in calls.items() if name not in CANNOT_FAIL}
+    # These are needed only while a kernel is running, or only the first time.
+    rare = {"hipStreamQuery", "hipStreamWaitEvent", "hipDeviceSetLimit"}
+    assert {name for name, count in made.items() if not count} <= rare
+    raised = 0
+    for name, count in made.items():
+        for number in {1, (count + 1) // 2, count} if count else ():
+            calls.reset()
+            calls.fail(name, UNKNOWN_ERROR, number, number)
+            with warnings.catch_warnings():
+                warnings.simplefilter("ignore")
+                try:
+                    assert workload() in (expected, None), (name, number)
+                except OffloadError:
+                    raised += 1
+            may_leak = any(word in name for word in RELEASES)
+            assert sum(calls.live().values()) <= may_leak, (name, number, calls.live())
+            hip.hipGetDevice(ctypes.byref(current := ctypes.c_int()))
+            assert current.value == 0 or name == "hipSetDevice", (name, number)
+            hip.hipSetDevice(0)
+    calls.reset()
+    assert raised > 50
+    assert not [t for t in threading.enumerate() if t.name == "event watcher"]
