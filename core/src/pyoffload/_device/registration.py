@@ -132,6 +132,10 @@ class Registration:
                     self.placements.setdefault(device, []).append(placement)
                     if MODULE.on:
                         MODULE.log(f"{device} takes {image}")
+                elif MODULE.on:
+                    for image, verdict in choice.verdicts:
+                        if image in choice.own:
+                            MODULE.log(f"{device} passes over {image}: {_why(verdict)}")
 
     def explain(self, devices: Iterable[DeviceState], units: Sequence[Unit] = ()) -> str:
         """List each image, each device and its verdict. Devices that agree share a line."""
@@ -141,8 +145,7 @@ class Registration:
             reasons: dict[Image, dict[str, list[str]]] = {image: {} for image in unit.images}
             for device in devices:
                 for image, verdict in choose(unit, device.target).verdicts:
-                    reason = "; ".join(filter(None, (verdict.reason, verdict.remedy)))
-                    reasons[image].setdefault(reason, []).append(str(device))
+                    reasons[image].setdefault(_why(verdict), []).append(str(device))
             for image, by_reason in reasons.items():
                 said = (f"\n    {', '.join(who)}: {why}" for why, who in by_reason.items())
                 lines.append(f"  {image}{''.join(said)}")
@@ -158,3 +161,7 @@ class Registration:
         if not holding:
             return ""
         return f"only images that it did not take have it:\n{self.explain([device], holding)}"
+
+
+def _why(verdict: Verdict) -> str:
+    return "; ".join(filter(None, (verdict.reason, verdict.remedy)))

@@ -80,6 +80,8 @@ class Registered:
         blobs = [ffi.unpack(i.bytes, i.size) for i in change.images[0 : change.image_count]]
         unit = unit_of(blobs, runtime.plugins)
         self.images = unit.images
+        for image in self.images:  # Bare ones have lost it, and a refusal's remedy depends on it.
+            image.labels = {"producer": "openmp", **image.labels}
         if self.abis[0].extensions:  # Intel's soname has no version.
             refuse_unknown_compilers(self.images)
         self.program: Program | None = None
