@@ -16,7 +16,15 @@ import warnings
 
 from pyoffload._native.abis import SONAMES, abi_of
 from pyoffload._native.executables import needed_libraries, why_unloadable
-from pyoffload._native.libraries import EMBEDDING, FOLDER, PRELOAD, STANDIN, packaged_library
+from pyoffload._native.libraries import (
+    EMBEDDING,
+    FOLDER,
+    GOMP,
+    GOMP_PLUGINS,
+    PRELOAD,
+    STANDIN,
+    packaged_library,
+)
 from pyoffload.errors import ArgumentError, OffloadWarning, UnavailableError
 
 TYPE_CHECKING = False  # typing is slow to import.
@@ -186,7 +194,7 @@ def _tool_settings(arguments: argparse.Namespace) -> dict[str, str]:
 
 
 def _add_preloads(environment: dict[str, str]) -> None:
-    names = [STANDIN, PRELOAD, *SONAMES]
+    names = [STANDIN, PRELOAD, GOMP, *GOMP_PLUGINS, *SONAMES]
     ours = list(map(packaged_library, names))
     # The loader passes over a preload that it cannot use, and LLVM's runtime serves the program.
     for path in [*ours, *map(packaged_library, (EMBEDDING, "libpyoffload-engine.so"))]:

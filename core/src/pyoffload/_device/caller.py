@@ -23,6 +23,12 @@ class Location(NamedTuple):
         return f"{self.file}:{self.line}" if self.file else "an unknown line"
 
 
+class OpenAccLocation(Location):
+    """That of an OpenACC construct, for which advice is spelt in OpenACC."""
+
+    __slots__ = ()
+
+
 def location() -> Location:
     frame = _frame()
     return Location(frame.f_code.co_filename, frame.f_lineno, frame.f_code.co_name)

@@ -244,7 +244,7 @@ static bool plan_entry(struct engine_call *call) {
 
 static bool give_memory(struct engine_call *call, struct entry *entry, struct engine_item *item) {
   struct engine_entry *about = &entry->public;
-  about->padding = about->begin % ALIGNMENT;
+  about->padding = about->type & MAP_UNPADDED ? 0 : about->begin % ALIGNMENT;
   struct engine_memory memory = {.kind = ENGINE_DEVICE,
                                  .size = about->end - about->begin + about->padding,
                                  .host = about->begin,

@@ -34,7 +34,8 @@ enum engine_map_type {
    * The whole maps nothing, and takes its device address from its first part. */
   MAP_WHOLE = 0x10000000,
   MAP_PART = 0x20000000,
-  MAP_BYTES = 0x40000000, /* With LITERAL: the argument is the item's bytes, not its base. */
+  MAP_BYTES = 0x40000000,   /* With LITERAL: the argument is the item's bytes, not its base. */
+  MAP_UNPADDED = 0x8000000, /* The device copy starts its allocation, wherever the host's does. */
 };
 
 enum engine_kind { ENGINE_DEVICE, ENGINE_HOST, ENGINE_SHARED, ENGINE_KINDS };

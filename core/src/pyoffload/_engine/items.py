@@ -24,6 +24,7 @@ LITERAL, FIRSTPRIVATE, TARGET_PARAM, RETURN_PARAM, WHOLE, PART, BYTES = (
         "BYTES",
     )
 )
+UNPADDED: int = ffi.integer_const("MAP_UNPADDED")
 POINTER_SIZE: int = ffi.sizeof("void *")
 
 

@@ -8,6 +8,9 @@ FOLDER = os.path.join(os.path.dirname(os.path.abspath(__file__)), "lib")
 LAUNCHER = "libpyoffload-launcher.so"
 EMBEDDING = "libpyoffload-embedding.so"
 STANDIN = "libpyoffload-openmp.so"
+GOMP = "libpyoffload-gomp.so"
+GOMP_PLUGINS = ("libpyoffload-gomp-nvptx.so", "libpyoffload-gomp-gcn.so")
+GOMP_REGIONS = "gomp-regions.so"
 PRELOAD = "libpyoffload-preload.so"
 
 

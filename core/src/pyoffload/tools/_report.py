@@ -206,7 +206,7 @@ class Report(Tool):
 def _line(location: Location) -> Location:
     """Merge the call sites that unrolling and inlining make of one line."""
     if location.line and location.address:
-        return Location(location.file, location.line, location.function, address=-1)
+        return location._replace(address=-1)
     return location
 
 

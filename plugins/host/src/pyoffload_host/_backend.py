@@ -127,6 +127,9 @@ class OwnLinker:
     def find(self, handle: int, name: str) -> int:
         return int(native().dlsym(handle, os.fsencode(name)))
 
+    def bias(self, handle: int) -> int:
+        return int(ffi.cast("size_t *", handle)[0])  # A handle is a struct link_map.
+
     def close(self, handle: int) -> None:
         with delaying_forks():
             native().close_image(self._image)

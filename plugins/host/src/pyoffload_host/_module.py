@@ -48,6 +48,9 @@ class Linker(Protocol):
     def find(self, handle: int, name: str) -> int:
         """Return the address of a symbol."""
 
+    def bias(self, handle: int) -> int:
+        """Return how far from the addresses in its file an image was loaded."""
+
     def close(self, handle: int) -> None:
         """Unload a library."""
 
@@ -87,6 +90,8 @@ class HostModule(Module):
         return EntryPoint(kernel, "openmp", native=kernel.native)
 
     def symbol(self, name: str) -> Symbol | None:
+        if name == "_DYNAMIC" and (table := self.file.elf.section(".dynamic")):
+            return Symbol(self._linker.bias(self._handle) + table.address, table.size)
         variable = self.file.exports.variables.get(name)
         if variable is None and name not in self.file.exports.functions:
             return None

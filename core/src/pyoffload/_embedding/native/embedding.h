@@ -8,6 +8,8 @@
 #include <stddef.h>
 #include <stdint.h>
 
+#pragma GCC visibility push(default)
+
 /* Every value that crosses to Python is one word. */
 typedef int64_t word;
 #define WORD(pointer) ((word)(intptr_t)(pointer))
@@ -63,7 +65,12 @@ void pyoffload_keep_settings(char **variables);
 bool pyoffload_has_embedded_python(void);
 _Noreturn void pyoffload_refuse_second_python(void);
 
+/* ranks.c: 0 unless the run binds ranks to devices. */
+long pyoffload_local_rank(void);
+
 /* verdict.c. An escape is code that pyoffload does not serve. It fails a run under --strict. */
 void pyoffload_prepare_exec(void);
 void pyoffload_record_escape(void);
 void pyoffload_report_escape(const char *program, const char *reason);
+
+#pragma GCC visibility pop

@@ -56,6 +56,9 @@ class ProcessLinker:
     def find(self, handle: int, name: str) -> int:
         return self._ask(Request.FIND, handle, 0, os.fsencode(name)).first
 
+    def bias(self, handle: int) -> int:
+        return next(image.address for image in self.images[::-1] if image.handle == handle)
+
     def close(self, handle: int) -> None:
         # Found first, since another thread's image may get the same handle once this one is gone.
         image = next(image for image in self.images[::-1] if image.handle == handle)
