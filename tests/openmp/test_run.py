@@ -140,7 +140,7 @@ def test_exit_does_not_wait_for_work_in_flight(process, scene, status):
 @pytest.mark.parametrize("flags", [["-fopenmp"], ["-static"]], ids=["gcc", "static"])
 def test_a_program_without_device_code_gets_a_warning(tmp_path, flags):
     source = tmp_path / "plain.c"
-    source.write_text("int main(void) {\n#pragma omp target\n;\nreturn 5;\n}")
+    source.write_text("int main(void) {\n#pragma omp parallel\n;\nreturn 5;\n}")
     compile_c(tmp_path / "plain", *flags, "-Wno-unknown-pragmas", source, compiler="gcc")
     done = run(tmp_path / "plain")
     assert done.returncode == 5

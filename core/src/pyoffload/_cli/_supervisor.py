@@ -74,8 +74,9 @@ def _verdict(entries: bytes) -> str:
         return ""
     return (
         "--strict checked nothing, because no program of this run used a strict device; build "
-        "with -fopenmp -fopenmp-targets=TRIPLE for this machine, leave offloading enabled, and "
-        "put `pyoffload run` after any launcher that is static or that leaves this machine"
+        "with clang's -fopenmp -fopenmp-targets=TRIPLE for this machine or with GCC, leave "
+        "offloading enabled, and put `pyoffload run` after any launcher that is static or that "
+        "leaves this machine"
     )
 
 

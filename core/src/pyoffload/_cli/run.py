@@ -147,7 +147,7 @@ def _examine(name: str) -> bool:
         message = f"{name} is {kind}, so it cannot offload through this runtime"
         warnings.warn(message, OffloadWarning, stacklevel=1)
         return False
-    return bool(runtimes)
+    return bool(runtimes) or "libgomp.so.1" in needed
 
 
 def _add_ledger(environment: dict[str, str]) -> list[str]:

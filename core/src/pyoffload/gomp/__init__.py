@@ -2,3 +2,5 @@
 
 It has no Python interface: `pyoffload run` preloads its C, which starts it inside the program.
 """
+
+__all__: list[str] = []

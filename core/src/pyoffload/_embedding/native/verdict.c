@@ -119,8 +119,9 @@ static const char *verdict(void) {
     return NULL;
   }
   return "--strict checked nothing, because no program of this run used a strict device; build "
-         "with -fopenmp -fopenmp-targets=TRIPLE for this machine, leave offloading enabled, and "
-         "put `pyoffload run` after any launcher that is static or that leaves this machine";
+         "with clang's -fopenmp -fopenmp-targets=TRIPLE for this machine or with GCC, leave "
+         "offloading enabled, and put `pyoffload run` after any launcher that is static or that "
+         "leaves this machine";
 }
 
 /* Registered before the program starts, so it runs after every destructor. */
@@ -145,8 +146,7 @@ __attribute__((destructor)) static void warn_if_unused(void) {
   /* A shell, a test driver or mpirun leaves the offloading to its children. */
   bool ran_other_programs = child_faults() != earlier_child_faults;
   if (getpid() == started_program && !any_frontend_was_used() && !ran_other_programs)
-    pyoffload_warn(
-        "%s registered no device image, so nothing ran on a device; build it with clang or flang "
-        "and -fopenmp -fopenmp-targets=TRIPLE (GCC's offloading does not use libomptarget)",
-        program_invocation_name);
+    pyoffload_warn("%s registered no device image, so nothing ran on a device; build it with "
+                   "-fopenmp -fopenmp-targets=TRIPLE, or with GCC's -fopenmp or -fopenacc",
+                   program_invocation_name);
 }
