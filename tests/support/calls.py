@@ -1,5 +1,6 @@
-"""Tells whether a call runs any of the core's Python."""
+"""Watches the core's Python during a call, and interrupts it."""
 
+import itertools
 import sys
 
 
@@ -8,7 +9,7 @@ def python_calls(function, *arguments, **options):
     names = []
 
     def note(frame, event, _argument):
-        if event == "call" and frame.f_globals["__name__"].startswith("pyoffload."):
+        if event == "call" and _is_core(frame):
             names.append(frame.f_code.co_name)
 
     sys.setprofile(note)
@@ -17,3 +18,29 @@ def python_calls(function, *arguments, **options):
     finally:
         sys.setprofile(None)
     return names
+
+
+def interrupted(function, point):
+    """Call `function` with Ctrl-C at the `point`th place in the core where Python could raise it.
+
+    Those are the start of a function and the return from a built-in. Say whether it got that far.
+    """
+    places = itertools.count()
+
+    def note(frame, event, _argument):
+        is_place = event in ("call", "c_return") and _is_core(frame)
+        if is_place and next(places) == point:
+            raise KeyboardInterrupt
+
+    sys.setprofile(note)
+    try:
+        function()
+    except KeyboardInterrupt:
+        return True
+    finally:
+        sys.setprofile(None)
+    return False
+
+
+def _is_core(frame):
+    return frame.f_globals.get("__name__", "").startswith("pyoffload.")

@@ -1,13 +1,15 @@
 """Repeated launches go from their caller straight to the stream, and the queue's rules hold."""
 
+import itertools
 import threading
+import time
 from ctypes import c_void_p
 
 import pytest
 
 from pyoffload.errors import ArgumentError, QueueError
 from pyoffload.testing import Gate
-from tests.support.calls import python_calls
+from tests.support.calls import interrupted, python_calls
 
 
 class Churn:
@@ -126,3 +128,25 @@ def test_threads_share_a_queue(churn, queue, driver):
     for _ in range(200):
         churn.expected = (churn.expected * 1664525 + 7) % 2**32
     assert churn.is_right()
+
+
+@pytest.mark.parametrize("behind_a_call", [False, True])
+def test_ctrl_c_at_any_moment_leaves_the_queue_usable(churn, queue, behind_a_call):
+    def work():
+        if behind_a_call:
+            queue.call(bool)
+        for _ in range(2):
+            churn.kernel.launch(churn.state, 0, 0, queue=queue)
+        queue.query()
+        time.sleep(0.01)
+        queue.synchronize()
+
+    for point in itertools.count():
+        churn(point, queue), churn(point, queue)
+        queue.synchronize()
+        was_interrupted = interrupted(work, point)
+        queue.synchronize(timeout=5)
+        assert queue.query() and churn.is_right()
+        if not was_interrupted:
+            break
+    assert point > 20

@@ -49,7 +49,6 @@ class Batch(Operation):
     def open(self, lane: Any) -> None:
         lane.held, lane.owners = pointer_to(self._held), pointer_to(self._owners)
         lane.stream, lane.records, lane.capacity = self._stream, self._records, _RECORD_BYTES
-        lane.used = lane.count = 0
         lane.batch = pointer_to(self)
 
     def close(self, lane: Any) -> None:

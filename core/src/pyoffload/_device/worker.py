@@ -123,6 +123,7 @@ class Worker(Resource):
                 self.check()
             else:
                 self.submit(batch)
+            self.lane.used = self.lane.count = 0  # First, should Ctrl-C keep it from opening.
             self.last = self._batch = batch
             batch.open(self.lane)
 
@@ -144,7 +145,7 @@ class Worker(Resource):
                 if not (batch := self._batch) or not batch.issued or self._flying:
                     return False
                 if self._has_ended(batch):
-                    self._batch = None
+                    self._batch, batch.done = None, True  # Ctrl-C cannot part these.
                     batch.end()
                     break
             if time.perf_counter() >= deadline:
