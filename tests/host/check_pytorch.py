@@ -24,6 +24,15 @@ def test_a_tensor_and_its_rows_map(count):
     assert tensor[:, 0].tolist() == [4, 2]
 
 
+def test_a_mapping_keeps_the_storage_that_a_tensor_gives_up(count):
+    values = np.int64([7])
+    tensor, alive = torch.from_numpy(values), weakref.ref(values)
+    with count.device.map(tofrom=tensor):
+        tensor.data = torch.zeros(1, dtype=torch.int64)
+        del values
+        assert alive() is not None
+
+
 def test_queued_work_keeps_a_tensors_memory(count):
     device, values = count.device, np.int64([7])
     array, alive = device.empty(1, np.int64), weakref.ref(values)
@@ -41,6 +50,7 @@ def test_queued_work_keeps_a_tensors_memory(count):
         (torch.zeros(2, requires_grad=True), r"does not share its memory.*detach"),
         (torch.zeros(4)[::2], "not contiguous"),
         (torch.zeros(1).expand(4), "not contiguous"),
+        (torch.tensor([1j]).conj().imag, "resolve_neg"),
         (torch.zeros(2).to_sparse(), "does not share"),
         (torch.zeros(2, device="meta"), "does not share"),
     ],

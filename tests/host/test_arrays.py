@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from pyoffload.errors import ArgumentError, ClosedError, MappingError
+from pyoffload.errors import ArgumentError, ClosedError, MappingError, QueueError
 from pyoffload.testing import Gate
 from tests.host.support import skip_under_asan
 from tests.support import tools
@@ -103,6 +103,37 @@ def test_reading_an_array_waits_for_its_queued_work(device, count):
         assert total.to_numpy().tolist() == [7]
 
 
+def test_a_queued_call_reads_an_array_after_other_queues_work(device, count):
+    total, seen = device.array([0]), []
+    with device.queue() as first, device.queue() as second:
+        threading.Timer(0.05, Gate(first).open).start()
+        count.launch(total, queue=first), count.launch(total, queue=first)
+        with Gate(second):
+            second.call(lambda: seen.extend(total.to_numpy()))
+            count.launch(total, queue=second)
+    assert seen == [2]
+
+
+def test_reading_an_array_raises_if_its_queued_work_was_skipped(device, count):
+    total, other, queue = device.array([0]), device.array([0]), device.queue()
+    with Gate(queue):
+        queue.call(lambda: 1 / 0)
+        count.launch(total, queue=queue), count.launch(total, queue=queue)
+    assert other.to_numpy().tolist() == [0]
+    with pytest.raises(QueueError, match="ZeroDivisionError"):
+        total.to_numpy()
+    queue.synchronize()
+    assert total.to_numpy().tolist() == [0]
+
+
+def test_a_fill_does_not_reinterpret(device):
+    array = device.empty(2, np.float64)
+    with pytest.raises(ArgumentError, match="holds float64, and the pattern float32"):
+        device.fill(array, np.float32(1))
+    device.fill(array, b"\0"), device.fill(array, np.float64(3))
+    assert array.to_numpy().tolist() == [3, 3]
+
+
 def test_a_copy_neither_reinterprets_nor_transposes(device):
     array, values = device.empty((2, 2), np.int32), np.arange(4, dtype=np.int32).reshape(2, 2)
     for other in values.T, values.view(np.float32), values.ravel():
@@ -123,6 +154,8 @@ def test_asarray_never_loses_a_write(device):
         np.asarray(on_device)[0] = 1
     with pytest.raises(ValueError, match="must be copied"):
         np.asarray(on_device, copy=False)
+    with pytest.raises(ValueError, match="avoid copy"):
+        np.asarray(shared, np.float32, copy=False)
     np.asarray(shared)[:] = 1, 2
     np.array(shared)[:] = 0
     assert shared.read() == b"\1\2"
@@ -204,6 +237,18 @@ def test_bad_host_tensors_are_refused(device, count):
         count.launch(tensor)
     with pytest.raises(ArgumentError, match="needs no mapping"):
         device.map(to=device.allocate(1))
+
+
+def test_a_library_that_would_export_a_copy_is_told_not_to(device):
+    def export(copy=None, **options):
+        if copy is False:
+            raise BufferError("only as a copy")
+        return np.zeros(1).__dlpack__(**options)
+
+    tensor = Tensor(np.zeros(1))
+    tensor.__dlpack__ = export
+    with pytest.raises(ArgumentError, match="only as a copy"):
+        device.map(tofrom=tensor)
 
 
 def test_pytorch():

@@ -228,3 +228,21 @@ def test_a_kernel_takes_cuda_cores_buffer(core, churn, device):
     theirs = core.Buffer.from_handle(array.address, 4)
     churn(theirs)
     assert array.to_numpy().tolist() == [CHURNED]
+
+
+def test_numpys_view_of_managed_memory_is_an_argument(churn, device):
+    view = np.from_dlpack(device.array(np.uint32([0, 1]), "shared"))
+    churn(view[1:])
+    device.copy(host := np.zeros(2, np.uint32), view)
+    assert host.tolist() == view.tolist() == [0, CHURNED]
+
+
+def test_a_queued_call_never_waits_for_the_work_behind_it(churn, device, neighbour):
+    array, queue = device.array(np.uint32([1])), device.queue()
+    tensor = Lent(array, stream=neighbour.stream)
+    with Gate(queue):
+        queue.call(lambda: array.__dlpack__(stream=neighbour.stream))
+        queue.call(churn, tensor, queue)
+        churn(array, queue)
+    queue.synchronize(timeout=5), queue.synchronize(timeout=5)
+    assert array.to_numpy().tolist() == [(CHURNED * 1664525 + 3) % 2**32]

@@ -67,8 +67,10 @@ def tensor_of(value: Any, stream: int | None = None) -> Tensor:
 
     The capsule is never marked as used, so its own destructor calls the deleter.
     """
+    if hasattr(value, "is_neg") and value.is_neg():  # PyTorch would hand out the wrong signs.
+        raise BufferError("its negation is still pending, so use tensor.resolve_neg()")
     try:
-        capsule = value.__dlpack__(stream=stream, max_version=_VERSION)
+        capsule = value.__dlpack__(stream=stream, max_version=_VERSION, copy=False)
     except TypeError:  # The protocol's way to meet a library from before version 1.
         capsule = value.__dlpack__(stream=stream)
     found, flags = _contents(capsule)
@@ -76,7 +78,9 @@ def tensor_of(value: Any, stream: int | None = None) -> Tensor:
     strides = found.strides[: found.dimensions] if found.strides else None
     size = -(-math.prod(shape) * found.bits * found.lanes // 8)
     is_read_only = bool(flags & _READ_ONLY)
-    return Tensor(found.data + found.offset, size, is_dense(shape, strides), is_read_only, capsule)
+    # PyTorch's capsule holds only the tensor, whose storage goes with `tensor.data = other`.
+    keeper = capsule, hasattr(value, "untyped_storage") and value.untyped_storage()
+    return Tensor(found.data + found.offset, size, is_dense(shape, strides), is_read_only, keeper)
 
 
 def is_dense(shape: Sequence[int], strides: Sequence[int] | None, step: int = 1) -> bool:

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any, NoReturn
 from pyoffload._api import dlpack
 from pyoffload._device.heap import Allocation
 from pyoffload._device.operation import Operation
-from pyoffload._device.resource import Resource
+from pyoffload._device.resource import Resource, this_thread
 from pyoffload._native.ffi import ffi
 from pyoffload.errors import ArgumentError
 
@@ -53,7 +53,11 @@ class DeviceMemory:
         self._await_work()
         if self.kind != "device":
             array = self._as_numpy()
-            return numpy.array(array, dtype) if copy else numpy.asarray(array, dtype)
+            return (
+                numpy.asarray(array, dtype)
+                if copy is None
+                else numpy.array(array, dtype, copy=copy)
+            )
         array = numpy.empty(*self._layout())
         self.device.copy(array, self)
         array.flags.writeable = bool(copy)  # A write would never reach the device.
@@ -142,14 +146,26 @@ class DeviceMemory:
         if self._context.closed:  # Then no later call would come by to do it.
             heap.release_dropped()
 
-    def _await_work(self) -> None:
+    def _queued_work(self) -> list[Operation]:
+        """What uses the memory, less what cannot end before the queued call that asks."""
         self._memory.check()
-        self._memory.wait_for_operations()
+        own = this_thread.worker
+        found = [user for user in list(self._memory.users) if isinstance(user, Operation)]
+        for operation in found:
+            operation.hurry()
+        return [operation for operation in found if not (own and own.holds_up(operation))]
+
+    def _await_work(self) -> None:
+        for operation in self._queued_work():
+            operation.await_end()
+        for worker in list(self._context.workers):
+            if (failure := worker.failure) and self._memory in failure.spoilt:
+                worker.report(failure)
+                raise failure.exception()
 
     def _put_work_before(self, stream: int) -> None:
         """Make a stream wait for the queued work or, if it cannot, wait here."""
-        pending = [user for user in list(self._memory.users) if isinstance(user, Operation)]
-        theirs = None
+        pending, theirs = self._queued_work(), None
         if pending and all(each.worker.context is self._context for each in pending):
             with contextlib.suppress(ArgumentError):
                 theirs = self._context.backend.wrap_queue(stream)

@@ -11,7 +11,7 @@ from pyoffload._api import dlpack
 from pyoffload._api.array import Array
 from pyoffload._api.buffer import Buffer
 from pyoffload._api.host_arrays import check_tensor, described, place_of, shared_tensor
-from pyoffload._device.resource import Resource
+from pyoffload._device.resource import Resource, this_thread
 from pyoffload._native.ffi import ffi
 from pyoffload.errors import ArgumentError
 
@@ -57,7 +57,8 @@ def buffer_of(
 def hand_back(memory: Iterable[Resource], queue: Worker | None) -> None:
     """Make the owners' streams wait for the work that was just queued, where a protocol asks."""
     streams = {each.stream for each in memory if isinstance(each, _Loan) and each.stream}
-    if not (streams and queue and (last := queue.last)):
+    # In a queued call, the work lies behind the caller.
+    if not (streams and queue and (last := queue.last)) or this_thread.worker is queue:
         return
     last.await_issue()
     for stream in streams:
@@ -74,7 +75,8 @@ def _by_dlpack(
     own = context.backend.dlpack_device
     is_managed = place[0] == dlpack.CUDA_MANAGED
     is_here = place == own or (is_managed and own and own[0] == dlpack.CUDA)
-    if place[0] in dlpack.HOST_TYPES or (is_managed and not is_here):
+    is_numpys = hasattr(value, "__array_interface__")  # It knows no streams.
+    if place[0] in dlpack.HOST_TYPES or (is_managed and (is_numpys or not is_here)):
         return None
     if not is_here:
         raise _elsewhere(value, label, f"on {dlpack.device_name(place)}", context)

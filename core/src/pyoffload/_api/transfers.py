@@ -54,6 +54,11 @@ def copy(context: Context, target: Any, source: Any, queue: Worker | None) -> No
 
 
 def fill(context: Context, target: Any, pattern: Any, queue: Worker | None) -> None:
+    if isinstance(target, Array) and _element(pattern) not in ("", _element(target)):
+        raise ArgumentError(
+            f"the target holds {target.dtype}, and the pattern {pattern.dtype}",
+            remedy="convert the pattern, or repeat its bytes as they are through array.buffer",
+        )
     target = buffer_of(target, "target", context, queue, written=True)
     if not target or target.device is not context.device:
         raise ArgumentError(
@@ -88,8 +93,11 @@ def _layout(value: Any) -> str:
     is_c_order = getattr(getattr(value, "flags", None), "c_contiguous", None)
     if is_c_order is None and hasattr(value, "is_contiguous"):  # As PyTorch says it.
         is_c_order = value.is_contiguous()
-    dtype = str(value.dtype).rpartition(".")[2]
-    return f"{tuple(value.shape)} of {dtype}{' not in C order' * (is_c_order is False)}"
+    return f"{tuple(value.shape)} of {_element(value)}{' not in C order' * (is_c_order is False)}"
+
+
+def _element(value: Any) -> str:
+    return str(getattr(value, "dtype", "")).removeprefix("torch.")
 
 
 def _end(

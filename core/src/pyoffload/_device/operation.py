@@ -29,6 +29,8 @@ class Failure:
         self.cause = cause
         self.error = error
         self.reported = False
+        self.spoilt: set[Resource] = set()
+        """The allocations that those operations were to use."""
 
     def exception(self) -> QueueError:
         exception = QueueError(self.cause)

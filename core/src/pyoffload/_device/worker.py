@@ -22,6 +22,7 @@ from typing import TYPE_CHECKING
 
 from pyoffload._debug import SYNC
 from pyoffload._device.batch import Batch, new_lane
+from pyoffload._device.heap import Allocation
 from pyoffload._device.operation import Failure, Operation
 from pyoffload._device.resource import Resource, call_all, this_thread
 from pyoffload._device.shared_stream import SharedStream
@@ -435,6 +436,8 @@ class Worker(Resource):
         operation = line[0]
         if operation.after:  # Even a skipped wait orders the work that comes after the failure.
             operation.after.await_end()
+        if operation.failure:
+            operation.failure.spoilt.update(r for r in operation.resources if type(r) is Allocation)
         try:
             call_all([operation.note_device_time, operation.release])
         except BaseException as error:
