@@ -19,7 +19,7 @@ from typing import NoReturn
 from pyoffload._cli import complain
 from pyoffload._native.libraries import STANDIN
 
-_CHECKED, _ESCAPED = b"c", b"e"
+_CHECKED, _ESCAPED, _BUG = b"c", b"e", b"b"
 _PR_SET_PDEATHSIG = 1
 _AWAITED = signal.valid_signals() - {signal.SIGKILL, signal.SIGSTOP}
 _WANTS_TERMINAL = signal.SIGTTIN, signal.SIGTTOU
@@ -68,6 +68,8 @@ def _let_go_of_files() -> None:
 
 
 def _verdict(entries: bytes) -> str:
+    if _BUG in entries:
+        return "the run fails for the mapping errors that are reported above"
     if _ESCAPED in entries:
         return "--strict did not check the whole run: a program escaped, as is said above"
     if _CHECKED in entries:

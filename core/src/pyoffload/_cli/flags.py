@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import argparse
+import os
 import re
 import shlex
 import subprocess
@@ -10,6 +11,7 @@ import subprocess
 from pyoffload._binaries.targets import parse_specs
 from pyoffload._device.machine import gpu_executor
 from pyoffload._native.abis import BY_COMPILER, USE_A_KNOWN_COMPILER
+from pyoffload._native.libraries import FOLDER, PROGRAM_HOOKS, packaged_library
 from pyoffload.errors import ArgumentError, UnavailableError
 from pyoffload.rtl._plugins import Plugins
 
@@ -44,8 +46,29 @@ def main(arguments: argparse.Namespace) -> int:
         flags += target.info.openmp_flags
         if executor := gpu_executor(plugins, target):
             flags += executor.info.openmp_flags
-    print(shlex.join(dict.fromkeys([*flags, *[_SOURCE_LINES] * is_strict])))
+    if is_strict:
+        flags += [_SOURCE_LINES, *_instrumenting_flags()]
+    print(shlex.join(dict.fromkeys(flags)))
     return 0
+
+
+def _instrumenting_flags() -> list[str]:
+    """ThreadSanitizer's instrumentation calls our hooks, from the host's code and the image's."""
+    # Not the library's own folder, where the linker would find our libomptarget before LLVM's.
+    folder = os.path.dirname(FOLDER)
+    hooks = os.path.relpath(packaged_library(PROGRAM_HOOKS), folder)
+    return [
+        "--start-no-unused-arguments",  # The same flags serve for compiling and for linking.
+        "-fsanitize=thread",
+        "-fno-sanitize-link-runtime",
+        "-Xclang=-mllvm",
+        "-Xclang=-tsan-instrument-read-before-write",  # Else `a[i] += 1` is only a write.
+        *["-mprefer-vector-width=128"] * (os.uname().machine == "x86_64"),  # Wider have no hook.
+        f"-L{folder}",
+        f"-l:{hooks}",  # Clang passes a library on to the image's link, and an object file not.
+        "-ldl",
+        "--end-no-unused-arguments",
+    ]
 
 
 def _check_compiler(compiler: str) -> None:

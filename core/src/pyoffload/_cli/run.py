@@ -22,6 +22,7 @@ from pyoffload._native.libraries import (
     GOMP,
     GOMP_PLUGINS,
     PRELOAD,
+    SHADOW,
     STANDIN,
     packaged_library,
 )
@@ -165,7 +166,9 @@ def _environment(arguments: argparse.Namespace) -> dict[str, str]:
     environment = dict(os.environ)  # An outer run's options hold, unless they are given again.
     _undo_locale_coercion(environment)
     environment.pop("PYOFFLOAD_LEAVE_RUN", None)
-    _add_preloads(environment)
+    inherits_checks = any(_PREFIX + name in environment for name in ("STRICT", "SIMULATE"))
+    may_be_strict = arguments.strict or arguments.simulate or inherits_checks
+    _add_preloads(environment, bool(may_be_strict) and arguments.strict is not False)
     settings = {
         "PID": os.getpid(),
         "PYTHON": sys.executable,
@@ -193,8 +196,8 @@ def _tool_settings(arguments: argparse.Namespace) -> dict[str, str]:
     return settings(arguments.trace, arguments.report, arguments.report_json)
 
 
-def _add_preloads(environment: dict[str, str]) -> None:
-    names = [STANDIN, PRELOAD, GOMP, *GOMP_PLUGINS, *SONAMES]
+def _add_preloads(environment: dict[str, str], checks: bool) -> None:
+    names = [*[SHADOW] * checks, STANDIN, PRELOAD, GOMP, *GOMP_PLUGINS, *SONAMES]
     ours = list(map(packaged_library, names))
     # The loader passes over a preload that it cannot use, and LLVM's runtime serves the program.
     for path in [*ours, *map(packaged_library, (EMBEDDING, "libpyoffload-engine.so"))]:
@@ -209,7 +212,7 @@ def _add_preloads(environment: dict[str, str]) -> None:
         environment["LD_LIBRARY_PATH"] = f"{FOLDER}:{searched}" if searched else FOLDER
         environment[f"{_PREFIX}FOLDER"] = FOLDER
     inherited = environment.get("LD_PRELOAD", "").replace(":", " ").split()
-    others = [path for path in inherited if os.path.basename(path) not in names]
+    others = [path for path in inherited if os.path.basename(path) not in [SHADOW, *names]]
     # Ours go last, because a sanitizer's runtime insists on being first.
     environment["LD_PRELOAD"] = ":".join([*others, *ours])
     environment[f"{_PREFIX}PRELOAD"] = ":".join(ours)

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import contextlib
-import functools
 import threading
 import warnings
 from typing import TYPE_CHECKING, Any
@@ -20,12 +19,13 @@ from pyoffload.rtl import Launch
 if TYPE_CHECKING:
     from pyoffload._device.context import Context
     from pyoffload._device.mapping import Request
-    from pyoffload._device.observers import DataOpKind
+    from pyoffload._device.observers import DataOpKind, TargetKind
     from pyoffload.rtl import Direction, NativeQueue
 
 _DIRECTIONS: tuple[Direction, ...] = ("to_device", "to_host", "on_device")
 _ACTIONS: tuple[DataOpKind, ...] = ("alloc", "delete", "associate", "disassociate")
 _STEPS: tuple[DataOpKind, ...] = ("to_device", "to_host", "alloc", "delete")
+_CONSTRUCTS: tuple[TargetKind, ...] = ("target", "enter_data", "exit_data", "update")
 _UNOBSERVED = contextlib.nullcontext()
 _NOT_IN_TABLE = LITERAL | FIRSTPRIVATE | WHOLE
 _ENTERING = constant("TARGET"), constant("ENTER_DATA")
@@ -64,6 +64,11 @@ class Callbacks:
             return
         if kind == "delete" and ALLOC.on:
             ALLOC.log(f"freeing {name or 'memory'} at {memory.address:#x} on {context}")
+        if context.checker and kind == "associate":
+            item = MapItem(memory.host, memory.host, memory.size, 0, name)
+            context.checker.associated(item, memory.address)
+        if context.checker and kind == "disassociate":
+            context.checker.disassociated(memory.host, memory.address)
         span = context.data_op(kind, memory.host, memory.address, memory.size, name)
         with span or _UNOBSERVED:
             if kind == "delete":
@@ -82,17 +87,13 @@ class Callbacks:
     ) -> None:
         context, direction = self._context, _DIRECTIONS[way]
         name = (item and name_at(item.name)) or (entry and name_at(entry.name)) or ""
-        check = None
-        if context.checker and entry and direction == "to_host":
-            handle = context.table.entry_of(entry)
-            check = functools.partial(context.checker.copy_back, handle, target, size)
         if call.queued:
             request = _request_of(call)
             memory, owner = [context.table.entry_of(entry)], request.items[item - call.items]
-            context.copy(target, source, size, direction, memory, name, request.queue, owner, check)
+            context.copy(target, source, size, direction, memory, name, request.queue, owner)
         else:
             stream = self._streams.get(call.stream)
-            context.copy_now(target, source, size, direction, name, stream, check)
+            context.copy_now(target, source, size, direction, name, stream)
 
     def launch(self, call: Any) -> None:
         context, record = self._context, call.launch
@@ -135,9 +136,9 @@ class Callbacks:
         natives = [item for item in call.items[0 : call.count] if not item.type & _NOT_IN_TABLE]
         items = list(map(MapItem.of, natives))
         addresses = [_device_address(item) for item in natives]
-        if context.checker and call.construct in _ENTERING:
+        if context.checker:
             found = [table.entry_of(item.entry) if item.entry else None for item in natives]
-            context.checker.entered(items, found)
+            context.checker.matched(_CONSTRUCTS[call.construct], items, found)
         if context.tools and items:
             context.tools.target_map(context.device, zip(items, addresses, strict=True))
         if MAPPING.on or EMPTY_MAPPING.on or MAPPING_EXISTS.on:

@@ -28,7 +28,6 @@ from pyoffload._text import byte_size
 from pyoffload.errors import (
     BackendError,
     ClosedError,
-    KernelError,
     OffloadWarning,
     UnavailableError,
 )
@@ -42,8 +41,6 @@ if TYPE_CHECKING:
     from pyoffload._device.worker import Worker
     from pyoffload._engine.items import MapItem
     from pyoffload.rtl import Backend, Direction, Image, Launch, MemoryKind, NativeQueue
-
-    Check = Callable[[Callable[[], None]], None]
 
 _UNOBSERVED = contextlib.nullcontext()
 
@@ -171,12 +168,10 @@ class Context(Resource):
         name: str = "",
         queue: Worker | None = None,
         owner: object = None,
-        check: Check | None = None,
     ) -> None:
         """Copy within this device or between it and the host.
 
-        `memory` is what the device addresses belong to, `owner` keeps the host side alive, and
-        `check` is called, when the copy is due, with the function that does it.
+        `memory` is what the device addresses belong to, and `owner` keeps the host side alive.
         """
         if not size:
             return
@@ -185,10 +180,10 @@ class Context(Resource):
             InFlight(resources).run(self.copy_now, target, source, size, direction, name)
             return
         span = self._announce_copy(target, source, size, direction, name, queue)
-        work = functools.partial(self._copy, target, source, size, direction, check)
+        work = functools.partial(self._copy, target, source, size, direction)
         what = f"the copy of {name or byte_size(size)} {direction.replace('_', ' ')}"
         operation = Operation(
-            queue, what, resources, work, on_device=not check, span=span, owner=owner
+            queue, what, resources, work, on_device=not self.checker, span=span, owner=owner
         )
         if direction == "on_device":
             queue.submit(operation)
@@ -203,11 +198,10 @@ class Context(Resource):
         direction: Direction,
         name: str,
         stream: NativeQueue | None = None,
-        check: Check | None = None,
     ) -> None:
         """Hand a copy to the backend, for a caller that keeps the device and the memory alive."""
         with self._announce_copy(target, source, size, direction, name, None) or _UNOBSERVED:
-            self._copy(target, source, size, direction, check, stream)
+            self._copy(target, source, size, direction, stream)
 
     def copy_peer(
         self,
@@ -255,6 +249,8 @@ class Context(Resource):
         """Load `code`: the image that the device took, or what a simulated one executes for it."""
         if MODULE.on:
             MODULE.log(f"loading {placement.image} of {library} on {self.device}")
+        if self.checker:
+            InFlight((self,)).run(self.checker.loading, code)
         module = InFlight((self,)).run(LoadedModule, self, placement, code, library)
         if self.tools:
             self.tools.module("device_load", module)
@@ -379,7 +375,10 @@ class Context(Resource):
             DEINIT.log(f"closing {self.device}")
         self.heap.log_statistics()
         try:
-            call_all([self._callbacks.close_streams, self.engine.release, self.backend.close])
+            checks = [self.checker.close] if self.checker else []
+            call_all(
+                [*checks, self._callbacks.close_streams, self.engine.release, self.backend.close]
+            )
         finally:
             left, self._left_mapped = self._left_mapped, []
             if self.tools:
@@ -402,11 +401,11 @@ class Context(Resource):
         source: int,
         size: int,
         direction: Direction,
-        check: Check | None,
         stream: NativeQueue | None,
     ) -> None:
-        if check:
-            check(functools.partial(self.backend.copy, target, source, size, direction, None))
+        if self.checker:
+            copy = functools.partial(self.backend.copy, target, source, size, direction, None)
+            self.checker.copy(target, source, size, direction, copy)
         else:
             self.backend.copy(target, source, size, direction, stream)
 
@@ -441,15 +440,12 @@ class Context(Resource):
         )
 
     def _launch(self, kernel: LoadedKernel, launch: Launch, stream: NativeQueue | None) -> None:
-        try:
-            if openmp := kernel.module.openmp:
-                openmp.launch(kernel.name, kernel.entry, launch, stream)
-            else:
-                self.backend.launch(kernel.entry, launch, stream)
-        except KernelError as error:
-            if self.checker:
-                raise self.checker.explain(error, kernel.name, launch) from None
-            raise
+        openmp = kernel.module.openmp
+        run = functools.partial(openmp.launch, kernel.name) if openmp else self.backend.launch
+        if self.checker:
+            self.checker.launch(kernel.name, launch, lambda: run(kernel.entry, launch, stream))
+        else:
+            run(kernel.entry, launch, stream)
 
 
 def _perform(

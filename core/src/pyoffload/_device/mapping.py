@@ -62,7 +62,12 @@ class MapEntry(Memory):
             at += POINTER_SIZE
 
     def _give_back(self) -> None:
-        self.context.engine.run(self.context.engine.lib.engine_unpin, self.native)
+        context = self.context
+        try:
+            if context.checker:
+                context.checker.releasing(self)
+        finally:
+            context.engine.run(context.engine.lib.engine_unpin, self.native)
 
 
 class MappingTable:

@@ -1,4 +1,4 @@
-"""Finds the source line of an instruction. Imported only to report a bug, as pyelftools is slow."""
+"""Finds the source line of an instruction."""
 
 from __future__ import annotations
 
@@ -7,8 +7,6 @@ import io
 import os
 from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any
-
-from elftools.elf.elffile import ELFFile
 
 if TYPE_CHECKING:
     from pyoffload._images.elf import Elf
@@ -43,6 +41,8 @@ def line_at(elf: Elf, address: int) -> Line | None:
 
 @functools.lru_cache(maxsize=4)
 def _dwarf(elf: Elf) -> Any:
+    from elftools.elf.elffile import ELFFile  # Slow to import, and needed only to report a bug.
+
     return ELFFile(io.BytesIO(elf.data)).get_dwarf_info(relocate_dwarf_sections=False)
 
 

@@ -12,6 +12,9 @@ GOMP = "libpyoffload-gomp.so"
 GOMP_PLUGINS = ("libpyoffload-gomp-nvptx.so", "libpyoffload-gomp-gcn.so")
 GOMP_REGIONS = "gomp-regions.so"
 PRELOAD = "libpyoffload-preload.so"
+SHADOW = "libpyoffload-shadow.so"
+KERNEL_HOOKS = "libpyoffload-kernel-hooks.so"
+PROGRAM_HOOKS = "pyoffload-hooks.o"
 
 
 def packaged_library(name: str) -> str:

@@ -8,6 +8,7 @@ import os
 from pyoffload._native.abis import abi_of
 from pyoffload._native.libraries import EMBEDDING, STANDIN, packaged_library
 from pyoffload._native.loader import NativeLibrary
+from pyoffload._text import printable
 
 
 @functools.cache
@@ -34,6 +35,14 @@ def report_check() -> None:
     """Tell `pyoffload run --strict`, if this is part of one, that a strict device opened."""
     if "PYOFFLOAD_RUN_LEDGERS" in os.environ:
         load_embedding().function("pyoffload_report_check", "void(*)(void)")()
+
+
+def report_bug(message: str) -> bool:
+    """Print an error that fails `pyoffload run` at its end. Say whether this is part of one."""
+    if is_in_run := "PYOFFLOAD_RUN_PID" in os.environ:
+        text = printable(message, keep="\n").encode(errors="backslashreplace")
+        load_embedding().function("pyoffload_report_bug", "void(*)(char *)")(text)
+    return is_in_run
 
 
 def _load(soname: str) -> NativeLibrary:

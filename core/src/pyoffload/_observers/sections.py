@@ -2,14 +2,17 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, NamedTuple
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any, NamedTuple
 
+from pyoffload._device.caller import Location
 from pyoffload._device.mapping import Export
 from pyoffload._observers.spelling import PYTHON, Syntax, syntax_of
 
 if TYPE_CHECKING:
-    from pyoffload._device.caller import Location
-    from pyoffload._device.mapping import MapEntry
+    from pyoffload._engine.items import MapItem
+
+_NOWHERE = Location()
 
 
 class MappedSection(NamedTuple):
@@ -28,19 +31,10 @@ class MappedSection(NamedTuple):
     """The names of its members by host address. Clang leaves the struct itself unnamed."""
 
     @classmethod
-    def of(
-        cls, entry: MapEntry, members: dict[int, str] | None, location: Location
-    ) -> MappedSection:
-        return cls(
-            entry.item.name,
-            entry.item.base,
-            range(entry.begin, entry.begin + entry.item.size),
-            entry.offset,
-            location,
-            PYTHON if isinstance(entry.item.owner, Export) else syntax_of(location),
-            frozenset(entry.attached_pointers()),
-            dict(members or ()),
-        )
+    def of(cls, item: MapItem, offset: int, location: Location) -> MappedSection:
+        host = range(item.begin, item.begin + item.size)
+        syntax = PYTHON if isinstance(item.owner, Export) else syntax_of(location)
+        return cls(item.name, item.base, host, offset, location, syntax, frozenset(), {})
 
     @property
     def variable(self) -> str:
@@ -50,3 +44,37 @@ class MappedSection(NamedTuple):
         if self.members:
             return f"the struct that holds {self.members[min(self.members)]}"
         return self.name or f"the host data at {self.host.start:#x}"
+
+
+@dataclass(eq=False)
+class Mapped:
+    """A mapping and what has been done with it, from which advice is made."""
+
+    section: MappedSection
+    asks_for_return: bool = False
+    """Whether the clause that made it would copy it back."""
+    has_own_exit: bool = False
+    """Whether a directive other than the one that made it has ended it."""
+    was_sent: bool = False
+    launches_before: int = 0
+    returned_at: Location = _NOWHERE
+    returned_in: object = None
+    """The construct that last copied any of it back."""
+    ended_at: Location = _NOWHERE
+    copied_nothing_in: Location | None = None
+    """The last clause that would have copied it in, had it not been mapped."""
+    copied_nothing_back: Location | None = None
+    region: Any = None
+    """Its `struct shadow_region`, until it ends."""
+
+    def name_at(self, offset: int) -> str:
+        """Return its name or, for a struct, that of the member at an offset from its start."""
+        section = self.section
+        members = section.members.copy()
+        before = [at for at in members if at <= section.host.start + offset]
+        return members[max(before) if before else min(members)] if members else section.name
+
+    def clause_that_returns(self, what: str) -> str:
+        if self.has_own_exit:
+            return self.section.syntax.unmap("from", what)
+        return self.section.syntax.clause("tofrom" if self.was_sent else "from", what)

@@ -101,7 +101,10 @@ def _prepare(session: Session, site: Site, number: int, version: int) -> int:
 
 def _observe(session: Session, site: Site, address: int) -> int:
     context, call = session.call_at(address)
-    checks = context.checker.construct(site.location) if context.checker else _UNCHECKED
+    checks: contextlib.AbstractContextManager[None] = _UNCHECKED
+    if context.checker:
+        items = list(map(MapItem.of, call.items[0 : call.count]))
+        checks = context.checker.construct(site.location, site.kind, items)
     with context.construct(site.kind, lambda: site.location, site.kernel), checks:
         if session.info:
             listed = [MapItem.of(i) for i in call.items[0 : call.count] if not i.type & PART]

@@ -8,6 +8,7 @@ from pyoffload._images.bounds import bytes_at, struct_at
 from pyoffload._images.compression import decompress
 from pyoffload._images.elf import Elf, Section
 from pyoffload._images.host_files import HostFile
+from pyoffload._images.lines import line_at
 from pyoffload._images.reader import Container, Reader
 from pyoffload._images.records import Image, Unit
 from pyoffload._native.build import build_native
@@ -91,6 +92,7 @@ __all__ = [
     "decompress",
     "delaying_forks",
     "hookimpl",
+    "line_at",
     "load_libomptarget",
     "memory_at",
     "setting",

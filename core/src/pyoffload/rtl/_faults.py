@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import Literal
 
+from pyoffload._images.elf import Elf
 from pyoffload.errors import KernelError
 from pyoffload.rtl._backend import Backend, MemoryKind, PoolLimits
 
@@ -24,6 +25,24 @@ class StrictBackend(Backend):
 
     def narrow(self, address: int, padding: int) -> None:
         """Treat the first `padding` bytes of a new allocation as out of bounds."""
+
+    def view(self, address: int, size: int) -> int | None:
+        """Return where this process can read a live device range, which spares the core a copy."""
+        return None
+
+    def watch_accesses(
+        self, library: str, settings: bytes, saw_overrun: Callable[[], bool]
+    ) -> bool:
+        """Load the core's hooks where instrumented CPU images will find them, and say so.
+
+        `settings` goes into the library's variable `pyoffload_settings`. No page may hold two
+        allocations. Once `saw_overrun()`, the hooks have reported a write just outside one.
+        """
+        return False
+
+    def code_at(self, address: int) -> tuple[Elf, int] | None:
+        """Return the loaded image that holds an instruction, and its address in that file."""
+        return None
 
 
 class MemoryFault(KernelError):

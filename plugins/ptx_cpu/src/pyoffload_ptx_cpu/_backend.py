@@ -73,6 +73,12 @@ class PtxBackend(StrictBackend):
     def narrow(self, address: int, padding: int) -> None:
         self._device.narrow(address, padding)
 
+    def view(self, address: int, size: int) -> int | None:
+        try:
+            return self._device.host_address(address, size)
+        except KernelError:
+            return None
+
     def copy(
         self, target: int, source: int, size: int, direction: Direction, queue: NativeQueue | None
     ) -> None:

@@ -70,6 +70,7 @@ long pyoffload_local_rank(void);
 
 /* verdict.c. An escape is code that pyoffload does not serve. It fails a run under --strict. */
 void pyoffload_prepare_exec(void);
+void pyoffload_report_bug(const char *message);
 void pyoffload_record_escape(void);
 void pyoffload_report_escape(const char *program, const char *reason);
 

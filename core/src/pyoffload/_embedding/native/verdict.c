@@ -1,4 +1,5 @@
-/* Keeps a run in which nothing reached a device from passing in silence.
+/* Keeps a run in which nothing reached a device from passing in silence, and fails one in which a
+   check reported a bug and went on.
 
    Under --strict, processes append a byte to a ledger for what they did. The one that `pyoffload
    run` started reads it at exit, unless _cli/_supervisor.py is there to do so. A run inside another
@@ -16,7 +17,9 @@
 #include <sys/resource.h>
 #include <unistd.h>
 
-enum { CHECKED = 'c', ESCAPED = 'e' };
+enum { CHECKED = 'c', ESCAPED = 'e', BUG = 'b' };
+
+static const char FOUND_BUGS[] = "the run fails for the mapping errors that are reported above";
 
 static const char *const JOB_SIZES[] = {
     "OMPI_COMM_WORLD_SIZE", "MV2_COMM_WORLD_SIZE", "PMI_SIZE",
@@ -26,7 +29,12 @@ static const char *const JOB_SIZES[] = {
 static pid_t started_program, judge;
 static long earlier_child_faults;
 static const char *ledgers = "";
-static atomic_bool checked, escaped;
+static atomic_bool checked, escaped, had_bug;
+static _Atomic pid_t buggy_process; /* A forked child does not answer for its parent's. */
+
+static atomic_bool *flag_of(int entry) {
+  return entry == CHECKED ? &checked : entry == BUG ? &had_bug : &escaped;
+}
 
 static int number_in(const char *variable) {
   const char *text = getenv(variable);
@@ -60,7 +68,7 @@ static void record(char entry) {
   char path[PATH_MAX];
   const char *rest = ledgers;
   if (getpid() == judge) {
-    *(entry == CHECKED ? &checked : &escaped) = true;
+    *flag_of(entry) = true;
     rest = take_path(rest, path);
   } else if (kill(judge, 0) != 0 && errno == ESRCH) {
     return; /* Nobody would read it, or remove it. */
@@ -79,10 +87,16 @@ void pyoffload_prepare_exec(void) {
   *(char *)mempcpy(path, ledgers, length) = '\0';
   if (checked) append(path, CHECKED);
   if (escaped) append(path, ESCAPED);
+  if (had_bug) append(path, BUG);
 }
 
 void pyoffload_report_check(void) { record(CHECKED); }
 void pyoffload_record_escape(void) { record(ESCAPED); }
+
+void pyoffload_report_bug(const char *message) {
+  complain("%s", message);
+  if (atomic_exchange(&buggy_process, getpid()) != getpid()) record(BUG);
+}
 
 void pyoffload_report_escape(const char *program, const char *reason) {
   pyoffload_warn("%s runs on LLVM's runtime and not on pyoffload: %s", program, reason);
@@ -95,7 +109,7 @@ static void read_ledger(void) {
   FILE *file = fopen(path, "re");
   if (!file) return;
   for (int entry; (entry = getc(file)) != EOF;)
-    *(entry == CHECKED ? &checked : &escaped) = true;
+    *flag_of(entry) = true;
   fclose(file);
   unlink(path);
 }
@@ -112,6 +126,7 @@ static bool is_idle_rank(void) {
 
 static const char *verdict(void) {
   read_ledger();
+  if (had_bug) return FOUND_BUGS;
   if (escaped) return "--strict did not check the whole run: a program escaped, as is said above";
   if (checked) return NULL;
   if (is_idle_rank()) {
@@ -128,6 +143,7 @@ static const char *verdict(void) {
 static void judge_run(int status, void *unused) {
   (void)unused;
   const char *failure = getpid() == judge ? verdict() : NULL;
+  if (buggy_process == getpid()) failure = FOUND_BUGS;
   if (!failure || status & 0xff) return;
   fflush(NULL);
   complain("%s", failure);
@@ -139,7 +155,8 @@ __attribute__((constructor)) static void remember_start(void) {
   if (copy) ledgers = copy;
   started_program = number_in("PYOFFLOAD_RUN_PID");
   earlier_child_faults = child_faults();
-  if ((judge = number_in("PYOFFLOAD_RUN_JUDGE")) == getpid()) on_exit(judge_run, NULL);
+  judge = number_in("PYOFFLOAD_RUN_JUDGE");
+  if (started_program) on_exit(judge_run, NULL);
 }
 
 __attribute__((destructor)) static void warn_if_unused(void) {

@@ -6,11 +6,13 @@ import errno
 import os
 import threading
 import warnings
+from collections.abc import Callable
 from typing import TYPE_CHECKING
 
 from pyoffload.errors import BackendError, OffloadWarning
 from pyoffload.rtl import (
     Direction,
+    Elf,
     EntryPoint,
     Image,
     Launch,
@@ -51,6 +53,7 @@ class StrictHostBackend(CpuBackend, StrictBackend):
         self._last_kernel = ""
         self._loss = ""
         self._lacks_guards = False
+        self._overrun_was_reported: Callable[[], bool] = bool
         try:
             self._arena = arena = Arena()
         except OSError as error:
@@ -88,6 +91,23 @@ class StrictHostBackend(CpuBackend, StrictBackend):
 
     def narrow(self, address: int, padding: int) -> None:
         self._arena.narrow(self._slot(address), padding)
+
+    def view(self, address: int, size: int) -> int | None:
+        slot = self._arena.slot_at(address)
+        is_live = slot and slot.live and slot.address <= address <= slot.allocation.stop - size
+        return self._arena.view(address) if is_live else None
+
+    def watch_accesses(
+        self, library: str, settings: bytes, saw_overrun: Callable[[], bool]
+    ) -> bool:
+        self._linker.provide(library, "pyoffload_settings", settings)
+        self._overrun_was_reported = saw_overrun
+        return True
+
+    def code_at(self, address: int) -> tuple[Elf, int] | None:
+        below = [image for image in self._linker.images if image.address <= address]
+        image = max(below, key=lambda image: image.address, default=None)
+        return image and (image.elf, address - image.address)
 
     def free(self, address: int, kind: MemoryKind) -> None:
         slot = self._slot(address)
@@ -130,7 +150,8 @@ class StrictHostBackend(CpuBackend, StrictBackend):
         self._last_kernel = handle.name
         self._send_protection()
         self._ask(Request.LAUNCH, 0, 0, handle.packers[launch.types](launch), handle)
-        if damage := self._arena.damage_after_kernel(launch.values):
+        damage = self._arena.damage_after_kernel(launch.values)
+        if damage and not self._overrun_was_reported():
             raise self._diagnosis("it", handle).of_access("wrote", damage)
 
     def _slot(self, address: int) -> Slot:
@@ -150,7 +171,7 @@ class StrictHostBackend(CpuBackend, StrictBackend):
         raise self._diagnosis("a copy").of_access(verb, address)
 
     def _check_canaries(self, slot: Slot) -> None:
-        if damage := self._arena.damage(slot):
+        if (damage := self._arena.damage(slot)) and not self._overrun_was_reported():
             subject = f"kernel {self._last_kernel} or an earlier one"
             raise self._diagnosis(subject).of_access("wrote", damage)
 

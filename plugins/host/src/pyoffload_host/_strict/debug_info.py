@@ -11,6 +11,7 @@ from typing import Any
 from elftools.elf.elffile import ELFFile
 
 from pyoffload.rtl import Elf
+from pyoffload.rtl import line_at as source_line_at
 
 _FUNCTION = 2
 _VARIABLES = ("DW_TAG_variable", "DW_TAG_formal_parameter")
@@ -36,14 +37,8 @@ def function_at(elf: Elf, address: int) -> str | None:
 
 def line_at(elf: Elf, address: int) -> str | None:
     """Return ``file:line``, or None for an image without a readable line table."""
-    if not elf.section(".debug_line"):
-        return None
-    try:
-        dwarf = _dwarf(elf)
-        programs = filter(None, map(dwarf.line_program_for_CU, dwarf.iter_CUs()))
-        return next(filter(None, (_line_in(program, address) for program in programs)), None)
-    except Exception:  # pyelftools raises many kinds, and the fault matters more than its line.
-        return None
+    found = source_line_at(elf, address)
+    return found and f"{found[0]}:{found[1]}"
 
 
 def pointer_in(elf: Elf, variable: str, offset: int) -> str | None:
@@ -59,7 +54,7 @@ def pointer_in(elf: Elf, variable: str, offset: int) -> str | None:
                 if entry.tag in _VARIABLES and _name(entry) == root:
                     kind = functools.reduce(_member_type, members, _type(entry))
                     spellings.add(_path(_element(kind, subscripts), offset, outermost=True))
-    except Exception:  # As in line_at.
+    except Exception:  # pyelftools raises many kinds, and the fault matters more than a name.
         return None
     found = [path for path in spellings if path]
     return variable + found[0] if len(found) == 1 else None
@@ -124,21 +119,3 @@ def _name(entry: Any) -> str:
 
 def _attribute(entry: Any, name: str, default: Any) -> Any:
     return entry.attributes[name].value if name in entry.attributes else default
-
-
-def _line_in(program: Any, address: int) -> str | None:
-    last = None  # Line 0 marks merged code, for which the line before is the best guess.
-    start = None
-    for row in filter(None, (entry.state for entry in program.get_entries())):
-        if last and start is not None and start <= address < row.address:
-            return f"{_file_name(program.header, last.file)}:{last.line}"
-        start = None if row.end_sequence else row.address
-        last = row if row.line else last
-    return None
-
-
-def _file_name(header: Any, number: int) -> str:
-    first = 0 if header.version >= 5 else 1
-    entry = header.file_entry[number - first]
-    folder = header.include_directory[entry.dir_index - first] if entry.dir_index else b""
-    return os.fsdecode(os.path.join(folder, entry.name))

@@ -43,6 +43,11 @@ class ProcessLinker:
     def provide_globally(self, soname: str) -> None:
         self._open(os.fsdecode(_loaded_path(soname) or soname), os.RTLD_NOW | os.RTLD_GLOBAL)
 
+    def provide(self, path: str, variable: str, value: bytes) -> None:
+        """Load a library whose symbols every later image sees, and set one of its variables."""
+        handle = self._open(path, os.RTLD_NOW | os.RTLD_GLOBAL).first
+        self._ask(Request.WRITE, self.find(handle, variable), 0, value)
+
     def open(self, path: str, elf: Elf | None = None) -> int:
         for soname in elf.needed if elf else ():
             # The application may have found it by a run path, which the other process lacks.

@@ -1,0 +1,97 @@
+/* Finds the functions that this library stands in front of, and watches files and messages. */
+#undef _FORTIFY_SOURCE
+#undef _FILE_OFFSET_BITS
+#include "host.h"
+
+#include <dlfcn.h>
+#include <link.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <unistd.h>
+
+struct search {
+  size_t skipped;
+  char path[4096];
+};
+
+static int name_library(struct dl_phdr_info *library, size_t size, void *given) {
+  struct search *search = given;
+  (void)size;
+  return search->skipped--
+             ? 0
+             : snprintf(search->path, sizeof search->path, "%s", library->dlpi_name) + 1;
+}
+
+static bool is_ours(void *function) {
+  Dl_info theirs, ours;
+  return dladdr(function, &theirs) && dladdr(is_ours, &ours) && theirs.dli_fbase == ours.dli_fbase;
+}
+
+void *hidden_function(const char *name, bool required) {
+  void *function = dlsym(RTLD_NEXT, name);
+  /* A library that was opened with RTLD_LOCAL keeps its libomp or MPI out of that search. */
+  for (size_t index = 0; !function; index++) {
+    struct search search = {.skipped = index};
+    if (!dl_iterate_phdr(name_library, &search)) break;
+    void *library = *search.path ? dlopen(search.path, RTLD_LAZY | RTLD_NOLOAD) : NULL;
+    if (library && (function = dlsym(library, name)) && is_ours(function)) function = NULL;
+    if (library && !function) dlclose(library);
+    dlerror();
+  }
+  if (function || !required) return function;
+  dprintf(STDERR_FILENO, "pyoffload: error: the program called %s, which no library has\n", name);
+  abort();
+}
+
+/* Checksums show most writes that have no hook, but not one of the bytes that were there before. */
+static ssize_t filled(void *buffer, ssize_t size, uintptr_t site) {
+  if (size > 0) shadow_host_wrote((uintptr_t)buffer, size, site);
+  return size;
+}
+
+ssize_t read(int file, void *buffer, size_t size) {
+  return filled(buffer, NEXT(read)(file, buffer, size), CALLER);
+}
+
+ssize_t pread(int file, void *buffer, size_t size, off_t offset) {
+  return filled(buffer, NEXT(pread)(file, buffer, size, offset), CALLER);
+}
+
+ssize_t pread64(int file, void *buffer, size_t size, off64_t offset) {
+  return filled(buffer, NEXT(pread64)(file, buffer, size, offset), CALLER);
+}
+
+size_t fread(void *buffer, size_t size, size_t count, FILE *file) {
+  count = NEXT(fread)(buffer, size, count, file);
+  filled(buffer, size * count, CALLER);
+  return count;
+}
+
+size_t __fread_chk(void *buffer, size_t room, size_t size, size_t count, FILE *file) {
+  count = NEXT(__fread_chk)(buffer, room, size, count, file);
+  filled(buffer, size * count, CALLER);
+  return count;
+}
+
+size_t fwrite(const void *buffer, size_t size, size_t count, FILE *file) {
+  if (sees_host) check_host_read((uintptr_t)buffer, size * count, CALLER);
+  return NEXT(fwrite)(buffer, size, count, file);
+}
+
+/* How much MPI receives depends on its datatypes, so the whole variable gets the benefit. */
+#define RECEIVES(name, buffer) FORWARD(name, forget_results_at(buffer))
+
+RECEIVES(MPI_Allgather, d)
+RECEIVES(MPI_Allgatherv, d)
+RECEIVES(MPI_Allreduce, b)
+RECEIVES(MPI_Alltoall, d)
+RECEIVES(MPI_Alltoallv, e)
+RECEIVES(MPI_Bcast, a)
+RECEIVES(MPI_Gather, d)
+RECEIVES(MPI_Gatherv, d)
+RECEIVES(MPI_Irecv, a)
+RECEIVES(MPI_Recv, a)
+RECEIVES(MPI_Reduce, b)
+RECEIVES(MPI_Scatter, d)
+RECEIVES(MPI_Scatterv, e)
+RECEIVES(MPI_Sendrecv, f)
