@@ -50,6 +50,9 @@ def test_the_unversioned_name_is_tried_second(machine, tmp_path):
         ({}, {"PYOFFLOAD_CUDA_LIBRARY": "libm.so.6"}, "has no cuInit", "reinstall"),
         ({"fail": "cuInit:1:34"}, {}, "the toolkit's stub", "LD_LIBRARY_PATH"),
         ({"fail": "cuInit:1:803"}, {}, "different versions", "restart"),
+        ({"fail": "cuInit:1:804"}, {}, "CUDA error 804", "cuda/compat"),
+        ({"fail": "cuInit:1:802"}, {}, "CUDA error 802", "fabric manager"),
+        ({"fail": "cuInit:1:101"}, {}, "CUDA error 101", "CUDA_VISIBLE_DEVICES"),
         ({"fail": "cuInit:1:999"}, {}, "cuInit failed with CUDA error 999", "nvidia-smi"),
         ({"gpus": "none"}, {}, "found no GPU", "nvidia-smi"),
         ({}, {"CUDA_VISIBLE_DEVICES": ""}, "CUDA_VISIBLE_DEVICES=''", "unset it"),
@@ -60,6 +63,21 @@ def test_each_reason_for_no_device_is_told_apart(machine, settings, variables, r
     found = plugin(machine(**settings) | variables)
     assert found["state"] == "formats-only"
     assert reason in found["reason"] and remedy in found["remedy"]
+
+
+def test_a_forked_child_is_told_why_it_has_no_gpu(machine):
+    script = """
+        import os, warnings, pyoffload
+        pyoffload.Runtime().close()
+        with warnings.catch_warnings(record=True) as told:
+            if not os.fork():
+                rtls = {device.rtl for device in pyoffload.Runtime().devices}
+                print(rtls, *(each.message for each in told), flush=True)
+                os._exit(0)
+        os.wait()
+    """
+    said = quiet_output(python(script, env=machine(), warnings="default"))
+    assert "{'host'}" in said and "after a fork" in said and "spawn" in said
 
 
 def test_the_stubs_rules_get_this_drivers_version(machine):

@@ -28,6 +28,7 @@ def initialize(flags: int):
         numbers = list(map(str, range(len(gpus))))  # The list ends at the first bad entry.
         gpus = [gpus[int(n)] for n in itertools.takewhile(numbers.__contains__, visible.split(","))]
     require(gpus and gpus != ["none"], NO_DEVICE)
+    state.process = os.getpid()
     state.gpus = state.gpus or list(map(Gpu, gpus))
 
 
@@ -124,8 +125,15 @@ def context_device(context, result):
 
 
 @export("cuCtxGetLimit")
-def limit(_context, result, which: int):
-    put(result, "Q", 1024 if which == 0 else 8 << 20)
+def limit(context, result, which: int):
+    put(result, "Q", context.limits.get(which, 1024 if which == 0 else 8 << 20))
+
+
+@export("cuCtxSetLimit")
+def set_limit(context, which: int, size):
+    """It is only noted. A thread's stack is at most 512 KiB."""
+    require(which != 0 or size <= 512 << 10)
+    context.limits[which] = size
 
 
 @export("cuCtxSynchronize", "cuCtxSynchronize_v2")

@@ -2,6 +2,7 @@
 
 import collections
 import ctypes
+import os
 import threading
 import traceback
 
@@ -26,6 +27,8 @@ _counting = threading.Lock()
 
 def dispatch(name, context, words):
     name = name.decode()
+    if state.gpus and os.getpid() != state.process and not name.startswith("cuGetError"):
+        return NOT_INITIALIZED
     with _counting:
         calls[name] += 1
         injected = failures.pop((name, calls[name]), 0)

@@ -75,7 +75,7 @@ class Context:
         self.device = engine.Device(
             checked=setting("CHECKED", "1") == "1", shared_memory=gpu.shared_memory, workers=4
         )
-        self.streams, self.defaults = set(), {}
+        self.streams, self.defaults, self.limits = set(), {}, {}
 
     def default_stream(self, key):
         return self.defaults.get(key) or self.defaults.setdefault(key, Stream(self))

@@ -72,7 +72,7 @@ def register(context, address, size):
     require(address and size)
     for kind, _, found in list(handles.live.values()):
         if kind in _KINDS and address < found.begin + found.size and found.begin < address + size:
-            raise Failure(machine.ALREADY_REGISTERED)
+            raise Failure(machine.ALREADY_REGISTERED if kind == "registration" else INVALID_VALUE)
     handles.add("registration", context, Range(address, size), address)
 
 

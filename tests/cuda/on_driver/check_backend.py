@@ -1,4 +1,5 @@
 import ctypes
+import re
 import threading
 import time
 from ctypes import byref, c_void_p
@@ -6,7 +7,15 @@ from ctypes import byref, c_void_p
 import numpy as np
 import pytest
 
-from pyoffload.errors import ArgumentError, FormatError, KernelError, QueueError, UnavailableError
+from pyoffload.errors import (
+    ArgumentError,
+    BackendError,
+    FormatError,
+    KernelError,
+    QueueError,
+    UnavailableError,
+)
+from tests.cuda.driver.calls import state as driver_state
 from tests.cuda.driver.machine import handles
 from tests.support import nvidia
 from tests.support.tools import ROOT, SAMPLES
@@ -163,3 +172,30 @@ def test_an_array_that_is_partly_locked_is_copied(device):
     with device.lock(data[:777]), device.lock(back[:3]), device.map(to=data):
         device.copy(back, device.mapped(data))
     assert list(back) == list(data)
+
+
+@pytest.mark.parametrize("kind", ["host", "shared"])
+def test_locking_the_drivers_own_memory_is_harmless(device, kind):
+    with device.allocate(64, kind) as buffer, buffer.view() as view, device.lock(view):
+        assert device.is_locked(view)
+
+
+def test_llvms_variables_size_the_stack_and_the_heap(device, monkeypatch):
+    monkeypatch.setenv("LIBOMPTARGET_STACK_SIZE", str(1 << 30))
+    with pytest.raises(BackendError, match="cuCtxSetLimit"):
+        device.allocate(1)
+    monkeypatch.setenv("LIBOMPTARGET_STACK_SIZE", "8192")
+    monkeypatch.setenv("LIBOMPTARGET_HEAP_SIZE", str(1 << 32))
+    device.allocate(1)
+    assert driver_state.gpus[0].context.limits == {0: 8192, 2: 1 << 32}
+
+
+def test_every_error_that_cuda_h_calls_fatal_needs_a_reset(device, driver):
+    header = nvidia.toolkit_file("include/cuda.h").read_text()
+    described = re.findall(r"/\*\*((?:(?!\*/).)*)\*/\s*CUDA_ERROR_\w+\s*= (\d+)", header, re.S)
+    fatal = [int(status) for text, status in described if "relaunched" in text]
+    assert len(fatal) > 10
+    for status in fatal:
+        driver.failures["cuMemAlloc_v2", driver.calls["cuMemAlloc_v2"] + 1] = status
+        with pytest.raises(KernelError, match="needs a reset"):
+            device.allocate(1)

@@ -51,6 +51,15 @@ def test_a_launch_is_on_the_stream_when_it_returns(churn, queue, driver):
     assert churn.is_right()
 
 
+def test_a_wait_synchronizes_the_stream_since_only_that_flushes_printf(churn, queue, driver):
+    for step in range(20):
+        before = driver.calls["cuStreamSynchronize"]
+        churn(step, queue)
+        time.sleep(0.01)
+        queue.synchronize()
+        assert driver.calls["cuStreamSynchronize"] > before
+
+
 def test_launches_wait_behind_a_call(churn, queue):
     churn(2, queue)
     queue.synchronize()

@@ -43,7 +43,8 @@ def workload(kernels):
         return int(state[0])
 
 
-def test_no_failure_hangs_or_leaves_a_handle(driver, kernels, cu):
+def test_no_failure_hangs_or_leaves_a_handle(driver, kernels, cu, monkeypatch):
+    monkeypatch.setenv("LIBOMPTARGET_STACK_SIZE", "4096")
     driver.flag("watches_contexts").value = True
     expected = workload(kernels)
     made = dict(driver.calls)

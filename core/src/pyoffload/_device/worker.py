@@ -231,12 +231,14 @@ class Worker(Resource):
         try:
             if not self._native.test():
                 return False
+            batch.close(self.lane)
+            if self.lane.count == count:  # Else another thread has launched meanwhile.
+                self._native.synchronize()  # Only this makes CUDA write what kernels printed.
+                return True
         except Exception as error:
             self._land(batch, error)
-        batch.close(self.lane)
-        if batch.error or self.lane.count != count:  # Another thread may have launched meanwhile.
-            self.end_batch()
-        return self._batch is batch
+        self.end_batch()
+        return False
 
     def _is_ahead(self) -> bool:
         """Whether the native queue has launches that are not yet among `_flying`."""

@@ -8,12 +8,20 @@ import os
 from pyoffload import rtl
 from pyoffload.errors import OutOfMemoryError
 from pyoffload.rtl import Feature, NativeQueue
-from pyoffload_cuda._driver import Context, Driver, address_of, ffi
+from pyoffload_cuda._driver import Context, Driver, address_of, ffi, native
 from pyoffload_cuda._module import CudaModule
-from pyoffload_cuda._ops_bindings import ffi as ops_ffi
 from pyoffload_cuda._streams import Clock, Stream
 
-_ops = ops_ffi.dlopen(os.path.join(os.path.dirname(__file__), "lib", "libpyoffload_cuda.so"))
+_LIMITS = {
+    "LIBOMPTARGET_STACK_SIZE": "CU_LIMIT_STACK_SIZE",
+    "LIBOMPTARGET_HEAP_SIZE": "CU_LIMIT_MALLOC_HEAP_SIZE",
+}
+
+
+def _byte_count(text: str) -> int:
+    if not 0 <= int(text) < 1 << 63:
+        raise ValueError
+    return int(text)
 
 
 class CudaBackend(rtl.GpuBackend):
@@ -39,15 +47,20 @@ class CudaBackend(rtl.GpuBackend):
         self._driver, self._cu = driver, driver.cu
         self._context = context = Context(driver, device)
         self._clock = Clock(context)
-        gpu = _ops.gpu_open(os.fsencode(driver.path), address_of(context.handle))
-        if not gpu:
+        try:
+            for name, limit in _LIMITS.items():
+                if size := rtl.setting(name, _byte_count, 0, expected="a number of bytes"):
+                    context.call("cuCtxSetLimit", getattr(driver.cu, limit), size)
+            if not (gpu := native.gpu_open(os.fsencode(driver.path), address_of(context.handle))):
+                raise OutOfMemoryError("there is no host memory to open the GPU")
+        except BaseException:
             context.close()
-            raise OutOfMemoryError("there is no host memory to open the GPU")
-        self._gpu = ops_ffi.gc(gpu, _ops.gpu_close)
+            raise
+        self._gpu = ffi.gc(gpu, native.gpu_close)
         ops = rtl.NativeOps(
-            copy=address_of(_ops.gpu_copy),
-            launch=address_of(_ops.gpu_launch),
-            wait=address_of(_ops.gpu_wait),
+            copy=address_of(native.gpu_copy),
+            launch=address_of(native.gpu_launch),
+            wait=address_of(native.gpu_wait),
             state=address_of(gpu),
             error=driver.error,
             launch_error=self._launch_error,
@@ -75,12 +88,11 @@ class CudaBackend(rtl.GpuBackend):
             self._context.release("cuMemFree_v2", address)
 
     def owns(self, address: int) -> bool:
-        cu, ordinal = self._cu, ffi.new("int *", -1)
-        question = ordinal, cu.CU_POINTER_ATTRIBUTE_DEVICE_ORDINAL, address
-        self._context.call("cuPointerGetAttribute", *question, allow=cu.CUDA_ERROR_INVALID_VALUE)
-        return bool(ordinal[0] == self._context.device)
+        return self._owner(address) == self._context.device
 
     def pin(self, address: int, size: int) -> bool:
+        if self._owner(address) is not None:  # Registering the driver's own memory is an error.
+            return False
         cu, pointer = self._cu, ffi.cast("void *", address)
         pinned = cu.CUDA_ERROR_HOST_MEMORY_ALREADY_REGISTERED
         flags = cu.CU_MEMHOSTREGISTER_PORTABLE
@@ -107,10 +119,17 @@ class CudaBackend(rtl.GpuBackend):
         return CudaModule(self._context, image, self._most_group_memory)
 
     def create_queue(self) -> Stream:
-        return Stream(self._context, self._clock)
+        return Stream(self._context, self._gpu, self._clock)
 
     def wrap_queue(self, handle: int) -> Stream:
-        return Stream(self._context, self._clock, handle)
+        return Stream(self._context, self._gpu, self._clock, handle)
+
+    def _owner(self, address: int) -> int | None:
+        """Return the GPU for which memory was allocated or pinned."""
+        cu, ordinal = self._cu, ffi.new("int *")
+        question = "cuPointerGetAttribute", ordinal, cu.CU_POINTER_ATTRIBUTE_DEVICE_ORDINAL, address
+        is_known = self._context.call(*question, allow=cu.CUDA_ERROR_INVALID_VALUE)
+        return int(ordinal[0]) if is_known else None
 
     def _submit(self, queue: NativeQueue | None, function: str, *arguments: object) -> None:
         stream = ffi.cast("CUstream", queue.handle if queue else self._cu.CU_STREAM_PER_THREAD)

@@ -4,9 +4,10 @@ from __future__ import annotations
 
 import dataclasses
 import os
+import warnings
 from collections.abc import Callable
 
-from pyoffload.errors import OffloadError, UnavailableError
+from pyoffload.errors import OffloadError, OffloadWarning, UnavailableError
 from pyoffload.rtl import Backend, BackendOptions, DeviceInfo, NativeLibrary
 from pyoffload_cuda._driver import Driver, ffi
 
@@ -47,6 +48,8 @@ def _start(driver: Driver) -> str:
             f"{driver.path} and the kernel's NVIDIA module are of different versions",
             remedy="restart the machine, or reinstall the driver",
         )
+    if status == cu.CUDA_ERROR_NOT_INITIALIZED:  # Else the child would take the CPU in silence.
+        warnings.warn(str(driver.error(status, "cuInit")), OffloadWarning, stacklevel=1)
     if status:
         raise driver.error(status, "cuInit")
     number = driver.get("int", "cuDriverGetVersion")

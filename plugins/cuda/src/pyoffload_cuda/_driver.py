@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import os
 from typing import Any
 
 from pyoffload.errors import (
@@ -15,20 +16,33 @@ from pyoffload.errors import (
     UnavailableError,
 )
 from pyoffload_cuda._driver_bindings import ffi
+from pyoffload_cuda._ops_bindings import ffi as ops_ffi
 
-__all__ = ["Context", "Driver", "address_of", "ffi"]
+__all__ = ["Context", "Driver", "address_of", "ffi", "native"]
+
+native = ops_ffi.dlopen(os.path.join(os.path.dirname(__file__), "lib", "libpyoffload_cuda.so"))
 
 _RESET = (
-    "the device needs a reset: call device.reset(), or start a new process if that fails or "
-    "another library uses the GPU too"
+    "the device needs a reset: start a new process, or try device.reset() if no other library "
+    "uses the GPU"
 )
+_STICKY = """ECC_UNCORRECTABLE CONTAINED ILLEGAL_ADDRESS LAUNCH_TIMEOUT ASSERT TENSOR_MEMORY_LEAK
+MPS_CLIENT_TERMINATED EXTERNAL_DEVICE"""  # Every later call in the context returns these too.
 _KINDS: dict[str, tuple[type[OffloadError], str]] = {
+    **dict.fromkeys(_STICKY.split(), (KernelError, _RESET)),
     "OUT_OF_MEMORY": (OutOfMemoryError, "free some memory"),
     "INVALID_IMAGE": (FormatError, "build the image again"),
+    "INVALID_SOURCE": (FormatError, "build the image again, or update the driver"),
     "INVALID_PTX": (FormatError, "correct the PTX"),
     "NO_BINARY_FOR_GPU": (NoImageError, "`pyoffload check` says what to build"),
     "UNSUPPORTED_PTX_VERSION": (NoImageError, "update the driver, or build a cubin"),
     "NOT_SUPPORTED": (UnavailableError, "this GPU or its driver cannot do that"),
+    "NOT_INITIALIZED": (UnavailableError, "CUDA cannot be used after a fork, so use 'spawn'"),
+    "INVALID_DEVICE": (UnavailableError, "name each GPU once in CUDA_VISIBLE_DEVICES"),
+    "DEVICE_UNAVAILABLE": (UnavailableError, "see the GPU's compute mode and users in nvidia-smi"),
+    "JIT_COMPILER_NOT_FOUND": (UnavailableError, "install the driver's libnvidia-ptxjitcompiler"),
+    "SYSTEM_NOT_READY": (UnavailableError, "start NVIDIA's fabric manager"),
+    "COMPAT_NOT_SUPPORTED_ON_DEVICE": (UnavailableError, "take cuda/compat off the library path"),
 }
 
 
@@ -41,14 +55,8 @@ class Driver:
         self.path = path
         self.cu = cu = ffi.dlopen(path)
         self._kinds = {getattr(cu, f"CUDA_ERROR_{name}"): kind for name, kind in _KINDS.items()}
-        self.sticky = {
-            cu.CUDA_ERROR_ECC_UNCORRECTABLE,
-            cu.CUDA_ERROR_ILLEGAL_ADDRESS,
-            cu.CUDA_ERROR_LAUNCH_TIMEOUT,
-            cu.CUDA_ERROR_ASSERT,
-            *range(cu.CUDA_ERROR_HARDWARE_STACK_ERROR, cu.CUDA_ERROR_LAUNCH_FAILED + 1),
-        }
-        """The errors that every later call in the context returns too."""
+        faults = range(cu.CUDA_ERROR_HARDWARE_STACK_ERROR, cu.CUDA_ERROR_LAUNCH_FAILED + 1)
+        self._kinds |= dict.fromkeys(faults, (KernelError, _RESET))
 
     def call(self, function: str, *arguments: object, allow: int = 0) -> bool:
         """Raise for a failure, except that the status `allow` returns False."""
@@ -72,8 +80,6 @@ class Driver:
         cause = f"{what} failed with CUDA error {status}"
         if not (self.cu.cuGetErrorName(status, name) or self.cu.cuGetErrorString(status, text)):
             cause += f", {ffi.string(name[0]).decode()} ({ffi.string(text[0]).decode()})"
-        if status in self.sticky:
-            return KernelError(cause, remedy=_RESET)
         kind, remedy = self._kinds.get(status, (BackendError, "see whether nvidia-smi works"))
         return kind(cause, remedy=remedy)
 

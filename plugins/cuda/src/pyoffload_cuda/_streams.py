@@ -8,7 +8,7 @@ from typing import Any
 
 from pyoffload.errors import ArgumentError
 from pyoffload.rtl import EventClock, EventQueue
-from pyoffload_cuda._driver import Context, address_of, ffi
+from pyoffload_cuda._driver import Context, address_of, ffi, native
 
 
 class Clock(EventClock):
@@ -28,8 +28,10 @@ class Clock(EventClock):
 
 
 class Stream(EventQueue):
-    def __init__(self, context: Context, clock: Clock, foreign: int | None = None) -> None:
-        self._context, self._clock, self._owned = context, clock, foreign is None
+    def __init__(
+        self, context: Context, gpu: Any, clock: Clock, foreign: int | None = None
+    ) -> None:
+        self._context, self._gpu, self._clock, self._owned = context, gpu, clock, foreign is None
         if foreign is None:
             self._stream = context.get(
                 "CUstream", "cuStreamCreate", context.cu.CU_STREAM_NON_BLOCKING
@@ -39,11 +41,14 @@ class Stream(EventQueue):
         super().__init__(address_of(self._stream))
 
     def test(self) -> bool:
-        context = self._context
-        return context.call("cuStreamQuery", self._stream, allow=context.cu.CUDA_ERROR_NOT_READY)
+        status = native.gpu_query(self._gpu, self.handle)
+        if status and status != self._context.cu.CUDA_ERROR_NOT_READY:
+            raise self._context.driver.error(status)
+        return not status
 
     def synchronize(self) -> None:
-        self._context.call("cuStreamSynchronize", self._stream)
+        if status := native.gpu_wait(self._gpu, self.handle):
+            raise self._context.driver.error(status)
 
     def record(self) -> int:
         return self._record(self._context.cu.CU_EVENT_DISABLE_TIMING)

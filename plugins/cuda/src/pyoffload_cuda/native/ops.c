@@ -13,6 +13,7 @@ struct gpu {
   __typeof__(cuMemcpyAsync) *copy;
   __typeof__(cuLaunchKernel) *launch;
   __typeof__(cuStreamSynchronize) *wait;
+  __typeof__(cuStreamQuery) *query;
 };
 
 struct gpu *gpu_open(const char *driver, uintptr_t context) {
@@ -24,7 +25,8 @@ struct gpu *gpu_open(const char *driver, uintptr_t context) {
                         dlsym(library, "cuCtxPopCurrent_v2"),
                         dlsym(library, "cuMemcpyAsync"),
                         dlsym(library, "cuLaunchKernel"),
-                        dlsym(library, "cuStreamSynchronize")};
+                        dlsym(library, "cuStreamSynchronize"),
+                        dlsym(library, "cuStreamQuery")};
   return gpu;
 }
 
@@ -74,4 +76,9 @@ int gpu_wait(struct gpu *gpu, uintptr_t stream) {
   const CUresult status = gpu->push(gpu->context);
   if (status) return status;
   return leave(gpu, (uintptr_t)or_own(stream), gpu->wait(or_own(stream)));
+}
+
+int gpu_query(struct gpu *gpu, uintptr_t stream) {
+  const CUresult status = gpu->push(gpu->context);
+  return status ? (int)status : leave(gpu, stream, gpu->query((CUstream)stream));
 }

@@ -22,3 +22,4 @@ int gpu_copy(struct gpu *, uintptr_t stream, uintptr_t target, uintptr_t source,
              int direction);
 int gpu_launch(struct gpu *, uintptr_t stream, const struct launch *);
 int gpu_wait(struct gpu *, uintptr_t stream);
+int gpu_query(struct gpu *, uintptr_t stream);
