@@ -4,11 +4,8 @@
 
 #include "internal.h"
 
-static const void *type_of(PyObject *object) {
-  PyObject *type = PyObject_Type(object);
-  Py_DecRef(type);
-  return type;
-}
+/* The stable ABI fixes an object's head: its count of references, then its type. */
+static const void *type_of(PyObject *object) { return ((const void **)object)[1]; }
 
 static bool read_integer(PyObject *object, int64_t least, int64_t most, int64_t *number) {
   if (!object) return false;

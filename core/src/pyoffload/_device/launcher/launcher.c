@@ -90,9 +90,10 @@ static enum outcome launch_and_wait(const struct call *call, int *status) {
   return outcome;
 }
 
+/* Closing the device or what the batch holds ends the batch, so neither needs another look. */
 static bool hold_for_batch(const struct lane *lane, PyObject *resource) {
-  if (PySet_Contains(lane->held, resource) == 1) return is_open(resource);
-  return !PySet_Add(lane->held, resource) && hold(resource, lane->batch);
+  if (PySet_Contains(lane->held, resource) == 1) return true;
+  return hold(resource, lane->batch) && !PySet_Add(lane->held, resource);
 }
 
 static enum outcome join_batch(const struct call *call, int *status) {
@@ -103,7 +104,6 @@ static enum outcome join_batch(const struct call *call, int *status) {
   if (!lane || lane->context != launcher->context || lane->busy) return FOR_PYTHON;
   if (!lane->batch || (!lane->stream && lane->used + size_of(request) > lane->capacity))
     return NEEDS_BATCH;
-  /* Closing the device ends the batch, so that needs no look. */
   if (!hold_for_batch(lane, launcher->module) || PySet_Add(lane->owners, launcher->owner))
     return FOR_PYTHON;
   for (size_t i = 0; i < call->count; i++)
