@@ -51,6 +51,15 @@ def test_a_failed_launch_ends_the_program_with_the_drivers_error(machine):
     assert "CUDA_ERROR_LAUNCH_FAILED" in fatal_message(done)
 
 
+def test_numba_shares_arrays_both_ways(machine):
+    folder = nvidia.tool_file("numba-cuda")
+    if not list(folder.glob(f"numba/*.{sys.implementation.cache_tag}-*.so")):
+        pytest.skip("needs Numba built for this Python")
+    script = Path(__file__).with_name("numba_client.py")
+    done = execute(sys.executable, script, folder, env=machine())
+    assert done.returncode == 0, done.stderr
+
+
 def test_cuda_core_runs_on_the_driver(machine):
     cubin = nvidia.nvcc(tools.ROOT / "examples/saxpy/saxpy.cu", "-cubin", "-lineinfo")
     env = machine() | {"PYTHONPATH": str(nvidia.tool_file("cuda-core"))}

@@ -75,6 +75,11 @@ def total_memory(result, number: int):
     put(result, "Q", os.sysconf("SC_PHYS_PAGES") // 2 * os.sysconf("SC_PAGESIZE"))
 
 
+@export("cuMemGetInfo_v2")
+def memory_info(_context, free, total):
+    total_memory(free, 0), total_memory(total, 0)
+
+
 @export("cuDeviceGetAttribute", needs="init")
 def attribute(result, which: int, number: int):
     gpu = gpu_at(number)

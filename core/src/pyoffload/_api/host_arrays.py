@@ -26,7 +26,7 @@ def host_item(array: Any, label: str, flags: int = 0, *, named: bool = False) ->
             f"{described(array, label)} holds Python objects", remedy="give it a numeric dtype"
         )
     # An array in Fortran order is contiguous too, but exports its bytes only as its transpose.
-    fortran = getattr(getattr(array, "flags", None), "f_contiguous", False)
+    fortran = getattr(getattr(array, "flags", None), "fnc", False)
     try:
         data = ffi.from_buffer("char[]", array.T if fortran else array, bool(flags & FROM))
         begin, size = address_of(data), len(data)

@@ -42,12 +42,12 @@ def buffer_of(
     """
     if isinstance(value, Buffer | Array):
         return value.buffer if isinstance(value, Array) else value
-    if place := place_of(value, label):
-        loan = _by_dlpack(value, place, label, context, queue)
-    elif interface := getattr(value, "__cuda_array_interface__", None):
+    place = place_of(value, label)
+    loan = _by_dlpack(value, place, label, context, queue) if place else None
+    interface = None if loan else getattr(value, "__cuda_array_interface__", None)
+    # Numba's managed arrays are NumPy's too, and so tell DLPack that they are on the host.
+    if interface and (not place or context.backend.owns(interface["data"][0] or 0)):
         loan = _by_interface(value, interface, label, context, queue)
-    else:
-        return None
     if loan is None:
         return None
     check_tensor(loan.tensor, value, label, written)

@@ -91,8 +91,9 @@ def _layout(value: Any) -> str:
     if not (hasattr(value, "shape") and hasattr(value, "dtype")):
         return ""
     is_c_order = getattr(getattr(value, "flags", None), "c_contiguous", None)
-    if is_c_order is None and hasattr(value, "is_contiguous"):  # As PyTorch says it.
-        is_c_order = value.is_contiguous()
+    for method in "is_c_contiguous", "is_contiguous":  # As Numba and PyTorch say it.
+        if is_c_order is None and hasattr(value, method):
+            is_c_order = getattr(value, method)()
     return f"{tuple(value.shape)} of {_element(value)}{' not in C order' * (is_c_order is False)}"
 
 
