@@ -27,7 +27,10 @@ class Coverage:
     def __init__(self, part: Part, target: Target) -> None:
         self.part = part
         self.target = target
-        self.every = [(u, choose(u, target, link_inputs=part.is_object)) for u in part.units]
+        self.every = [
+            (unit, choose(unit, target, link_inputs=part.is_object, neighbours=part.neighbours))
+            for unit in part.units
+        ]
         own = [(unit, choice) for unit, choice in self.every if choice.concerns]
         self.deciding = [(u, c) for u, c in own if u.entries or has_kernels(c.own, c.image)]
         """The units from the device's vendor that have kernels. Without any there is no verdict."""

@@ -36,6 +36,8 @@ class Part(NamedTuple):
     """What it is called in any build of its package."""
     units: tuple[Unit, ...]
     members: tuple[Member, ...]
+    neighbours: Sequence[Unit] = ()
+    """The units of its whole listing, which may export what it imports."""
 
     @property
     def is_object(self) -> bool:
@@ -61,10 +63,11 @@ def parts_of(listing: Listing) -> list[Part]:
         except FormatError as error:
             listing.errors.append(error)
     parts = []
+    units = [unit for group in groups.values() for m in group for unit in m.binary.units]
     for group in groups.values():
         for members in [group] if _are_alternatives(group, listing) else [[m] for m in group]:
             try:
-                parts.append(_part(members, listing))
+                parts.append(_part(members, listing)._replace(neighbours=units))
             except FormatError as error:
                 listing.errors.append(error)
     return parts

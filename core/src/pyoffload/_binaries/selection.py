@@ -12,6 +12,7 @@ from pyoffload._images.signatures import SIGNATURES, signature_of_image
 from pyoffload.rtl._descriptions import DeviceInfo, Verdict
 from pyoffload.rtl._plugins import Plugin
 
+_MOST_NAMES = 4
 _NOT_LINKED = Verdict.refuse(
     "it is a link input, which a device cannot load", remedy="link it into a program or library"
 )
@@ -30,8 +31,17 @@ class Choice(NamedTuple):
     """The images that the device's plugin knows as its vendor's."""
 
 
-def choose(unit: Unit, target: Target, *, link_inputs: bool = False) -> Choice:
-    """Ask the target's plugin about each image. With `link_inputs`, those count as loadable."""
+def choose(
+    unit: Unit,
+    target: Target,
+    *,
+    link_inputs: bool = False,
+    neighbours: Sequence[Unit] | None = None,
+) -> Choice:
+    """Ask the target's plugin about each image. With `link_inputs`, those count as loadable.
+
+    With `neighbours`, those must export what an image imports. A runtime may get an exporter later.
+    """
     plugin, device = target
     variants = device.variants or (device,)
     answers = [plugin.ask("pyoffload_check_image", image=image) for image in unit.images]
@@ -44,6 +54,8 @@ def choose(unit: Unit, target: Target, *, link_inputs: bool = False) -> Choice:
         elif image.link_input and not link_inputs:
             general = _NOT_LINKED
         rows.append([_on_device(plugin, image, variant, general) for variant in variants])
+        if neighbours is not None and any(verdict.imports for verdict in rows[-1]):
+            rows[-1] = [_linked(verdict, neighbours, target) for verdict in rows[-1]]
     best = tuple(_best(unit.images, [row[i] for row in rows]) for i in range(len(variants)))
     chosen = best[0] if all(best) else None
     verdicts = tuple(
@@ -86,6 +98,20 @@ def _on_device(plugin: Plugin, image: Image, device: DeviceInfo, general: Verdic
     if plugin.broken:
         return Verdict.refuse(f"the {plugin.name} plugin failed: {plugin.problem}")
     return verdict or general
+
+
+def _linked(verdict: Verdict, neighbours: Sequence[Unit], target: Target) -> Verdict:
+    absent = set(verdict.imports)
+    for choice in (choose(unit, target) for unit in neighbours if absent):
+        absent.difference_update(*(v.exports for i, v in choice.verdicts if i is choice.image))
+    if not absent:
+        return verdict
+    names = sorted(absent)
+    more = f" and {len(names) - _MOST_NAMES} more" if len(names) > _MOST_NAMES else ""
+    return Verdict.refuse(
+        f"it imports {', '.join(names[:_MOST_NAMES])}{more}, which nothing beside it exports",
+        remedy="link their definitions in, or check a folder or wheel that has both images",
+    )
 
 
 def _best(images: Sequence[Image], verdicts: Sequence[Verdict]) -> Image | None:

@@ -7,47 +7,71 @@ import os
 import re
 import shlex
 import subprocess
+from collections.abc import Container, Sequence
+from typing import NamedTuple
 
 from pyoffload._binaries.targets import parse_specs
 from pyoffload._device.machine import gpu_executor
 from pyoffload._native.abis import BY_COMPILER, USE_A_KNOWN_COMPILER
 from pyoffload._native.libraries import FOLDER, PROGRAM_HOOKS, packaged_library
 from pyoffload.errors import ArgumentError, UnavailableError
+from pyoffload.rtl import DeviceInfo
 from pyoffload.rtl._plugins import Plugins
 
 _SOURCE_LINES = "-gline-tables-only"
+
+
+class _Family(NamedTuple):
+    version: str
+    """Finds the major version in the output of --version."""
+    known: Container[str]
+    flags: tuple[str, ...]
+
+
+_CLANGS = [name.removeprefix("clang ") for name in BY_COMPILER if name.startswith("clang ")]
+_FAMILIES = {
+    "clang": _Family(r"clang version (\d+)", _CLANGS, ("-fopenmp",)),
+    # By default it takes OpenMP 3.1, and rejects many clauses of the target constructs.
+    "flang": _Family(r"flang version (\d+)", ["22"], ("-fopenmp", "-fopenmp-version=52")),
+    "icx": _Family(r"oneAPI DPC\+\+/C\+\+ Compiler (\d+)", ["2025"], ("-fiopenmp",)),
+}
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--for",
         dest="use",
-        required=True,
+        default="host",
         metavar="strict|SPEC",
-        help="a strict CPU device, or simulated devices such as sm_80",
+        help="a strict CPU device, or devices such as sm_80 (default: an ordinary CPU device)",
     )
-    parser.add_argument("--compiler", metavar="CC", help="refuse a compiler that they do not suit")
+    parser.add_argument(
+        "--compiler", metavar="CC", help="a clang, flang or icx to give them for (default: clang)"
+    )
 
 
 def main(arguments: argparse.Namespace) -> int:
-    if arguments.compiler:
-        _check_compiler(arguments.compiler)
+    family = _family_of(arguments.compiler) if arguments.compiler else "clang"
     plugins, is_strict = Plugins.discover(), arguments.use == "strict"
     targets = parse_specs("host" if is_strict else arguments.use, plugins)
     if not targets:
         raise ArgumentError("--for names no device", remedy="pass strict, or a spec such as sm_80")
-    flags = ["-fopenmp"]
+    flags = list(_FAMILIES[family].flags)
     for target in targets:
-        if not target.info.openmp_flags:
+        if not (own := _flags_for(target.info, family)):
+            others = [name for name in _FAMILIES if _flags_for(target.info, name)]
             raise UnavailableError(
-                f"the {target.plugin.name} plugin knows no OpenMP flags for {target.info.arch}",
-                remedy="see the manual of its compiler",
+                f"the {target.plugin.name} plugin knows no OpenMP flags for {target.info.arch} "
+                f"with {family}",
+                remedy=f"name {' or '.join(others)} in --compiler"
+                if others
+                else "see the manual of its compiler",
             )
-        flags += target.info.openmp_flags
+        flags += own
         if executor := gpu_executor(plugins, target):
-            flags += executor.info.openmp_flags
+            flags += _flags_for(executor.info, family)
     if is_strict:
-        flags += [_SOURCE_LINES, *_instrumenting_flags()]
+        flags += [_SOURCE_LINES, *(_instrumenting_flags() if family == "clang" else ())]
     print(shlex.join(dict.fromkeys(flags)))
     return 0
 
@@ -71,16 +95,21 @@ def _instrumenting_flags() -> list[str]:
     ]
 
 
-def _check_compiler(compiler: str) -> None:
+def _flags_for(device: DeviceInfo, family: str) -> Sequence[str]:
+    return device.openmp_flags if family == "clang" else device.compiler_flags.get(family, ())
+
+
+def _family_of(compiler: str) -> str:
     try:
         done = subprocess.run([*shlex.split(compiler), "--version"], capture_output=True, text=True)
     except (OSError, ValueError) as error:
         raise ArgumentError(
             f"cannot run the compiler {compiler}: {error}", remedy="give its name or its path"
         ) from None
-    found = re.search(r"clang version (\d+)", done.stdout)
-    if not found or f"clang {found[1]}" not in BY_COMPILER:
-        name = done.stdout.partition("\n")[0] or "it gives no version"
-        raise UnavailableError(
-            f"there are no flags for {compiler} ({name})", remedy=USE_A_KNOWN_COMPILER
-        )
+    for name, family in _FAMILIES.items():
+        if (found := re.search(family.version, done.stdout)) and found[1] in family.known:
+            return name
+    said = done.stdout.partition("\n")[0] or "it gives no version"
+    raise UnavailableError(
+        f"there are no flags for {compiler} ({said})", remedy=USE_A_KNOWN_COMPILER
+    )

@@ -70,7 +70,7 @@ class LoadedModule(Resource):
             if traits and _may_be_owed(placement.kernels, traits):
                 from pyoffload._device import openmp_gpu
 
-                self.openmp = openmp_gpu.OpenMpImage(context.backend, self.native, traits)
+                self.openmp = openmp_gpu.OpenMpImage(context.backend, self.native, traits, self.abi)
                 self.openmp.start(context.device.index, placement.device.device_count)
             self._construct_variables()
         except BaseException:
@@ -125,8 +125,8 @@ class LoadedModule(Resource):
 
     def _refuse_untested_gpu_runtime(self) -> None:
         has_regions = any(name.startswith(REGION_PREFIX) for name in self._placement.kernels)
-        if has_regions and not self.abi.runs_on_gpus:
-            known = ", ".join(abi.compiler for abi in ABIS if abi.runs_on_gpus)
+        if has_regions and not self.abi.gpu_kernels:
+            known = ", ".join(abi.compiler for abi in ABIS if abi.gpu_kernels)
             raise UnavailableError(
                 f"the {self.image} image of {self.library} is from {self.abi.compiler}, whose "
                 "device runtime for GPUs is not supported",

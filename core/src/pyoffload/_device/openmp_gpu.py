@@ -1,4 +1,4 @@
-"""What the host owes an OpenMP image that clang 19 or 22 built for a GPU, whatever its vendor.
+"""What the host owes an OpenMP image that clang built for a GPU, whatever its vendor.
 
 The layouts and the choice of geometry are those of LLVM's offload runtime, which the device runtime
 inside the image expects. A backend gets only a grid and bytes.
@@ -16,7 +16,7 @@ from typing import TYPE_CHECKING, NamedTuple
 from pyoffload._engine.engine import Region, choose_geometry
 from pyoffload._environment import setting
 from pyoffload._images.payloads import REGION_PREFIX
-from pyoffload._native.abis import USE_A_KNOWN_COMPILER
+from pyoffload._native.abis import USE_A_KNOWN_COMPILER, Abi
 from pyoffload._native.ffi import address_of, ffi
 from pyoffload._text import byte_size
 from pyoffload.errors import (
@@ -32,6 +32,7 @@ if TYPE_CHECKING:
     from pyoffload.rtl import Backend, EntryPoint, GpuTraits, Module, NativeQueue
 
 _DEVICE_ENVIRONMENT = struct.Struct("<4I4Q")
+_SHORT_DEVICE_ENVIRONMENT = struct.Struct("<4I")
 _KERNEL_ENVIRONMENT = struct.Struct("<2xBx6i20x")
 _LAUNCH_ENVIRONMENT = struct.Struct("<8xQ")
 _OTHER_COMPILERS = {40: "clang 23 or later"}
@@ -82,7 +83,8 @@ def _region(kernel: KernelEnvironment, traits: GpuTraits, limits: Limits) -> Reg
 class OpenMpImage:
     """One loaded image. All its methods run while the core keeps the module alive."""
 
-    def __init__(self, backend: Backend, module: Module, traits: GpuTraits) -> None:
+    def __init__(self, backend: Backend, module: Module, traits: GpuTraits, abi: Abi) -> None:
+        self._has_only_modes = abi.gpu_kernels == "mode"
         self._backend, self._module, self._traits = backend, module, traits
         self._table = self._heap = 0
         self._constructed = False
@@ -113,7 +115,12 @@ class OpenMpImage:
         each slot of a vtable, the variable that holds its address on the device, and its offset.
         """
         symbol = self._module.symbol("__omp_rtl_device_environment")
+        symbol = symbol or self._module.symbol("omptarget_device_environment")
         if symbol is None:  # Nothing in the image reads it.
+            return
+        if self._has_only_modes:
+            _check_size("device environment", symbol.size, _SHORT_DEVICE_ENVIRONMENT.size, {})
+            self._write(symbol.address, _SHORT_DEVICE_ENVIRONMENT.pack(0, count, number, 0))
             return
         _check_size("device environment", symbol.size, _DEVICE_ENVIRONMENT.size, {})
         pairs, traits = sorted(indirect), self._traits
@@ -137,6 +144,8 @@ class OpenMpImage:
             _check_size("kernel environment", symbol.size, size, _OTHER_COMPILERS)
             fields = _KERNEL_ENVIRONMENT.unpack(self._read(symbol.address, size))
             environment = KernelEnvironment(*fields)
+        elif self._has_only_modes:
+            environment = KernelEnvironment(self._read(self._address(f"{name}_exec_mode"), 1)[0])
         limits = Limits(
             min(self._traits.largest_grid, _limit("OMP_NUM_TEAMS")),
             min(entry.attributes.largest_group or _LARGEST_GROUP, _limit("OMP_TEAMS_THREAD_LIMIT")),

@@ -157,4 +157,10 @@ def _short_name(kernel: str) -> str:
         return kernel
     if mangled := re.fullmatch(r"_ZL?(\d+)(.*)", place.function):  # A C++ function at file scope.
         return mangled[2][: int(mangled[1][:6])]
-    return place.function
+    return fortran_procedure(place.function)
+
+
+def fortran_procedure(function: str) -> str:
+    """Undo flang's mangling, as in _QMmodulePprocedure."""
+    mangled = re.fullmatch(r"_Q(?:(?:[MSF][a-z0-9_]*)*P|Q)([a-z0-9_]+)", function)
+    return mangled[1] if mangled else function

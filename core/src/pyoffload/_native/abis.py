@@ -10,28 +10,29 @@ from pyoffload.errors import UnavailableError
 Abi = namedtuple(
     "Abi",
     "compiler soname entry_size argument_version hidden_argument cpu_arguments stride_unit "
-    "runs_on_gpus extensions",
+    "gpu_kernels extensions",
     defaults=[""],
 )
 """
 hidden_argument: where a kernel takes its launch environment.
 cpu_arguments: whether a CPU kernel takes them one by one, or as one array of pointers to them.
 stride_unit: what the starts of a strided section count.
-runs_on_gpus: whether its device runtime for NVIDIA and AMD is known to work with ours.
+gpu_kernels: what describes a kernel for NVIDIA or AMD, or nothing where those are refused because
+    its device runtime for them has not been tried.
 extensions: the vendor whose map types and entries it adds to LLVM's.
 """
 
 ABIS = (
-    Abi("clang 15", "libomptarget.so.15", 32, 1, "NONE", "separate", "ELEMENTS", True),
-    Abi("clang 16", "libomptarget.so.16", 32, 2, "NONE", "separate", "ELEMENTS", True),
-    Abi("clang 17", "libomptarget.so.17", 32, 2, "NONE", "separate", "ELEMENTS", False),
-    Abi("clang 18", "libomptarget.so.18.1", 32, 2, "FIRST", "separate", "ELEMENTS", False),
-    Abi("clang 19", "libomptarget.so.19.1", 32, 3, "FIRST", "separate", "ELEMENTS", True),
-    Abi("clang 20", "libomptarget.so.20.1", 56, 3, "FIRST", "separate", "ELEMENTS", True),
-    Abi("clang 21", "libomptarget.so.21.1", 56, 3, "FIRST", "separate", "ELEMENTS", False),
-    Abi("clang 22", "libomptarget.so.22.1", 56, 3, "FIRST", "separate", "ELEMENTS", True),
-    Abi("clang 23", "libomptarget.so.23.1", 56, 5, "LAST", "array", "BYTES", False),
-    Abi("icx 2025", "libomptarget.so", 32, 1, "NONE", "separate", "ELEMENTS", False, "intel"),
+    Abi("clang 15", "libomptarget.so.15", 32, 1, "NONE", "separate", "ELEMENTS", "mode"),
+    Abi("clang 16", "libomptarget.so.16", 32, 2, "NONE", "separate", "ELEMENTS", "mode"),
+    Abi("clang 17", "libomptarget.so.17", 32, 2, "NONE", "separate", "ELEMENTS", ""),
+    Abi("clang 18", "libomptarget.so.18.1", 32, 2, "FIRST", "separate", "ELEMENTS", ""),
+    Abi("clang 19", "libomptarget.so.19.1", 32, 3, "FIRST", "separate", "ELEMENTS", "environment"),
+    Abi("clang 20", "libomptarget.so.20.1", 56, 3, "FIRST", "separate", "ELEMENTS", "environment"),
+    Abi("clang 21", "libomptarget.so.21.1", 56, 3, "FIRST", "separate", "ELEMENTS", ""),
+    Abi("clang 22", "libomptarget.so.22.1", 56, 3, "FIRST", "separate", "ELEMENTS", "environment"),
+    Abi("clang 23", "libomptarget.so.23.1", 56, 5, "LAST", "array", "BYTES", ""),
+    Abi("icx 2025", "libomptarget.so", 32, 1, "NONE", "separate", "ELEMENTS", "", "intel"),
 )
 BY_COMPILER = {abi.compiler: abi for abi in ABIS}
 UNMARKED = BY_COMPILER["clang 22"]
@@ -58,7 +59,7 @@ def abis_of(soname: str) -> list[Abi]:
     if releases := _SNAPSHOTS.get(soname):
         name = f"a snapshot of {releases[0]}, such as ROCm's"
         return [
-            BY_COMPILER[release]._replace(compiler=name, soname=soname, runs_on_gpus=False)
+            BY_COMPILER[release]._replace(compiler=name, soname=soname, gpu_kernels="")
             for release in releases
         ]
     if rows := [abi for abi in ABIS if abi.soname == soname]:

@@ -7,10 +7,8 @@ All advice gets its code from here. Another language is a subclass of `Syntax`, 
 from __future__ import annotations
 
 import re
-from typing import TYPE_CHECKING
 
-if TYPE_CHECKING:
-    from pyoffload._device.caller import Location
+from pyoffload._device.caller import FortranLocation, Location
 
 
 class Syntax:
@@ -59,6 +57,30 @@ class Syntax:
         return f"declare target enter({name})"
 
 
+class FortranSyntax(Syntax):
+    """OpenMP in Fortran."""
+
+    untranslated = "is_device_ptr, has_device_addr or firstprivate"
+
+    def variable(self, expression: str) -> str:
+        """Drop the section from an expression such as ``f%v(:,1:size(w))``."""
+        depth = 0
+        for index in reversed(range(len(expression) * expression.endswith(")"))):
+            depth += (expression[index] == ")") - (expression[index] == "(")
+            if not depth:
+                return expression[:index] if ":" in expression[index:] else expression
+        return expression
+
+    def section(self, variable: str) -> str:
+        return f"{variable}(<first>:<last>)"
+
+    def member(self, variable: str, member: str) -> str:
+        return f"{variable}%{member}"
+
+    def device_address(self, what: str) -> str:
+        return f"use_device_addr({what})"
+
+
 class PythonSyntax(Syntax):
     has_sections = False
     wait = "queue.synchronize()"
@@ -86,10 +108,12 @@ class PythonSyntax(Syntax):
         return f"library.symbol({name!r})"
 
 
-C, PYTHON = Syntax(), PythonSyntax()
+C, FORTRAN, PYTHON = Syntax(), FortranSyntax(), PythonSyntax()
 
 
 def syntax_of(location: Location) -> Syntax:
     """Return the language of the construct or call at `location`."""
+    if isinstance(location, FortranLocation):
+        return FORTRAN
     # Only compiled code has a return address, and only Python has a line without one.
     return PYTHON if location.file and not location.address else C

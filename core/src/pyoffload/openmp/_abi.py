@@ -6,13 +6,14 @@ import functools
 import os
 from typing import Any
 
-from pyoffload._device.caller import Location
+from pyoffload._device.caller import FortranLocation, Location
 from pyoffload._native.standin import load_standin
 from pyoffload.openmp._bindings import ffi
 
 __all__ = ["ffi", "source_location", "standin", "text_at"]
 
 _TEXT = ffi.typeof("char *")
+_FLANGS_FILE = "FIRModule"
 
 
 @functools.cache
@@ -26,8 +27,20 @@ def text_at(address: Any) -> str:
 
 
 @functools.cache
-def source_location(address: int) -> Location:
-    """Read ``;file;function;line;column;;``. Clear the cache when a library goes."""
+def source_location(address: int, fortran_name: int) -> Location:
+    """Read ``;file;function;line;column;;``. Clear the cache when a library goes.
+
+    Flang writes FIRModule for the file, so it comes from the name of one of the items.
+    """
+    found = _read_location(address)
+    if not fortran_name and found.file != _FLANGS_FILE:
+        # icx adds the names of its passes to the function's.
+        return found._replace(function=found.function.partition(".DIR.OMP.")[0])
+    file = text_at(fortran_name)[1:].partition(";")[0]
+    return FortranLocation("" if file.endswith(".mod") else file, found.line, found.function)
+
+
+def _read_location(address: int) -> Location:
     fields = text_at(address)[1:].rsplit(";", 5)
     if len(fields) < 6 or fields[0] == "unknown" or not fields[2].isdigit():
         return Location()

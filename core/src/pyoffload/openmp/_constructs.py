@@ -10,8 +10,8 @@ import functools
 from collections.abc import Callable
 from typing import TYPE_CHECKING, NamedTuple
 
-from pyoffload._device.caller import Location
-from pyoffload._device.program import region_place
+from pyoffload._device.caller import FortranLocation, Location
+from pyoffload._device.program import fortran_procedure, region_place
 from pyoffload._engine.items import PART, WHOLE, MapItem, name_at
 from pyoffload._native.abis import ABIS, USE_A_KNOWN_COMPILER
 from pyoffload.errors import (
@@ -50,27 +50,31 @@ class Site(NamedTuple):
 
 
 def serve(request: str, session: Session, caller: int, words: list[int]) -> int:
-    source, construct, region, *arguments = words
+    source, fortran_name, construct, region, *arguments = words
     kernel = session.regions[region][1] if region in session.regions else ""
-    site = site_of(construct, region, kernel, source_location(source), caller)
+    site = site_of(construct, region, kernel, source_location(source, fortran_name), caller)
     try:
         return REQUESTS[request](session, site, *arguments)
     except OffloadError as error:
         location, what = site.location, _DESCRIPTIONS[site.kind]
-        if location.file:
+        if location.file and location.line:
             place = f"{location}: in the {what}"
         else:
             known = f" at line {location.line} of {location.function}" if location.line else ""
-            place = f"in a {what}{known} (build with -g for file and variable names)"
+            place = f"in a {what}{known}"
+            if not (known and isinstance(location, FortranLocation)):  # It always has the names.
+                place += " (build with -g for file and variable names)"
         error.cause = f"{place}: {error.cause}"
         raise
 
 
-@functools.lru_cache(maxsize=4096)
+@functools.lru_cache(maxsize=4096, typed=True)
 def site_of(construct: int, region: int, kernel: str, location: Location, caller: int) -> Site:
     # With no debug information, a kernel's name still holds its function and its line.
-    if not location.file:
-        location = region_place(kernel) or location
+    if not (location.file and location.line) and (place := region_place(kernel)):
+        location = location._replace(line=place.line, function=place.function)
+    if isinstance(location, FortranLocation):
+        location = location._replace(function=fortran_procedure(location.function))
     return Site(_KINDS[construct], region, kernel, location._replace(address=caller))
 
 

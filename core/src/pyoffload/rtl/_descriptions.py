@@ -59,6 +59,8 @@ class DeviceInfo:
     """
     openmp_flags: Sequence[str] = ()
     """What clang needs, beside -fopenmp, to build an OpenMP program for it."""
+    compiler_flags: Mapping[str, Sequence[str]] = field(default_factory=dict)
+    """The same for "flang" and "icx", if they can build for it."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -74,6 +76,9 @@ class Verdict:
     """Such as ``CUDA 12.2``. For a whole file, `check` shows the one with the highest numbers."""
     jit: bool = False
     """Whether the driver must compile the image as it loads it."""
+    imports: frozenset[str] = frozenset()
+    """What another image must export. `check` looks for it in the same file, wheel or folder."""
+    exports: frozenset[str] = frozenset()
 
     @classmethod
     def accept(

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import re
 import struct
 from typing import Protocol
@@ -15,6 +16,7 @@ from pyoffload_host._image_file import ImageFile
 from pyoffload_host._symbols import OPENMP_PREFIX, PARAMETERS_SUFFIX, TYPES_SUFFIX
 
 LIBOMPTARGET = "libomptarget.so"
+_INTELS_LIBRARIES = ("libm.so.6", "libstdc++.so.6", "libintlc.so.5", "libsvml.so", "libimf.so")
 _RUN_TEAMS = "pyoffload_run_teams"
 
 _QUALIFIERS = {"const", "volatile", "restrict", "__restrict", "__restrict__", "signed", "unsigned"}
@@ -120,9 +122,7 @@ class HostModule(Module):
             if soname.startswith(LIBOMPTARGET):
                 self._linker.provide_libomptarget(soname)
         if _is_intels_openmp(self.file):
-            self._linker.provide_libomptarget(LIBOMPTARGET)
-            for soname in ("libiomp5.so", "libm.so.6"):
-                self._linker.provide_globally(soname)
+            return self._open_intels()
         handle = self._linker.open(self.file.path, self.file.elf)
         for soname in needed:
             if soname.startswith(("libomp.", "libgomp", "libiomp")):
@@ -130,9 +130,22 @@ class HostModule(Module):
                 self._linker.open(soname)
         return handle
 
+    def _open_intels(self) -> int:
+        """icx links an image to nothing, and counts on the libraries of the program around it."""
+        self._linker.provide_libomptarget(LIBOMPTARGET)
+        self._linker.provide_globally("libiomp5.so")
+        for soname in _INTELS_LIBRARIES:
+            try:
+                return self._linker.open(self.file.path, self.file.elf)
+            except LinkError as error:
+                if "undefined symbol" not in str(error):
+                    raise
+            with contextlib.suppress(LinkError):  # The last attempt names what is missing.
+                self._linker.provide_globally(soname)
+        return self._linker.open(self.file.path, self.file.elf)
+
 
 def _is_intels_openmp(file: ImageFile) -> bool:
-    """icx links an image to nothing, and counts on the libraries of the program around it."""
     comments = (bytes(s.data) for s in file.elf.sections if s.name == ".comment")
     return any(b"Intel(R) oneAPI" in comment for comment in comments) and any(
         name.startswith(OPENMP_PREFIX) for name in file.exports.functions

@@ -113,7 +113,17 @@ def _device(arch: str) -> DeviceInfo:
         strict=here,
         compile_with=f"-fopenmp-targets={arch}-unknown-linux-gnu",
         openmp_flags=(f"-fopenmp-targets={arch}-unknown-linux-gnu",),
+        compiler_flags=_compiler_flags(arch) if here else {},
     )
+
+
+def _compiler_flags(arch: str) -> dict[str, tuple[str, ...]]:
+    triple = f"{arch}-unknown-linux-gnu"
+    runtime = os.path.join(os.path.dirname(os.path.abspath(__file__)), "lib", "flang-runtime.o")
+    flags: dict[str, tuple[str, ...]] = {
+        "flang": (f"-fopenmp-targets={triple}", f"-Xoffload-linker-{triple}", runtime)
+    }
+    return flags | ({"icx": ("-fopenmp-targets=x86_64",)} if arch == "x86_64" else {})
 
 
 def _open(options: BackendOptions) -> Backend:

@@ -176,6 +176,7 @@ def parse_spec(spec: str) -> Gpu | None:
         name=f"Intel {model.title}",
         properties={"ip_version": dotted(model.ip_version), "spirv": dotted(spirv_version)},
         compile_with=COMPILE_WITH,
+        compiler_flags={"icx": ("-fopenmp-targets=spir64",)},
         model=model,
         ip_version=model.ip_version,
         spirv_version=spirv_version,

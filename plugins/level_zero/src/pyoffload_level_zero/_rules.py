@@ -2,6 +2,9 @@
 
 from __future__ import annotations
 
+import dataclasses
+import re
+
 from pyoffload.rtl import Image, Verdict
 from pyoffload_level_zero._formats import spirv
 from pyoffload_level_zero._formats.native import Native
@@ -25,6 +28,13 @@ _REMEDIES = {
 }
 
 
+_OPENMP_RUNTIME = ("__kmpc_", "__llvm_omp_", "omp_", "ompx_")
+# Reserved names and LLVM's intrinsics are the compiler's, whether or not they are mangled.
+_BUILT_IN = re.compile(r"(_ZN?\d+)?(__|\w+\.|printf)")
+_INTELS_OPENMP = "__omp_offloading_entries_table"
+_MOST_NAMES = 4
+
+
 def check_image(image: Image) -> Verdict:
     if image.kind == "bitcode":
         if image.link_input:
@@ -39,8 +49,16 @@ def check_image(image: Image) -> Verdict:
 
 def check_device(image: Image, gpu: Gpu) -> Verdict | None:
     if isinstance(image.details, Native):
-        return _check_native(image.details, gpu)
-    return _check_spirv(_requirements(image), gpu) if image.kind == "spirv" else None
+        verdict, needs = _check_native(image.details, gpu), image.details.source
+    elif image.kind == "spirv":
+        verdict = _check_spirv(needs := _requirements(image), gpu)
+    else:
+        return None
+    return (
+        _with_linkage(verdict, needs)
+        if verdict.accepted and needs and not image.link_input
+        else verdict
+    )
 
 
 def can_rebuild(native: Native, gpu: Gpu) -> bool:
@@ -56,6 +74,21 @@ def _requirements(image: Image) -> Requirements:
     """Another plugin that runs SPIR-V may have been the one to identify the image."""
     known = image.details
     return known if isinstance(known, Requirements) else spirv.Spirv(image.data).requirements
+
+
+def _with_linkage(verdict: Verdict, needs: Requirements) -> Verdict:
+    if calls := sorted(name for name in needs.imports if name.startswith(_OPENMP_RUNTIME)):
+        more = f" and {len(calls) - _MOST_NAMES} more" if len(calls) > _MOST_NAMES else ""
+        return Verdict.refuse(
+            f"it imports {', '.join(calls[:_MOST_NAMES])}{more} from OpenMP's device runtime, "
+            "which nothing provides",
+            remedy="link libomptarget-spirv.bc into it, write its regions with ompx_bare, or "
+            "build with icx",
+        )
+    # Intel's OpenMP compiler imports OpenCL C's own functions, by their mangled names.
+    opencl = "_Z" if _INTELS_OPENMP in needs.exports else ()
+    imports = (n for n in needs.imports if not (_BUILT_IN.match(n) or n.startswith(opencl)))
+    return dataclasses.replace(verdict, imports=frozenset(imports), exports=needs.exports)
 
 
 def _check_dialect(needs: Requirements) -> Verdict:

@@ -10,10 +10,16 @@ enum { FLAG_NOWAIT = 1, SHORT_ARGUMENTS = 1 };
 struct site {
   struct origin origin;
   word source, device;
+  const struct clauses *clauses;
 };
 
-static struct site site_of(struct origin origin, const struct ident *ident, int64_t device) {
-  return (struct site){origin, WORD(ident ? ident->source : NULL), resolve_device(device)};
+#define FORWARD_CONSTRUCT(request, ...) \
+  FORWARD_FROM(site->origin, request, site->source, WORD(name_with_fortran_file(site->clauses)), \
+               call->construct, call->kernel.key, __VA_ARGS__)
+
+static struct site site_of(struct origin origin, const struct ident *ident, int64_t device,
+                           const struct clauses *clauses) {
+  return (struct site){origin, WORD(ident ? ident->source : NULL), resolve_device(device), clauses};
 }
 
 static bool is_bound(struct engine_call *call) {
@@ -25,8 +31,7 @@ static bool is_bound(struct engine_call *call) {
 static enum place find_engine(struct engine_call *call, const struct site *site, word version) {
   call->engine = ready_engine(site->device);
   while (!call->engine || !is_bound(call)) {
-    const enum place place = FORWARD_FROM(site->origin, "prepare construct", site->source,
-                                          call->construct, call->kernel.key, site->device, version);
+    const enum place place = FORWARD_CONSTRUCT("prepare construct", site->device, version);
     if (place != ON_DEVICE) return place;
     call->engine = published_engine(site->device);
   }
@@ -46,10 +51,8 @@ static bool has_foreign_types(const struct engine_call *call, const struct item_
   return list->types & (~llvms | call->kernel.foreign_types);
 }
 
-static void perform(struct engine_call *call, const struct site *site,
-                    const struct clauses *clauses) {
-#define FORWARD_CALL(request, ...)                                                                 \
-  FORWARD_FROM(site->origin, request, site->source, call->construct, call->kernel.key, __VA_ARGS__)
+static void perform(struct engine_call *call, const struct site *site) {
+  const struct clauses *clauses = site->clauses;
   if (abandoned_stack && site->origin.nowait && maps_abandoned_stack(clauses)) {
     warn_of_dropped_work();
     return;
@@ -62,13 +65,13 @@ static void perform(struct engine_call *call, const struct site *site,
   call->lenient = true;
   bool done = false;
   if (problem)
-    FORWARD_CALL("refuse strides", problem, WORD(list.items[list.count - 1].name));
+    FORWARD_CONSTRUCT("refuse strides", problem, WORD(list.items[list.count - 1].name));
   else if (has_foreign_types(call, &list))
-    done = FORWARD_CALL("translate construct", WORD(call));
+    done = FORWARD_CONSTRUCT("translate construct", WORD(call));
   else if (engine_has_option(call->engine, ENGINE_SEE_CONSTRUCTS))
-    done = FORWARD_CALL("observe construct", WORD(call));
+    done = FORWARD_CONSTRUCT("observe construct", WORD(call));
   else if (!(done = engine_perform(call)))
-    FORWARD_CALL("construct failed", WORD(call));
+    FORWARD_CONSTRUCT("construct failed", WORD(call));
   if (done && call->construct == ENGINE_ENTER_DATA) give_back_addresses(call, clauses);
   free_items(&list);
   call_depth--;
@@ -82,7 +85,9 @@ int run_region(struct origin origin, const struct ident *ident, int64_t device, 
     kernel = memcpy(&widened, kernel, offsetof(struct kernel_arguments, flags));
   }
   origin.nowait |= kernel->flags & FLAG_NOWAIT;
-  const struct site site = site_of(origin, ident, device);
+  struct clauses clauses = {kernel->count, kernel->bases, kernel->begins, kernel->sizes,
+                            kernel->types, kernel->names, kernel->mappers};
+  const struct site site = site_of(origin, ident, device, &clauses);
   struct engine_call call = {.construct = ENGINE_TARGET, .kernel.key = WORD(region)};
   const enum place place = find_engine(&call, &site, kernel->version);
   if (place != ON_DEVICE) return place == ON_HOST ? -1 : 0;
@@ -97,10 +102,8 @@ int run_region(struct origin origin, const struct ident *ident, int64_t device, 
   launch->group_memory = kernel->group_memory;
   launch->trip_count = kernel->trip_count;
   /* A compiler that puts the hidden argument last also lists it, and the engine adds its own. */
-  const bool lists_hidden = call.kernel.hidden_argument == ENGINE_HIDDEN_LAST && kernel->count;
-  perform(&call, &site,
-          &(struct clauses){kernel->count - lists_hidden, kernel->bases, kernel->begins,
-                            kernel->sizes, kernel->types, kernel->names, kernel->mappers});
+  clauses.count -= call.kernel.hidden_argument == ENGINE_HIDDEN_LAST && clauses.count;
+  perform(&call, &site);
   return 0;
 }
 
@@ -120,9 +123,9 @@ static bool is_late_release(const struct clauses *clauses) {
 void run_data_construct(struct origin origin, enum engine_construct construct,
                         const struct ident *ident, int64_t device, const struct clauses *clauses) {
   if (construct == ENGINE_EXIT_DATA && is_late_release(clauses)) return;
-  const struct site site = site_of(origin, ident, device);
+  const struct site site = site_of(origin, ident, device, clauses);
   struct engine_call call = {.construct = construct, .claimant = current_claimant()};
-  if (find_engine(&call, &site, NO_VERSION) == ON_DEVICE) perform(&call, &site, clauses);
+  if (find_engine(&call, &site, NO_VERSION) == ON_DEVICE) perform(&call, &site);
 }
 
 #define DATA_CONSTRUCT(symbol, construct, nowait)                                                  \

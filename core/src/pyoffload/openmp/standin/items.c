@@ -43,7 +43,8 @@ void __tgt_push_mapper_component(struct mapping *mapping, uintptr_t base, uintpt
   /* A mapper passes on only the direction of its clause, though the modifiers hold for it too. */
   const uint64_t inherited =
       MAP_ALWAYS | MAP_DELETE | MAP_CLOSE | MAP_HOLD | (type & MAP_PTR_AND_OBJ ? 0 : MAP_PRESENT);
-  if (!name || !strncmp(name, ";unknown;", strlen(";unknown;"))) name = mapping->whole->name;
+  name = variable_first(name);
+  if (is_unnamed(name)) name = mapping->whole->name;
   type |= mapping->whole->type & inherited;
   append_part(mapping->list, (struct engine_item){base, begin, size, type, .name = name});
 }
@@ -67,6 +68,7 @@ enum stride_problem list_items(struct item_list *list, const struct clauses *cla
         append(list, WORD(clauses->bases[i]), WORD(clauses->begins[i]), clauses->sizes[i],
                clauses->types[i], clauses->names ? clauses->names[i] : NULL);
     list->types |= item->type;
+    if (item->name) name_fortran_item(list);
     void *mapper = clauses->mappers && item->size ? clauses->mappers[i] : NULL;
     const bool is_strided = item->type & NON_CONTIGUOUS;
     if (!(mapper || is_strided) || item->size < 0 || item->type & (MAP_LITERAL | MAP_FIRSTPRIVATE))

@@ -35,6 +35,12 @@ enum stride_problem list_items(struct item_list *, const struct clauses *);
 void add_part(struct item_list *, struct engine_item, void *mapper);
 void free_items(struct item_list *);
 
+/* flang_names.c */
+const char *variable_first(const char *name);
+bool is_unnamed(const char *name);
+void name_fortran_item(struct item_list *); /* The last one. */
+const char *name_with_fortran_file(const struct clauses *);
+
 /* constructs.c */
 struct kernel_arguments {
   uint32_t version, count;

@@ -193,7 +193,8 @@ class Builder:
         if result == ze.ZE_RESULT_ERROR_MODULE_LINK_FAILURE:
             raise SymbolError(
                 f"no image loaded on the device exports all that this one imports:\n{log}",
-                remedy="load a library that defines them",
+                remedy="load a library that defines them"
+                + ", or link with icx's -fopenmp-device-lib=fallback" * ("__devicelib_" in log),
             )
         check("zeModuleDynamicLink", result, log)
         for other in others:

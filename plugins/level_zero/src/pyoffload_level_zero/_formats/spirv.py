@@ -90,6 +90,8 @@ class Requirements(NamedTuple):
     """The addressing model: spirv64, spirv32 or logical."""
     opencl_memory_model: bool
     capabilities: frozenset[int]
+    imports: frozenset[str] = frozenset()
+    exports: frozenset[str] = frozenset()
 
 
 class Spirv:
@@ -183,7 +185,10 @@ class Spirv:
             raise FormatError("the SPIR-V module has no memory model")
         if absent := needed.keys() - defined:
             raise FormatError(f"the SPIR-V module is cut short: it lacks {needed[min(absent)]}")
-        return Requirements((self.data[6], self.data[5]), *models, frozenset(capabilities))
+        linkage = frozenset(self.imports), frozenset(self.exports)
+        return Requirements(
+            (self.data[6], self.data[5]), *models, frozenset(capabilities), *linkage
+        )
 
     @cached_property
     def _empty_functions(self) -> set[int]:
