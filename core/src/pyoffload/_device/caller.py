@@ -26,6 +26,9 @@ class Location(NamedTuple):
 class OpenAccLocation(Location):
     """That of an OpenACC construct, for which advice is spelt in OpenACC."""
 
+    __slots__ = ()
+
+
 class FortranLocation(Location):
     """A place in a Fortran program, whose file may not be known."""
 

@@ -313,6 +313,8 @@ static void translate(struct engine_call *call) {
     item->value = item->type & (MAP_LITERAL | MAP_FIRSTPRIVATE)
                       ? item->base
                       : host_base(item) + (entry ? entry->offset : 0);
+    if (item->type & MAP_POINTER)
+      item->value = item->base + (item->holder ? item->holder->offset : 0);
     if (item->type & MAP_NULL_IF_ABSENT && !entry && !uses_host_address(call, item))
       item->value -= item->begin;
   }

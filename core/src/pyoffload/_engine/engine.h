@@ -36,6 +36,7 @@ enum engine_map_type {
   MAP_PART = 0x20000000,
   MAP_BYTES = 0x40000000,   /* With LITERAL: the argument is the item's bytes, not its base. */
   MAP_UNPADDED = 0x8000000, /* The device copy starts its allocation, wherever the host's does. */
+  MAP_POINTER = 0x4000000,  /* With PTR_AND_OBJ: the argument leads to the pointer itself. */
 };
 
 enum engine_kind { ENGINE_DEVICE, ENGINE_HOST, ENGINE_SHARED, ENGINE_KINDS };

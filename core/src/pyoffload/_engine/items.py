@@ -12,17 +12,12 @@ TO, FROM, ALWAYS, DELETE, IMPLICIT, CLOSE, PRESENT, HOLD, ATTACH = (
     ffi.integer_const(f"MAP_{name}")
     for name in "TO FROM ALWAYS DELETE IMPLICIT CLOSE PRESENT HOLD ATTACH".split()  # noqa: SIM905
 )
-LITERAL, FIRSTPRIVATE, TARGET_PARAM, RETURN_PARAM, WHOLE, PART, BYTES = (
+LITERAL, FIRSTPRIVATE, RETURN_PARAM, WHOLE, PART = (
     ffi.integer_const(f"MAP_{name}")
-    for name in (
-        "LITERAL",
-        "FIRSTPRIVATE",
-        "TARGET_PARAM",
-        "RETURN_PARAM",
-        "WHOLE",
-        "PART",
-        "BYTES",
-    )
+    for name in ("LITERAL", "FIRSTPRIVATE", "RETURN_PARAM", "WHOLE", "PART")
+)
+TARGET_PARAM, PTR_AND_OBJ, POINTER, BYTES = (
+    ffi.integer_const(f"MAP_{name}") for name in ("TARGET_PARAM", "PTR_AND_OBJ", "POINTER", "BYTES")
 )
 UNPADDED: int = ffi.integer_const("MAP_UNPADDED")
 POINTER_SIZE: int = ffi.sizeof("void *")

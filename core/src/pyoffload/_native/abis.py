@@ -16,7 +16,7 @@ Abi = namedtuple(
 """
 hidden_argument: where a kernel takes its launch environment.
 cpu_arguments: whether a CPU kernel takes them one by one, or as one array of pointers to them.
-stride_unit: what the starts of a strided section count.
+stride_unit: what the starts of a strided section count. icx passes no description at all.
 gpu_kernels: what describes a kernel for NVIDIA or AMD, or nothing where those are refused because
     its device runtime for them has not been tried.
 extensions: the vendor whose map types and entries it adds to LLVM's.
@@ -32,7 +32,7 @@ ABIS = (
     Abi("clang 21", "libomptarget.so.21.1", 56, 3, "FIRST", "separate", "ELEMENTS", ""),
     Abi("clang 22", "libomptarget.so.22.1", 56, 3, "FIRST", "separate", "ELEMENTS", "environment"),
     Abi("clang 23", "libomptarget.so.23.1", 56, 5, "LAST", "array", "BYTES", ""),
-    Abi("icx 2025", "libomptarget.so", 32, 1, "NONE", "separate", "ELEMENTS", "", "intel"),
+    Abi("icx 2025", "libomptarget.so", 32, 1, "NONE", "separate", "NOTHING", "", "intel"),
 )
 BY_COMPILER = {abi.compiler: abi for abi in ABIS}
 UNMARKED = BY_COMPILER["clang 22"]

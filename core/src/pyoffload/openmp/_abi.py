@@ -41,7 +41,8 @@ def source_location(address: int, fortran_name: int) -> Location:
 
 
 def _read_location(address: int) -> Location:
-    fields = text_at(address)[1:].rsplit(";", 5)
+    first, joined, _ = text_at(address).partition(";;;")  # icx may write several in a row.
+    fields = (first + ";;" * bool(joined))[1:].rsplit(";", 5)
     if len(fields) < 6 or fields[0] == "unknown" or not fields[2].isdigit():
         return Location()
     return Location(fields[0], int(fields[2]), fields[1])

@@ -153,7 +153,7 @@ def _refuse_strides(_session: Session, _site: Site, problem: int, name: int) -> 
         )
     raise ArgumentError(
         "a strided section is not described in a form that is known",
-        remedy=f"{USE_A_KNOWN_COMPILER}, or update contiguous sections",
+        remedy="build with clang, or update contiguous sections",
     )
 
 

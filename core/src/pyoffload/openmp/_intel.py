@@ -7,7 +7,16 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
 from pyoffload._engine.engine import ffi
-from pyoffload._engine.items import BYTES, FIRSTPRIVATE, LITERAL, TARGET_PARAM, TO, MapItem
+from pyoffload._engine.items import (
+    BYTES,
+    FIRSTPRIVATE,
+    LITERAL,
+    POINTER,
+    PTR_AND_OBJ,
+    TARGET_PARAM,
+    TO,
+    MapItem,
+)
 from pyoffload._native.ffi import memory_at
 from pyoffload.errors import UnavailableError
 
@@ -31,7 +40,7 @@ def foreign_types(kernel: LoadedKernel) -> int:
     """Return the map types with which a launch of `kernel` needs `translate`."""
     if kernel.entry.choose_grid:
         return _EVERY_TYPE
-    return TYPES if kernel.module.abi.extensions == "intel" else 0
+    return TYPES | PTR_AND_OBJ if kernel.module.abi.extensions == "intel" else 0
 
 
 def translate(kernel: LoadedKernel, launch: Any, items: Sequence[Any]) -> list[Any]:
@@ -62,6 +71,8 @@ def translate(kernel: LoadedKernel, launch: Any, items: Sequence[Any]) -> list[A
             kept.append(ffi.new("char[]", item.size))
             item.base = item.begin = int(ffi.cast("uintptr_t", kept[-1]))
             item.type |= TO
+        if item.type & (PTR_AND_OBJ | TARGET_PARAM | LITERAL) == PTR_AND_OBJ | TARGET_PARAM:
+            item.type |= POINTER  # LLVM would pass what it points to.
         item.type &= ~TYPES
     arguments = (item for item in items if item.type & TARGET_PARAM)
     for item, parameter in zip(arguments, kernel.entry.signature or (), strict=False):

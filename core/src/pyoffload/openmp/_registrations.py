@@ -54,6 +54,7 @@ class Registered:
         self.requires_unified_memory = bool(change.requirements & _UNIFIED_SHARED_MEMORY)
         constructors: list[str] = []
         self._variables: list[_Variable] = []
+        self._functions: dict[int, str] = {}
         self._indirect: list[tuple[int, str, int]] = []
         for entry in change.entries[0 : change.entry_count]:
             name, indirect = text_at(entry.name), bool(entry.flags & _INDIRECT)
@@ -66,12 +67,8 @@ class Registered:
                 self._variables.append(_Variable(entry.address, name, entry.size, indirect))
             elif entry.flags & (_CONSTRUCTOR | _DESTRUCTOR):
                 constructors.append(name)
-            elif indirect:
-                raise UnavailableError(
-                    f"{self.path} lists {name} in Intel's table of function pointers, which is "
-                    "not supported",
-                    remedy="do without `declare target indirect` and virtual calls in kernels",
-                )
+            elif indirect:  # Only icx gives these no size.
+                self._functions[entry.address] = name
             else:
                 self.regions[entry.address] = name
         self._origin = Origin(self.abis[0] if text_at(change.soname) else None, constructors)
@@ -110,7 +107,7 @@ class Registered:
         module = self.program.module(placement)
         if module.openmp:
             InFlight([module]).run(module.openmp.describe_device, number, count, self._indirect)
-        InFlight([module]).run(module.native.set_device_number, number, count)
+        InFlight([module]).run(module.native.describe_program, number, count, self._functions)
         for variable in self._variables:
             # Several libraries may define one variable, and the loader gave them one address.
             if context.table.holds(variable.address):

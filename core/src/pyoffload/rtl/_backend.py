@@ -5,7 +5,7 @@ from __future__ import annotations
 import enum
 import struct
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Collection, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, Literal
 
@@ -205,8 +205,13 @@ class Module(ABC):
             remedy="update the plugin, or build with clang 22",
         )
 
-    def set_device_number(self, number: int, count: int) -> None:  # noqa: B027 (optional)
-        """Learn that an OpenMP program knows the device as `number`, one of `count`."""
+    def describe_program(  # noqa: B027 (optional)
+        self, number: int, count: int, functions: Mapping[int, str]
+    ) -> None:
+        """Learn that an OpenMP program knows the device as `number`, one of `count`.
+
+        `functions` has, by host address, those that icx lets a kernel call through a pointer.
+        """
 
     def symbol(self, name: str) -> Symbol | None:
         """Return the variable or function `name`, or None. See `Feature.VARIABLES`."""

@@ -110,10 +110,11 @@ class OwnLinker:
     def provide_libomptarget(self, soname: str) -> None:
         load_libomptarget(soname)
 
-    def provide_globally(self, soname: str) -> None:
+    def provide_globally(self, soname: str) -> int:
         with delaying_forks():
-            if not native().dlopen(os.fsencode(soname), os.RTLD_NOW | os.RTLD_GLOBAL):
-                raise LinkError(os.fsdecode(ffi.string(native().dlerror())))
+            if handle := native().dlopen(os.fsencode(soname), os.RTLD_NOW | os.RTLD_GLOBAL):
+                return int(handle)
+            raise LinkError(os.fsdecode(ffi.string(native().dlerror())))
 
     def open(self, path: str, elf: Elf | None = None) -> int:
         handle = self._image if elf else ffi.new("size_t *")  # A dependency is never closed.

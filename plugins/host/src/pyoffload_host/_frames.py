@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import struct
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 
 from pyoffload.rtl import Launch
 from pyoffload_host._native import ffi
@@ -16,22 +16,20 @@ _SLOTS = {
     "d": "d",
 }
 
-_KERNEL = struct.Struct("=4Q")
+_KERNEL = struct.Struct("=5Q")
 _HEAD = f"={_KERNEL.size + 8}s6q"
 
-ONCE, FOR_GROUPS, WITH_ARRAY, IN_TEAMS = range(4)
+ONCE, FOR_GROUPS, WITH_ARRAY, IN_TEAMS, AFTER_CLAUSES = range(5)
 """How a kernel is called, as in `enum kernel_style`."""
 
 
 class Kernel:
     """A kernel's handle. `kernel.packers[launch.types](launch)` is a launch's frame."""
 
-    def __init__(
-        self, name: str, address: int, style: int, run_teams: int = 0, environment: int = 0
-    ) -> None:
+    def __init__(self, name: str, address: int, style: int, helpers: Iterable[int] = ()) -> None:
         self.name = name
         self.address = address
-        record = _KERNEL.pack(address, style, run_teams, environment)
+        record = _KERNEL.pack(address, style, *[*helpers, 0, 0, 0][:3])
         self._record = ffi.new("char[]", record)
         self.native = int(ffi.cast("uintptr_t", self._record))
         self.packers = _Packers(record)

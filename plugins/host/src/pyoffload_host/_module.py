@@ -17,6 +17,7 @@ from pyoffload_host._symbols import OPENMP_PREFIX, PARAMETERS_SUFFIX, TYPES_SUFF
 
 LIBOMPTARGET = "libomptarget.so"
 _INTELS_LIBRARIES = ("libm.so.6", "libstdc++.so.6", "libintlc.so.5", "libsvml.so", "libimf.so")
+_CLAUSE_CALLS = ("__kmpc_global_thread_num", "__kmpc_push_num_teams", "__kmpc_fork_teams")
 _RUN_TEAMS = "pyoffload_run_teams"
 
 _QUALIFIERS = {"const", "volatile", "restrict", "__restrict", "__restrict__", "signed", "unsigned"}
@@ -41,8 +42,8 @@ class Linker(Protocol):
     def provide_libomptarget(self, soname: str) -> None:
         """Load something of our own under that name, so that LLVM's runtime never is."""
 
-    def provide_globally(self, soname: str) -> None:
-        """Load a library for good, where every image finds its symbols, or raise LinkError."""
+    def provide_globally(self, soname: str) -> int:
+        """Like `open`, but for good, and where every image finds its symbols."""
 
     def open(self, path: str, elf: Elf | None = None) -> int:
         """Load a library and return its handle, or raise LinkError. An image comes with `elf`."""
@@ -61,6 +62,7 @@ class HostModule(Module):
     def __init__(self, image: Image, linker: Linker) -> None:
         self._linker = linker
         self.file = ImageFile(image)
+        self._intels_libomp = 0
         try:
             self._handle = self._open()
         except BaseException as error:
@@ -106,11 +108,16 @@ class HostModule(Module):
             self.file.close()
 
     def _plain_kernel(self, name: str) -> Kernel:
-        """Flang writes a region as for a GPU, where every team runs all of it."""
         exports, environment = self.file.exports, f"{name}_kernel_environment"
+        # Flang writes a region as for a GPU, where every team runs all of it.
         if _RUN_TEAMS in exports.functions and environment in exports.variables:
-            teams = map(self._address, (_RUN_TEAMS, environment))
-            return Kernel(name, self._address(name), _frames.IN_TEAMS, *teams)
+            # It drops dist_schedule, which only a program that asks for its team could notice.
+            may_spread = "omp_get_team_num" not in exports.imports
+            teams = self._address(_RUN_TEAMS), self._address(environment) * may_spread
+            return Kernel(name, self._address(name), _frames.IN_TEAMS, teams)
+        if self._intels_libomp and name.startswith(OPENMP_PREFIX):
+            calls = (self._linker.find(self._intels_libomp, call) for call in _CLAUSE_CALLS)
+            return Kernel(name, self._address(name), _frames.AFTER_CLAUSES, calls)
         return Kernel(name, self._address(name), _frames.ONCE)
 
     def _address(self, name: str) -> int:
@@ -133,7 +140,7 @@ class HostModule(Module):
     def _open_intels(self) -> int:
         """icx links an image to nothing, and counts on the libraries of the program around it."""
         self._linker.provide_libomptarget(LIBOMPTARGET)
-        self._linker.provide_globally("libiomp5.so")
+        self._intels_libomp = self._linker.provide_globally("libiomp5.so")
         for soname in _INTELS_LIBRARIES:
             try:
                 return self._linker.open(self.file.path, self.file.elf)

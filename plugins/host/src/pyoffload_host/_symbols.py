@@ -1,4 +1,4 @@
-"""What a CPU image exports."""
+"""What a CPU image exports and imports."""
 
 from __future__ import annotations
 
@@ -15,7 +15,9 @@ _DATA, _FUNCTION, _INDIRECT_FUNCTION = 1, 2, 10
 class Exports:
     def __init__(self, elf: Elf) -> None:
         self._elf = elf
-        defined = [s for s in elf.symbols(dynamic=True) if s.section and s.binding]
+        symbols = list(elf.symbols(dynamic=True))
+        defined = [s for s in symbols if s.section and s.binding]
+        self.imports = {s.name for s in symbols if not s.section}
         self.functions = {s.name for s in defined if s.type in (_FUNCTION, _INDIRECT_FUNCTION)}
         self.variables = {s.name: s for s in defined if s.type == _DATA}
 

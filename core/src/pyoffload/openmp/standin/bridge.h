@@ -25,7 +25,7 @@ void pyoffload_set_claimants(uint64_t own, uint64_t others);
 enum { NO_VERSION = 0, LLVM_MAP_TYPES = 0xf7ff };
 
 /* strides.c. Where the registered binaries differ, Python is asked about each section. */
-enum stride_unit { STRIDES_IN_ELEMENTS = 1, STRIDES_IN_BYTES, STRIDES_IN_EITHER };
+enum stride_unit { STRIDES_IN_ELEMENTS = 1, STRIDES_IN_BYTES = 2, STRIDES_IN_NOTHING = 4 };
 void pyoffload_set_stride_units(int units);
 enum stride_problem { STRIDES_UNDERSTOOD, STRIDES_UNKNOWN_FORM, STRIDES_AMBIGUOUS_MEMBER };
 

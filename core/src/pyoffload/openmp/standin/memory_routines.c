@@ -228,6 +228,15 @@ int omp_target_memcpy_rect_async(BOX_PARAMETERS, int depobj_count, void **depobj
   return copy_box(ROUTINE("omp_target_memcpy_rect"), BOX_ARGUMENTS);
 }
 
+/* Intel's libomp has these two under its own version, and looks for libomptarget's only in the
+   libraries after itself. */
+#define ALSO_AS_LIBOMPS(symbol) \
+  __typeof__(symbol) omp_intel_##symbol __attribute__((alias(#symbol))); \
+  __asm__(".symver omp_intel_" #symbol ", " #symbol "@VERSION");
+
+ALSO_AS_LIBOMPS(omp_target_memcpy_async)
+ALSO_AS_LIBOMPS(omp_target_memcpy_rect_async)
+
 static void *fill(void *target, int value, size_t size, int device, const struct routine *routine) {
   struct engine_call call = {0};
   if (!prepare(&call, device, routine)) return NULL;

@@ -23,7 +23,7 @@ void pyoffload_set_stride_units(int units) { registered_units = units; }
 
 static enum stride_unit unit_of(const struct clauses *clauses) {
   const int units = registered_units;
-  if (units != STRIDES_IN_EITHER) return units;
+  if (!(units & (units - 1))) return units;
   Dl_info binary; /* The map types are a constant of the binary that has the construct. */
   return FORWARD_AS("stride unit", WORD(dladdr(clauses->types, &binary) ? binary.dli_fname : ""));
 }
@@ -101,9 +101,10 @@ static void add_each(struct item_list *list, const struct dimension *outer, size
 enum stride_problem add_runs(struct item_list *list, const struct clauses *clauses,
                              struct engine_item section, void *mapper) {
   const struct dimension *dimensions = POINTER(section.begin);
-  const struct layout layout = unit_of(clauses) == STRIDES_IN_BYTES
-                                   ? layout_in_bytes(dimensions, &section)
-                                   : layout_in_elements(dimensions, &section);
+  const enum stride_unit unit = unit_of(clauses);
+  if (unit == STRIDES_IN_NOTHING) return STRIDES_UNKNOWN_FORM;
+  const struct layout layout = unit == STRIDES_IN_BYTES ? layout_in_bytes(dimensions, &section)
+                                                        : layout_in_elements(dimensions, &section);
   size_t count = layout.count;
   if (!count) return STRIDES_UNKNOWN_FORM;
   const int64_t offset = layout.offset;

@@ -40,8 +40,9 @@ class ProcessLinker:
         count = struct.pack("=i", _application_device_count(soname))
         self._ask(Request.WRITE, self.find(handle, "pyoffload_device_count"), 0, count)
 
-    def provide_globally(self, soname: str) -> None:
-        self._open(os.fsdecode(_loaded_path(soname) or soname), os.RTLD_NOW | os.RTLD_GLOBAL)
+    def provide_globally(self, soname: str) -> int:
+        path = os.fsdecode(_loaded_path(soname) or soname)
+        return self._open(path, os.RTLD_NOW | os.RTLD_GLOBAL).first
 
     def provide(self, path: str, variable: str, value: bytes) -> None:
         """Load a library whose symbols every later image sees, and set one of its variables."""

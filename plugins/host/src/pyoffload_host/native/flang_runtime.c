@@ -18,7 +18,9 @@ void __kmpc_push_num_threads(const void *ident, int32_t thread, int32_t threads)
 void __kmpc_serialized_parallel(const void *ident, int32_t thread);
 void __kmpc_end_serialized_parallel(const void *ident, int32_t thread);
 int omp_get_max_threads(void), omp_get_num_threads(void), omp_get_thread_num(void);
-int omp_get_num_teams(void), omp_get_team_num(void), omp_in_parallel(void);
+int omp_get_num_teams(void), omp_get_max_teams(void), omp_in_parallel(void);
+/* By libomp's second names, so that the first ones are the program's alone. */
+int omp_get_team_num_(void), omp_get_thread_limit_(void);
 
 /* The start of a kernel's environment. A team in SPMD mode is one parallel region. */
 struct environment {
@@ -36,6 +38,10 @@ static _Thread_local int thread_limit;
 
 /* libomp would say that this is the host. */
 PRIVATE int omp_is_initial_device(void) { return 0; }
+
+PRIVATE int omp_get_thread_limit(void) {
+  return thread_limit > 0 ? thread_limit : omp_get_thread_limit_();
+}
 
 PRIVATE int32_t __kmpc_target_init(const struct environment *environment) {
   if (!thread_limit && environment->most_threads != DEFAULT_MOST_THREADS)
@@ -58,12 +64,14 @@ static void run_team(int32_t *thread, int32_t *bound, void *captures) {
   team->run(team->context);
 }
 
-/* The host plugin calls a region through this. A count of 0 is one that no clause gave. */
+/* The host plugin calls a region through this. A count of 0 is one that no clause gave. With no
+   environment, a region has several teams only if the program or the user asks for them. */
 void pyoffload_run_teams(const struct environment *environment, int teams, int threads,
                          void (*run)(const void *), const void *context) {
   struct team team = {run, context, threads};
-  const bool is_spmd = environment->mode == SPMD || environment->mode == NO_LOOP;
-  if (!teams) teams = is_spmd ? 1 : omp_get_max_threads();
+  if (!teams) teams = omp_get_max_teams();
+  if (!teams && environment && environment->mode != SPMD && environment->mode != NO_LOOP)
+    teams = omp_get_max_threads();
   const int32_t thread = __kmpc_global_thread_num(&here);
   if (teams > 1) {
     __kmpc_push_num_teams(&here, thread, teams, 0);
@@ -77,6 +85,20 @@ void pyoffload_run_teams(const struct environment *environment, int teams, int t
   if (in_host_team) __kmpc_end_serialized_parallel(&here, thread);
 }
 
+struct parallel_region {
+  outlined *body;
+  void *captures;
+  int thread_limit;
+};
+
+static void run_thread(int32_t *thread, int32_t *bound, void *captures) {
+  const struct parallel_region *region = captures;
+  const int before = thread_limit;
+  thread_limit = region->thread_limit;
+  region->body(thread, bound, region->captures);
+  thread_limit = before;
+}
+
 /* Flang gathers what a parallel region captures in one struct. */
 PRIVATE void __kmpc_parallel_60(const void *ident, int32_t thread, int32_t condition,
                                 int32_t threads, int32_t binding, outlined *body, void *wrapper,
@@ -86,7 +108,8 @@ PRIVATE void __kmpc_parallel_60(const void *ident, int32_t thread, int32_t condi
   if (thread_limit > 0 && (threads > 0 ? threads : omp_get_max_threads()) > thread_limit)
     threads = thread_limit;
   if (threads > 0) __kmpc_push_num_threads(ident, thread, threads);
-  __kmpc_fork_call(ident, 1, body, count ? captures[0] : NULL);
+  struct parallel_region region = {body, count ? captures[0] : NULL, thread_limit};
+  __kmpc_fork_call(ident, 1, run_thread, &region);
 }
 
 /* One of `count` teams or threads. It takes every count-th chunk, or with a chunk of 0 one block. */
@@ -94,7 +117,7 @@ struct worker {
   uint64_t number, count, chunk;
 };
 
-#define TEAM(chunk) ((struct worker){omp_get_team_num(), omp_get_num_teams(), chunk})
+#define TEAM(chunk) ((struct worker){omp_get_team_num_(), omp_get_num_teams(), chunk})
 #define THREAD(chunk) ((struct worker){omp_get_thread_num(), omp_get_num_threads(), chunk})
 #define ALONE ((struct worker){0, 1, 0})
 

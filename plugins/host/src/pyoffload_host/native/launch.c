@@ -121,6 +121,26 @@ static void run_with_array(const struct call *call) {
   ((void (*)(const void **))call->kernel->function)(pointers);
 }
 
+static void do_nothing(void) {}
+
+/* icx leaves it to the runtime to tell libomp of num_teams and thread_limit. */
+static void run_after_clauses(const struct call *call) {
+  static struct {
+    int32_t reserved[4];
+    const char *source;
+  } here = {{0, 2, 0, 22}, ";unknown;unknown;0;0;;"};
+  const struct kernel *kernel = call->kernel;
+  const int teams = call->grid->groups.x, threads = call->grid->group_size.x;
+  if (teams <= 1 && !threads) return run_once(call);
+  const int thread = kernel->thread_number(&here);
+  kernel->push_teams(&here, thread, teams, threads);
+  run_once(call);
+  if (teams != 1) return;
+  /* It may have had no teams construct, and the clauses must not reach the host's next one. */
+  kernel->push_teams(&here, thread, 1, 1);
+  kernel->fork_teams(&here, 0, do_nothing);
+}
+
 static void run(const struct call *call) {
   const struct kernel *kernel = call->kernel;
   const pyoffload_xyz *groups = &call->grid->groups;
@@ -129,6 +149,7 @@ static void run(const struct call *call) {
   case CALLED_FOR_GROUPS:
     return pyoffload_parallel(run_groups, call, groups->x * groups->y * groups->z);
   case CALLED_WITH_ARRAY: return run_with_array(call);
+  case CALLED_AFTER_CLAUSES: return run_after_clauses(call);
   case CALLED_IN_TEAMS:
     return kernel->run_teams(kernel->environment, groups->x, call->grid->group_size.x, run_once,
                              call);

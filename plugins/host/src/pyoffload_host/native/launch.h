@@ -6,16 +6,30 @@
 
 #include "../include/pyoffload_kernel.h"
 
-enum kernel_style { CALLED_ONCE, CALLED_FOR_GROUPS, CALLED_WITH_ARRAY, CALLED_IN_TEAMS };
+enum kernel_style {
+  CALLED_ONCE,
+  CALLED_FOR_GROUPS,
+  CALLED_WITH_ARRAY,
+  CALLED_IN_TEAMS,
+  CALLED_AFTER_CLAUSES
+};
 
 /* Packed by _frames.py, as is the frame. */
 struct kernel {
   void (*function)(void);
   uint64_t style;
-  /* For CALLED_IN_TEAMS: a function of flang_runtime.c in the same image, and what it reads. */
-  void (*run_teams)(const void *environment, int teams, int threads, void (*run)(const void *),
-                    const void *context);
-  const void *environment;
+  union {
+    struct { /* CALLED_IN_TEAMS: a function of flang_runtime.c in the image, and what it reads. */
+      void (*run_teams)(const void *environment, int teams, int threads, void (*run)(const void *),
+                        const void *context);
+      const void *environment;
+    };
+    struct { /* CALLED_AFTER_CLAUSES: libomp's functions. */
+      int (*thread_number)(void *ident);
+      void (*push_teams)(void *ident, int thread, int teams, int threads);
+      void (*fork_teams)(void *ident, int count, void (*body)(void), ...);
+    };
+  };
 };
 
 /* A struct-module letter for each slot follows the slots. */

@@ -6,7 +6,7 @@ The layouts and the rules for the grid were checked against Intel's own runtime,
 from __future__ import annotations
 
 import struct
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import NamedTuple
 
 from pyoffload.errors import UnavailableError
@@ -68,6 +68,12 @@ class IntelModule:
         self, backend: Backend, hardware: Hardware, exported: Callable[[str], Symbol | None]
     ) -> None:
         self._backend, self._hardware, self._exported = backend, hardware, exported
+        self._function_map = 0
+
+    def close(self) -> None:
+        if address := self._function_map:
+            self._function_map = 0
+            self._backend.free(address, "device")
 
     def set_device_number(self, number: int, count: int) -> None:
         """Write what the module's `omp_get_device_num` and its like read."""
@@ -77,15 +83,31 @@ class IntelModule:
             raise _unknown(f"program data of {symbol.size} bytes")
         hardware = self._hardware
         fields = hardware.compute_units, 1, 0, 0, 0, 0, hardware.max_group_items
-        data = ffi.from_buffer(_PROGRAM_DATA.pack(1, count, number, *fields))
-        self._backend.copy(symbol.address, address_of(data), symbol.size, "to_device", None)
+        self._write(symbol.address, _PROGRAM_DATA.pack(1, count, number, *fields))
 
-    def variable(self, name: str) -> Symbol | None:
+    def map_functions(self, functions: Mapping[int, str]) -> None:
+        """Write the sorted table in which a kernel looks up a host function's address."""
+        pairs = [
+            (at, self._entries[n].address) for at, n in functions.items() if n in self._entries
+        ]
+        pointer, count = (self._exported(f"__omp_offloading_fptr_map_{n}") for n in ("p", "size"))
+        if not (pairs and pointer and count):
+            return
+        table = b"".join(struct.pack("<2Q", *pair) for pair in sorted(pairs))
+        self.close()
+        self._function_map = self._backend.allocate(len(table), "device")
+        self._write(self._function_map, table)
+        self._write(pointer.address, struct.pack("<Q", self._function_map))
+        self._write(count.address, struct.pack("<Q", len(pairs)))
+
+    def symbol(self, name: str) -> Symbol | None:
         """The compiler exports no `declare target` variable, and gives even C's a mangled name."""
-        return self._variables.get(name) or self._variables.get(f"_Z{len(name)}{name}")
+        return self._entries.get(name) or self._entries.get(f"_Z{len(name)}{name}")
 
     def kernel_info(self, kernel: str) -> KernelInfo:
         symbol = self._exported(f"{kernel}_kernel_info")
+        if symbol is None and kernel.endswith(("_ctor", "_dtor")):
+            return KernelInfo((), 0, 0, 0)
         data = self._read(symbol.address, symbol.size) if symbol else b""
         version, count = _INFO_HEAD.unpack_from(data) if len(data) >= _INFO_HEAD.size else (0, 0)
         tail = _INFO_HEAD.size + count * _INFO_ARGUMENT.size
@@ -100,7 +122,7 @@ class IntelModule:
         return info
 
     @cached_property
-    def _variables(self) -> dict[str, Symbol]:
+    def _entries(self) -> dict[str, Symbol]:
         table = self._exported(ENTRY_TABLE)
         if table is None or table.size % _ENTRY.size:
             raise _unknown("a table of entries in another form")
@@ -108,7 +130,7 @@ class IntelModule:
         return {
             self._read(name, length)[:-1].decode(errors="replace"): Symbol(address, size)
             for address, name, size, length in entries
-            if size
+            if address
         }
 
     def _read(self, address: int, size: int) -> bytearray:
@@ -116,6 +138,9 @@ class IntelModule:
         if size:
             self._backend.copy(address_of(ffi.from_buffer(data)), address, size, "to_host", None)
         return data
+
+    def _write(self, address: int, data: bytes) -> None:
+        self._backend.copy(address, address_of(ffi.from_buffer(data)), len(data), "to_device", None)
 
 
 def _unknown(what: str) -> UnavailableError:

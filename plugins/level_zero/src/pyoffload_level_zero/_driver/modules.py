@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import threading
 import warnings
+from collections.abc import Mapping
 from typing import Any
 
 from pyoffload.errors import BackendError, OffloadWarning, SymbolError
@@ -63,11 +64,12 @@ class LevelZeroModule(Module):
             return self._kernels[name].entry_point
 
     def symbol(self, name: str) -> Symbol | None:
-        return self._exported(name) or (self._intel.variable(name) if self._intel else None)
+        return self._exported(name) or (self._intel.symbol(name) if self._intel else None)
 
-    def set_device_number(self, number: int, count: int) -> None:
+    def describe_program(self, number: int, count: int, functions: Mapping[int, str]) -> None:
         if self._intel:
             self._intel.set_device_number(number, count)
+            self._intel.map_functions(functions)
 
     def close(self) -> None:
         with undone_on_failure(self._destroy):
@@ -155,5 +157,7 @@ class LevelZeroModule(Module):
     def _destroy(self) -> None:
         with contextlib.ExitStack() as steps:
             steps.callback(self._builder.unload, self._program)
+            if self._intel:
+                steps.callback(self._intel.close)
             while self._kernels:
                 steps.callback(self._kernels.popitem()[1].close)
