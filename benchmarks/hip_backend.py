@@ -13,18 +13,36 @@ import harness
 import pytest
 from cuda_backend import REGIONS  # It puts the tests on the search path too.
 
+PROGRAMS = Path(__file__).with_name("programs")
+
 
 def regions():
     from tests.hip import programs, software_driver
 
-    program = programs.build("", 22, source=Path(__file__).with_name("programs") / "gpu_overhead.c")
+    program = programs.build("", 22, source=PROGRAMS / "gpu_overhead.c")
     env = os.environ | software_driver.environment(gpus=1) | {"OMP_TARGET_OFFLOAD": "mandatory"}
+
+    def timing(*words):
+        return lambda: float(subprocess.check_output(words, env=env))
+
+    def ours(case):
+        return timing(sys.executable, "-m", "pyoffload", "run", "--", program, case)
+
     for case, work in REGIONS.items():
-        ours, theirs = (
-            lambda words=[*prefix, program, case]: float(subprocess.check_output(words, env=env))
-            for prefix in ([sys.executable, "-m", "pyoffload", "run", "--"], [])
-        )
-        harness.compare(f"HIP: {work}", ours, theirs, peer="LLVM 22", goal=1, rounds=5)
+        theirs = timing(program, case)
+        harness.compare(f"HIP: {work}", ours(case), theirs, peer="LLVM 22", goal=1, rounds=5)
+    bare = timing(*hip_alone())
+    harness.compare(f"HIP: {REGIONS['empty']}", ours("empty"), bare, peer="HIP alone", rounds=5)
+
+
+def hip_alone():
+    """Return the command that makes the two HIP calls of an empty region, from C."""
+    from tests.support import amd, nvidia, tools
+
+    folder, header = amd.rocm() / "lib", tools.ROOT / "plugins/hip/src/pyoffload_hip/native"
+    flags = "-O2", f"-I{header}", f"-L{folder}", f"-Wl,-rpath,{folder}", "-lamdhip64"
+    source = PROGRAMS / "hip_launch.c"
+    return nvidia.cached(tools.require("gcc"), source, *flags), amd.kernels(source)
 
 
 def main() -> None:

@@ -22,5 +22,5 @@ def first_gpus(runtime):
     return {device.rtl: device for device in reversed(runtime.devices) if device.kind == "gpu"}
 
 
-def no_nvidia_gpu():
-    return result("all", "skipped", "this part is for NVIDIA GPUs, and there is none")
+def no_gpu(vendors):
+    return result("all", "skipped", f"this part is for {vendors} GPUs, and there is none")

@@ -9,7 +9,7 @@ import struct
 from array import array
 
 import pyoffload
-from checks.common import KIT, first_gpus, no_nvidia_gpu, result
+from checks.common import KIT, first_gpus, no_gpu, result
 
 COUNT, GROUP = 1 << 14, 128
 
@@ -17,7 +17,7 @@ COUNT, GROUP = 1 << 14, 128
 def results():
     with pyoffload.Runtime() as real, pyoffload.Runtime(simulate="sm_80") as simulated:
         if not (gpu := first_gpus(real).get("cuda")):
-            yield no_nvidia_gpu()
+            yield no_gpu("NVIDIA")
             return
         ours, theirs = (r.load(KIT / "kernels" / "arithmetic.ptx") for r in (simulated, real))
         compiler, operands = shlex.split(os.environ.get("CC") or "cc")[0], _operands()

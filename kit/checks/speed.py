@@ -4,31 +4,37 @@ import statistics
 import time
 
 import pyoffload
-from checks.common import KIT, first_gpus, no_nvidia_gpu, result
+from checks.common import KIT, first_gpus, no_gpu, result
 
-KERNELS = KIT / "kernels" / "conformance.ptx"
+KERNELS = {"cuda": "conformance.ptx", "hip": "hip_conformance.hipfb"}
 SIZE = 16 << 20
 REPEATS = {"a launch and its wait": 100, "100 launches and one wait": 1, "16 MiB there and back": 1}
 
 
 def results():
     with pyoffload.Runtime() as runtime:
-        if not (device := first_gpus(runtime).get("cuda")):
-            yield no_nvidia_gpu()
-            return
-        sides = {"pyoffload": with_pyoffload(device, runtime.load(KERNELS))}
-        for name, peer in ("cuda.core", with_cuda_core), ("CuPy", with_cupy):
-            try:
-                sides[name] = peer(KERNELS)
-            except Exception as error:  # Whatever keeps a peer from starting is no fault of ours.
-                yield result(name, "skipped", f"{type(error).__name__}: {error}")
-        for index, (work, repeats) in enumerate(REPEATS.items()):
-            rounds = [[_timed(s[index], repeats) for s in sides.values()] for _ in range(7)]
-            seconds = dict(
-                zip(sides, map(statistics.median, zip(*rounds, strict=True)), strict=True)
-            )
-            detail = ", ".join(f"{name} {1e6 * each:.1f} us" for name, each in seconds.items())
-            yield result(work, "measured", detail, seconds=seconds)
+        gpus = [gpu for rtl, gpu in first_gpus(runtime).items() if rtl in KERNELS]
+        if not gpus:
+            yield no_gpu("NVIDIA and AMD")
+        for gpu in gpus:
+            yield from _measured(runtime, gpu)
+
+
+def _measured(runtime, device):
+    kernels = KIT / "kernels" / KERNELS[device.rtl]
+    sides = {"pyoffload": with_pyoffload(device, runtime.load(kernels))}
+    peers = {"cuda.core": with_cuda_core, "CuPy": with_cupy} if device.rtl == "cuda" else {}
+    for name, peer in peers.items():
+        try:
+            sides[name] = peer(kernels)
+        except Exception as error:  # Whatever keeps a peer from starting is no fault of ours.
+            yield result(name, "skipped", f"{type(error).__name__}: {error}")
+    for index, (work, repeats) in enumerate(REPEATS.items()):
+        rounds = [[_timed(s[index], repeats) for s in sides.values()] for _ in range(7)]
+        seconds = dict(zip(sides, map(statistics.median, zip(*rounds, strict=True)), strict=True))
+        detail = ", ".join(f"{name} {1e6 * each:.1f} us" for name, each in seconds.items())
+        name = work if device.rtl == "cuda" else f"{device.rtl}: {work}"
+        yield result(name, "measured", detail, seconds=seconds)
 
 
 def _timed(work, repeats):

@@ -8,9 +8,9 @@ SOURCES = {**on_nvidia.SOURCES, "lifetime": ROOT / "tests/hip/sources/lifetime.c
 NAMES = tuple(SOURCES)
 
 
-def build(name, version, architectures=("gfx1100",), source=None, level="-O2"):
+def build(name, version, architectures=("gfx1100",), source=None, flags=("-O2",)):
     compilers.require(version)
-    flags = level, "-fopenmp", "-fopenmp-extensions", f"--offload-arch={','.join(architectures)}"
+    flags = *flags, "-fopenmp", "-fopenmp-extensions", f"--offload-arch={','.join(architectures)}"
     # It calls a function that only the device has, so it can have no host versions of its regions.
     only_there = ["-fopenmp-offload-mandatory"] * (name == "regions")
     return amd.openmp(source or SOURCES[name], version, *flags, *only_there)

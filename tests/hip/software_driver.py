@@ -66,10 +66,11 @@ def library():
             with ThreadPoolExecutor(os.cpu_count()) as pool:
                 list(pool.map(functools.partial(compile_, "-c"), units))
             linked = "-shared", f"-L{rocm}/lib", f"-Wl,-rpath,{rocm}/lib,--no-as-needed"
-            # For LLVM's plugin, which opens this name. Conda's whole folder on the search path
-            # would replace other programs' libraries too.
-            compile_(*linked, "-lhsa-runtime64", "-o", "libhsa-runtime64.so")
-            compile_(*(f"{unit.stem}.o" for unit in units), *linked, "-o", "partial")
+            objects = (f"{unit.stem}.o" for unit in units)
+            compile_(*objects, *linked, f"-Wl,-soname,{result.name}", "-o", "partial")
+            # For LLVM's plugin, which opens this name and looks only there. Conda's whole folder on
+            # the search path would replace other programs' libraries too.
+            compile_(*linked, "partial", "-lhsa-runtime64", "-o", "libhsa-runtime64.so")
             (folder / "partial").rename(result)
     return result
 

@@ -65,7 +65,7 @@ def test_a_program_behaves_as_under_llvm(machine, tmp_path, name, version):
 
 @pytest.mark.parametrize("level", ["-O0", "-O2"])
 def test_an_image_is_constructed_and_destroyed_once_and_knows_its_device(machine, tmp_path, level):
-    program = build("lifetime", 22, level=level)
+    program = build("lifetime", 22, flags=[level])
     done = run(program, env=machine(trace=tmp_path / "trace") | ONLY_GPUS)
     assert (done.returncode, done.stderr, done.stdout) == (0, "", RIGHT["lifetime"])
     kernels = [json.loads(line)["kernel"] for line in (tmp_path / "trace").read_text().splitlines()]

@@ -1,8 +1,10 @@
 // A thread for each queue, which works through its ring of AQL or SDMA packets.
+#include <dlfcn.h>
 #include <hsa/amd_hsa_queue.h>
 #include <hsa/amd_hsa_signal.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <atomic>
 #include <chrono>
 #include <cstddef>
@@ -37,7 +39,12 @@ class Queue {
  public:
   explicit Queue(const Ring &ring) : ring(ring) {
     std::thread([this] {
-      work();
+      // It polls eagerly at first, as hardware answers at once, and then ever more rarely.
+      for (int misses = 0; !stopping; misses = step() ? 0 : std::min(misses + 1, 300))
+        if (misses > 200)
+          std::this_thread::sleep_for(std::chrono::microseconds(10 * (misses - 200)));
+        else if (misses)
+          std::this_thread::yield();
       has_stopped = true;
       // It never ends. HIP's exit handlers ask after a thread of their own that has ended, which
       // crashes if the end of another has made glibc unmap its stack. Hardware has no threads.
@@ -52,58 +59,51 @@ class Queue {
       std::this_thread::yield();
   }
 
- private:
-  void work() {
+  // Does the next packet, unless there is none or it must wait.
+  bool step() {
     auto &read = at<u64>(ring.read_pointer), &write = at<u64>(ring.write_pointer);
-    while (await([&] { return read < write; }))
-      if (ring.is_sdma)
-        read += 4 * do_sdma((u32 *)(ring.base + read % ring.size));
-      else
-        do_aql(ring.base + 64 * read % ring.size);
+    if (read >= write) return false;
+    const std::unique_lock guard(busy, std::try_to_lock);
+    if (!guard || has_trapped || read >= write) return false;
+    if (!ring.is_sdma) return do_aql(ring.base + 64 * read % ring.size);
+    const u32 words = do_sdma((u32 *)(ring.base + read % ring.size));
+    read += 4 * words;
+    return words;
   }
 
-  // Polls eagerly at first, as hardware answers at once, and then ever more rarely.
-  template <class Condition>
-  bool await(Condition is_met) {
-    for (int round = 0; !stopping && !is_met(); round++)
-      if (round < 200)
-        std::this_thread::yield();
-      else
-        std::this_thread::sleep_for(std::chrono::microseconds(std::min(round - 199, 100) * 10));
-    return !stopping;
-  }
-
-  void do_aql(u64 address) {
-    const auto type = [&] { return at<u16>(address) & 0xff; };
-    if (!await([&] { return type() != HSA_PACKET_TYPE_INVALID; })) return;
+ private:
+  bool do_aql(u64 address) {
     const auto &packet = *(hsa_kernel_dispatch_packet_t *)address;
     auto &queue = *(amd_queue_t *)(ring.write_pointer - offsetof(amd_queue_t, write_dispatch_id));
     const u64 start = gpu_ticks();
-    switch (type()) {
+    switch (const int type = at<u16>(address) & 0xff) {
+    case HSA_PACKET_TYPE_INVALID: return false;  // It is still being written.
     case HSA_PACKET_TYPE_VENDOR_SPECIFIC: break; // ROCr's only flush caches.
     case HSA_PACKET_TYPE_BARRIER_AND:
       for (hsa_signal_t signal : ((hsa_barrier_and_packet_t *)address)->dep_signal)
-        if (signal.handle && !await([&] { return !signal_of(signal)->value; })) return;
+        if (signal.handle && signal_of(signal)->value) return false;
       break;
     case HSA_PACKET_TYPE_KERNEL_DISPATCH:
       if (software_amdgpu_is_idle) break;
       trace(packet);
       if (dispatch(packet, (u64)&queue)) break;
       // As ROCr's trap handler does: tell the host of an exception, and halt the queue.
+      has_trapped = true;
       add_to_signal(*signal_of(queue.queue_inactive_signal), 0x80000000);
-      await([] { return false; });
-      return;
-    default: fatal("there is no AQL packet of type %d", type());
+      return false;
+    default: fatal("there is no AQL packet of type %d", type);
     }
     amd_signal_t *completion = signal_of(packet.completion_signal);
     at<u16>(address) = HSA_PACKET_TYPE_INVALID;
     at<u64>(ring.read_pointer)++;
-    if (!completion) return;
-    completion->start_ts = start, completion->end_ts = gpu_ticks();
-    add_to_signal(*completion, -1);
+    if (completion) {
+      completion->start_ts = start, completion->end_ts = gpu_ticks();
+      add_to_signal(*completion, -1);
+    }
+    return true;
   }
 
-  // Returns the packet's length in words.
+  // Returns the packet's length in words, or 0 if it must wait.
   u32 do_sdma(const u32 *words) {
     enum { NOP, COPY, FENCE = 5, TRAP, POLL = 8, ADD = 10, FILL, TIMESTAMP = 13, FLUSH = 17 };
     const auto wide = [&](int i) { return words[i] | u64(words[i + 1]) << 32; };
@@ -118,8 +118,7 @@ class Queue {
     case FENCE: at<u32>(wide(1)) = words[3]; return 4;
     case TRAP: set_event(words[1] & 0xfffffff); return 2;
     case POLL: // Of memory, or else of a register that flushes a cache.
-      if (words[0] >> 31) await([&] { return (at<u32>(wide(1)) & words[4]) == words[3]; });
-      return 6;
+      return words[0] >> 31 && (at<u32>(wide(1)) & words[4]) != words[3] ? 0 : 6;
     case ADD: at<u64>(wide(1)) += wide(3); return 8;
     case FILL:
       std::fill_n((u32 *)checked(wide(1), count(4)), (count(4) + 3) / 4, words[3]);
@@ -137,6 +136,8 @@ class Queue {
   }
 
   const Ring ring;
+  std::mutex busy;
+  bool has_trapped = false;
   std::atomic<bool> stopping = false, has_stopped = false;
 };
 
@@ -156,4 +157,20 @@ u32 create_queue(const Ring &ring) {
 void destroy_queue(u32 id) {
   const std::lock_guard guard(lock);
   queues.erase(id);
+}
+
+// An idle GPU's work is done by the thread that waits for it. A benchmark would otherwise time how
+// Linux shares the cores between the queues' threads and one that spins.
+EXPORTED hsa_signal_value_t hsa_signal_wait_scacquire(hsa_signal_t signal,
+                                                      hsa_signal_condition_t condition,
+                                                      hsa_signal_value_t value, u64 timeout,
+                                                      hsa_wait_state_t state) {
+  static const auto real = (decltype(&hsa_signal_wait_scacquire))dlsym(
+      dlopen("libhsa-runtime64.so.1", RTLD_NOW | RTLD_NOLOAD), __func__);
+  for (int misses = 0; software_amdgpu_is_idle && signal_of(signal)->value > 0 && misses < 1000;) {
+    const std::lock_guard guard(lock);
+    if (std::ranges::none_of(queues, [](auto &queue) { return queue.second.step(); }))
+      misses++, std::this_thread::yield();
+  }
+  return real(signal, condition, value, timeout, state);
 }
