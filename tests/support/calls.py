@@ -23,13 +23,14 @@ def python_calls(function, *arguments, **options):
 def interrupted(function, point):
     """Call `function` with Ctrl-C at the `point`th place in the core where Python could raise it.
 
-    Those are the start of a function and the return from a built-in. Say whether it got that far.
+    Those are the start of a function, and the return from a built-in other than a lock's
+    `__enter__`. Say whether it got that far.
     """
     places = itertools.count()
 
-    def note(frame, event, _argument):
-        is_place = event in ("call", "c_return") and _is_core(frame)
-        if is_place and next(places) == point:
+    def note(frame, event, called):
+        is_place = event == "call" or (event == "c_return" and called.__name__ != "__enter__")
+        if is_place and _is_core(frame) and next(places) == point:
             raise KeyboardInterrupt
 
     sys.setprofile(note)
