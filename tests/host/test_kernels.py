@@ -59,7 +59,7 @@ def test_the_aarch64_call_under_emulation(tmp_path):
     if platform.machine() == "aarch64":
         pytest.skip("the other tests make this call natively")
     native = Path(pyoffload_host.__file__).parent / "native"
-    sources = [KERNELS / "launcher.c", native / "launch.c", native / "threads.c"]
+    sources = [KERNELS / "launcher.c", native / "call.c", native / "launch.c", native / "threads.c"]
     compiler = [tools.require("aarch64-linux-gnu-gcc"), "-O2", "-Wall", "-Wextra", "-Werror"]
     launcher = tmp_path / "launcher"
     subprocess.run([*compiler, "-static", f"-I{native}", *sources, "-o", launcher], check=True)

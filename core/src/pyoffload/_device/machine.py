@@ -63,7 +63,11 @@ def simulated_slots(
                 remedy="leave it out, or turn strict off",
             )
         is_strict = able and (target.info.kind == "gpu" if strict is None else strict)
-        options = BackendOptions(strict=is_strict, time_limit=time_limit if is_strict else None)
+        options = BackendOptions(
+            strict=is_strict,
+            time_limit=time_limit if is_strict else None,
+            simulates=bool(executors),
+        )
         slots.append(Slot(target, executors, options))
     return slots
 

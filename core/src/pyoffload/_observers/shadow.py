@@ -75,14 +75,16 @@ class DeviceShadow:
         _labels[label] = self, mapped
         return label
 
-    def track(self, mapped: Mapped, origin: str) -> None:
+    def track(self, mapped: Mapped, origin: str, *, is_too_long: bool = False) -> None:
         """`origin` is a member of `enum shadow_origin`."""
         section = mapped.section
         begin, size, lib = section.host.start, len(section.host), library()
         address = begin + section.offset
         fields = self._number, self.label(mapped), getattr(lib, f"SHADOW_{origin}"), section.base
         view = self.view(address, size)
-        mapping = ffi.new("struct shadow_mapping *", (*fields, begin, address, size, view))
+        mapping = ffi.new(
+            "struct shadow_mapping *", (*fields, begin, address, size, view, is_too_long)
+        )
         if not (region := lib.shadow_track(mapping)):
             raise MemoryError("the shadow memory of the strict devices is full")
         mapped.region = region

@@ -37,9 +37,12 @@ def finding_of(record: Any, mapped: Mapped | None, backends: Mapping[int, Backen
     message, remedy = getattr(case, kind)()
     if not case.location.file:
         remedy += " (build with -gline-tables-only for source lines)"
+    # A program may free the host's copy, reuse its memory and go on with the device's.
+    may_be_meant = record.freed_at and not (mapped and mapped.copied_nothing_in)
+    is_warning = kind in _WARNINGS or (kind == "stale_on_device" and may_be_meant)
     return Finding(
         _PUBLIC_KINDS.get(kind, kind),
-        "warning" if kind in _WARNINGS else "error",
+        "warning" if is_warning else "error",
         case.variable,
         case.location,
         message,

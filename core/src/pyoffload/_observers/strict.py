@@ -47,6 +47,7 @@ class _Construct:
         self.location = location
         self.kind = kind
         self.made: set[Mapped] = set()
+        self.too_long: set[int] = set()
 
 
 class _Current(threading.local):
@@ -70,11 +71,12 @@ class StrictChecker:
         self, location: Location, kind: TargetKind = "target", items: Sequence[MapItem] = ()
     ) -> Iterator[None]:
         """Note where the work that this thread does meanwhile comes from, and check its items."""
-        outer, self._current.construct = self._current.construct, _Construct(location, kind)
+        construct = _Construct(location, kind)
+        outer, self._current.construct = self._current.construct, construct
         try:
             report_findings()
             for item in items:
-                self._check_extent(item, kind)
+                self._check_extent(item, construct)
             yield
         finally:
             self._current.construct = outer
@@ -90,8 +92,10 @@ class StrictChecker:
         mapped = Mapped(section, bool(entry.item.flags & FROM))
         mapped.launches_before = self._discards.launches
         self._mappings[entry] = mapped
-        self._shadow.track(mapped, "MAPPED")
-        if construct := self._current.construct:
+        construct = self._current.construct
+        is_too_long = construct is not None and entry.begin in construct.too_long
+        self._shadow.track(mapped, "MAPPED", is_too_long=is_too_long)
+        if construct:
             construct.made.add(mapped)
 
     def associated(self, item: MapItem, address: int) -> None:
@@ -181,10 +185,10 @@ class StrictChecker:
     def close(self) -> None:
         self._shadow.close()
 
-    def _check_extent(self, item: MapItem, kind: TargetKind) -> None:
+    def _check_extent(self, item: MapItem, construct: _Construct) -> None:
         if item.size <= 0 or item.flags & (LITERAL | FIRSTPRIVATE | WHOLE | ATTACH):
             return
-        location = self._location()
+        location, kind = construct.location, construct.kind
         syntax = syntax_of(location)
         if not (overrun := extents.overrun_of(item, syntax)):
             return
@@ -195,6 +199,7 @@ class StrictChecker:
             self.findings.made.append(finding._replace(severity="error"))
             raise MappingError(finding.message, remedy=finding.remedy)
         if enters and not is_present:  # With no copy, its host addresses are only names.
+            construct.too_long.add(item.begin)
             self.findings.add(finding)
 
     def _note_match(self, kind: TargetKind, item: MapItem, entry: MapEntry) -> None:

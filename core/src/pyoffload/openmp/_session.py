@@ -222,7 +222,7 @@ def _leave_strict_mode(runtime: RuntimeState, path: str) -> None:
     """Only a device in this process can share its memory. One that is open cannot change."""
     strict = [d for d in runtime.devices if d.options.strict and d.newest_context is None]
     for device in strict:
-        device.options = BackendOptions()
+        device.options = BackendOptions(simulates=device.options.simulates)
     if strict:
         message = f"{path} requires unified_shared_memory, so it runs in process, not strictly"
         warnings.warn(message, Note, stacklevel=2)

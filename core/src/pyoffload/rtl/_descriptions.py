@@ -34,6 +34,8 @@ class BackendOptions:
     """Give the device its own address space. Asked only where `DeviceInfo.strict` is true."""
     time_limit: float | None = None
     """The seconds that one kernel of a strict device may run."""
+    simulates: bool = False
+    """Whether it executes for a simulated GPU, whose teams and threads it should then grant."""
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)

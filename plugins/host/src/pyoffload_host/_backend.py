@@ -21,7 +21,7 @@ from pyoffload.rtl import (
     delaying_forks,
     load_libomptarget,
 )
-from pyoffload_host import _pinning
+from pyoffload_host import _geometry, _pinning
 from pyoffload_host._module import HostModule, LinkError
 from pyoffload_host._native import ffi, native
 from pyoffload_host._system import memory_size
@@ -49,7 +49,8 @@ class HostBackend(CpuBackend):
     features = CpuBackend.features | Feature.UNIFIED_MEMORY | Feature.PEER_COPY
     dlpack_device = 1, 0  # kDLCPU
 
-    def __init__(self) -> None:
+    def __init__(self, *, simulates: bool = False) -> None:
+        self._simulates = simulates
         self._native = native()
         self._launch = self._native.launch
         self._linkers: dict[OwnLinker, None] = {}
@@ -91,7 +92,7 @@ class HostBackend(CpuBackend):
         return True
 
     def load(self, image: Image) -> Module:
-        return HostModule(image, OwnLinker(self._linkers))
+        return HostModule(image, OwnLinker(self._linkers), grants_geometry=self._simulates)
 
     def launch(self, kernel: EntryPoint, launch: Launch, queue: NativeQueue | None) -> None:
         self._launch(kernel.handle.packers[launch.types](launch))
@@ -115,6 +116,10 @@ class OwnLinker:
             if handle := native().dlopen(os.fsencode(soname), os.RTLD_NOW | os.RTLD_GLOBAL):
                 return int(handle)
             raise LinkError(os.fsdecode(ffi.string(native().dlerror())))
+
+    def provide_teams(self) -> None:
+        with delaying_forks():
+            _geometry.hear_of_shortfalls()
 
     def open(self, path: str, elf: Elf | None = None) -> int:
         handle = self._image if elf else ffi.new("size_t *")  # A dependency is never closed.

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from pyoffload.errors import BackendError
 from pyoffload.rtl import Elf, Image
+from pyoffload_host import _geometry
 from pyoffload_host._memory_file import MemoryFile
 from pyoffload_host._symbols import Exports
 
@@ -14,10 +15,11 @@ _VISIBILITY, _PROTECTED = 3, 3
 
 
 class ImageFile:
-    def __init__(self, image: Image) -> None:
+    def __init__(self, image: Image, *, grants_geometry: bool) -> None:
         self.elf = Elf(memoryview(bytearray(image.data)))
         self.exports = Exports(self.elf)
         _bind_to_itself(self.elf)
+        self.needs_teams = _geometry.redirect(self.elf, grants=grants_geometry)
         try:
             # Open for as long as the image is loaded, so that debuggers can read it.
             self._file = MemoryFile("pyoffload-image", self.elf.data)

@@ -45,6 +45,9 @@ class Linker(Protocol):
     def provide_globally(self, soname: str) -> int:
         """Like `open`, but for good, and where every image finds its symbols."""
 
+    def provide_teams(self) -> None:
+        """Load what `_geometry.redirect` makes an image need."""
+
     def open(self, path: str, elf: Elf | None = None) -> int:
         """Load a library and return its handle, or raise LinkError. An image comes with `elf`."""
 
@@ -59,9 +62,9 @@ class Linker(Protocol):
 
 
 class HostModule(Module):
-    def __init__(self, image: Image, linker: Linker) -> None:
+    def __init__(self, image: Image, linker: Linker, *, grants_geometry: bool) -> None:
         self._linker = linker
-        self.file = ImageFile(image)
+        self.file = ImageFile(image, grants_geometry=grants_geometry)
         self._intels_libomp = 0
         try:
             self._handle = self._open()
@@ -128,6 +131,8 @@ class HostModule(Module):
         for soname in needed:
             if soname.startswith(LIBOMPTARGET):
                 self._linker.provide_libomptarget(soname)
+        if self.file.needs_teams:
+            self._linker.provide_teams()
         if _is_intels_openmp(self.file):
             return self._open_intels()
         handle = self._linker.open(self.file.path, self.file.elf)

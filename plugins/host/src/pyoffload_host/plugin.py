@@ -135,7 +135,7 @@ def _open(options: BackendOptions) -> Backend:
         return StrictHostBackend(options.time_limit)
     from pyoffload_host._backend import HostBackend
 
-    return HostBackend()
+    return HostBackend(simulates=options.simulates)
 
 
 def _device_count(text: str) -> int:

@@ -22,7 +22,8 @@ struct shadow_mapping {
   enum shadow_origin origin;
   uintptr_t base, host, address;
   size_t size;
-  uintptr_t view; /* Where this process can read the device's copy, or 0. */
+  uintptr_t view;   /* Where this process can read the device's copy, or 0. */
+  bool is_too_long; /* Its host range runs into other data. */
 };
 
 enum shadow_kind {

@@ -143,7 +143,7 @@ class StrictHostBackend(CpuBackend, StrictBackend):
         return bool(view)
 
     def load(self, image: Image) -> Module:
-        return HostModule(image, self._linker)
+        return HostModule(image, self._linker, grants_geometry=True)
 
     def launch(self, kernel: EntryPoint, launch: Launch, queue: NativeQueue | None) -> None:
         handle: Kernel = kernel.handle

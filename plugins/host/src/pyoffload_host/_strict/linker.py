@@ -10,6 +10,7 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 from pyoffload.rtl import Elf, delaying_forks
+from pyoffload_host import _geometry
 from pyoffload_host._memory_file import MemoryFile
 from pyoffload_host._module import LIBOMPTARGET, LinkError
 from pyoffload_host._native import ffi, native, packaged
@@ -43,6 +44,9 @@ class ProcessLinker:
     def provide_globally(self, soname: str) -> int:
         path = os.fsdecode(_loaded_path(soname) or soname)
         return self._open(path, os.RTLD_NOW | os.RTLD_GLOBAL).first
+
+    def provide_teams(self) -> None:
+        self._open(packaged(_geometry.LIBRARY), os.RTLD_NOW | os.RTLD_GLOBAL)
 
     def provide(self, path: str, variable: str, value: bytes) -> None:
         """Load a library whose symbols every later image sees, and set one of its variables."""

@@ -52,6 +52,9 @@ struct native_launch {
 };
 
 void pyoffload_launch(const struct frame *frame);
+__attribute__((visibility("hidden"))) void pyoffload_call_once(void (*function)(void), size_t count,
+                                                               const pyoffload_slot_ *slots,
+                                                               const char *types);
 void pyoffload_flush_output(void);
 
 /* Calls `run` on disjoint ranges that cover 0 to `count`, on all cores, and waits for them. */

@@ -80,7 +80,7 @@ static void check_word(struct span span, size_t word, uintptr_t site) {
   struct shadow_region *region = span.region;
   const cell value = region->cells[word];
   cell stale = having(value, HOST_LACKS) & states_in(span, word);
-  if (!stale || region->host_sums[word] == POINTER_SUM) return;
+  if (!stale || region->freed_at || region->host_sums[word] == POINTER_SUM) return;
   enum shadow_kind kind = SHADOW_STALE_ON_HOST;
   if (region->ended) kind = region->may_be_probe ? SHADOW_PERHAPS_PROBE : SHADOW_LOST;
   if (stale & having(value, OVER_RESULT)) kind = SHADOW_OVERWRITTEN;

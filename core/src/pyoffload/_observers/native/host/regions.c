@@ -2,6 +2,7 @@
 #include "host.h"
 
 #include <errno.h>
+#include <fcntl.h>
 #include <pthread.h>
 #include <stdio.h>
 #include <sys/auxv.h>
@@ -47,7 +48,11 @@ static int create(uint32_t poison) {
   /* Below the devices' arenas, and above where sanitizers keep their own shadow. */
   const size_t space = (size_t)2 << (63 - __builtin_clzl(getauxval(AT_RANDOM)));
   const size_t size = space / 128;
-  if ((descriptor = memfd_create("pyoffload-shadow", MFD_CLOEXEC)) < 0) return errno;
+  const int first = memfd_create("pyoffload-shadow", MFD_CLOEXEC);
+  if (first < 0) return errno;
+  /* A standard stream that the program has closed must stay closed. */
+  descriptor = fcntl(first, F_DUPFD_CLOEXEC, STDERR_FILENO + 1);
+  close(first);
   struct shadow *made = MAP_FAILED;
   if (!ftruncate(descriptor, size) && !fstat(descriptor, &identity))
     made = mmap((void *)(space / 16 * 3), size, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_NORESERVE,
@@ -192,7 +197,8 @@ struct shadow_region *shadow_track(const struct shadow_mapping *mapping) {
     region->written = region->ended = false;
     region->freed_at = 0;
     region->stack_owner = NULL;
-    region->host_page_count = link_pages(region, region->host_pages, HOST, mapping->host, 0);
+    if (!mapping->is_too_long)
+      region->host_page_count = link_pages(region, region->host_pages, HOST, mapping->host, 0);
     region->device_page_count = link_pages(region, region->device_pages, mapping->device,
                                            mapping->address, mapping->origin == SHADOW_MAPPED);
     TAILQ_INSERT_TAIL(&registry.live, region, link);

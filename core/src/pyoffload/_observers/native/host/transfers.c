@@ -21,7 +21,8 @@ static uint32_t host_word(const struct shadow_region *region, size_t word) {
 /* The host's side of a mapping may have been freed, or be shorter than a section that is never
  * copied. */
 bool has_host_memory(const struct shadow_region *region) {
-  return shadow_is_memory(region->mapping.host, region->mapping.size);
+  return !region->mapping.is_too_long &&
+         shadow_is_memory(region->mapping.host, region->mapping.size);
 }
 
 bool read_device_words(struct span span, uint32_t *words) {
