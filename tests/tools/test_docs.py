@@ -15,7 +15,7 @@ def block(language):
 
 def timeless(report):
     """Times vary, and with them the order of the findings. So does the processor."""
-    report = re.sub(r"[\d.]+ [mu]?s\b|x86_64|aarch64|\S*/(?=heat\.c)", "", report)
+    report = re.sub(r"<?[\d.]+ m?s\b|x86_64|aarch64|\S*/(?=heat\.c)", "", report)
     return sorted(" ".join(line.split()) for line in report.splitlines())
 
 

@@ -219,3 +219,23 @@ def test_names_cannot_drive_the_terminal(runtime, report, bare, x):
     exec(code, {"bare": bare, "x": x, "kernel": runtime.load(IMAGE).kernel("record")})
     assert "\x1b" not in report.as_text()
     assert "x at \\x1b[2J:1" in report.as_text()
+
+
+def test_the_text_has_one_remedy_for_a_line_and_sums_up_what_costs_little(driver, report, bare, x):
+    arrays = [np.full(COUNT, value, np.int32) for value in range(12)]
+    y, z = x + 1, x + 2
+    for _ in range(2):
+        for array in arrays:
+            exec(compile("bare.map(to=[array]).close()", f"small{array[0]}.py", "exec"))
+    driver.before["copy"] = lambda: time.sleep(0.05)
+    for _ in range(2):
+        bare.map(to=[x, y], alloc=[z]).close()
+    first, *others = report.as_dict()["directives"]
+    assert (first["variables"], len(others)) == (["x", "y", "z"], 12)
+    assert first["remedies"] == [
+        "put `with device.map(alloc=[z], to=[x, y])` around all their uses"
+    ]
+    lines = report.as_text().partition("Waste, by time lost\n")[2].splitlines()
+    assert "x, y, z at " in lines[0]
+    assert "other directives" in lines[-1]
+    assert " us" not in report.as_text().replace(" uses", "")

@@ -35,9 +35,9 @@ def test_ten_sends_are_told_by_name_and_line(scenes, options):
     done = run(scenes, "wasteful", options=["--report", *options])
     where = f"{SOURCE}:{line_of(SOURCE, '// the step')}"
     assert (done.returncode, done.stdout) == (0, "")
-    assert f"weights at {where}: the same bytes sent again 9 times (18.0 KiB)" in done.stderr
-    assert "put `target data map(to: weights)` around all its uses\n" in done.stderr
-    assert "put `target data map(tofrom: field)` around" in done.stderr
+    assert f"field, weights at {where}: the same bytes sent again 18 times (" in done.stderr
+    assert done.stderr.count("put `") == 1
+    assert "put `target data map(to: weights) map(tofrom: field)` around all their" in done.stderr
 
 
 @pytest.mark.parametrize("scene", ["frugal", "resetting"])

@@ -216,6 +216,8 @@ class Device:
     def synchronize(self) -> None:
         """Wait for every queue of this device, then raise the first failure."""
         workers = sorted(list(self._context().workers), key=lambda worker: worker.id)  # noqa: C414 (atomic)
+        if checker := self._context().checker:
+            checker.synchronized()
         call_all(functools.partial(queues.synchronize, worker) for worker in workers)
 
     def reset(self) -> None:

@@ -2,14 +2,17 @@
 
 from __future__ import annotations
 
+import contextlib
 import functools
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from pyoffload._api.arguments import Packer, byte_count, extent
+from pyoffload._api.buffer import Buffer
 from pyoffload._api.launcher import Launcher, can_launch
 from pyoffload._api.queue import Queue, worker_of
 from pyoffload._api.tensors import hand_back
 from pyoffload._device import caller
+from pyoffload.errors import OffloadError
 from pyoffload.rtl import KernelAttributes, KernelDescription, Launch, Parameter
 
 if TYPE_CHECKING:
@@ -89,9 +92,21 @@ class Kernel:
         if queue is None and context.tools is None:
             context.launch(kernel, launch, memory)
             return
+        if context.checker and worker:
+            for buffer in filter(None, map(self._buffer_of, arguments)):
+                what = f"the launch of {self.name}"
+                context.note_use(what, buffer.address, buffer.size, "kernel", worker)
         with context.construct("target", caller.location, self.name):
             context.launch(kernel, launch, memory, worker)
         hand_back(memory, worker)
+
+    def _buffer_of(self, argument: Any) -> Buffer | None:
+        """Return the device memory that an argument stands for, to the byte."""
+        if isinstance(buffer := getattr(argument, "buffer", argument), Buffer):
+            return buffer
+        with contextlib.suppress(OffloadError):  # It is a scalar.
+            return self.device.mapped(argument)
+        return None
 
     def _description(self) -> KernelDescription:
         if self._bound:

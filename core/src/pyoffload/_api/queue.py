@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 import contextlib
-import functools
 import math
 from collections.abc import Callable
 from typing import TYPE_CHECKING
 
 from pyoffload._debug import SYNC
+from pyoffload._device import clocks
 from pyoffload._device.operation import Failure, Operation
 from pyoffload._device.resource import this_thread
 from pyoffload._device.worker import Worker
@@ -69,8 +69,13 @@ class Queue:
         if not callable(function):
             raise ArgumentError(f"{function!r} is not callable", remedy="pass the function itself")
         what = f"the call of {getattr(function, '__qualname__', function)}"
-        call = functools.partial(function, *arguments)
-        self._worker.submit(Operation(self._worker, what, work=lambda _native: call()))
+        earlier = self._worker.clock
+
+        def call(_native: object) -> None:
+            clocks.note_wait(earlier)  # The function may tell another thread.
+            function(*arguments)
+
+        self._worker.submit(Operation(self._worker, what, work=call))
 
     def record(self) -> Event:
         """Return an event that happens when the work queued so far has ended."""
@@ -97,7 +102,9 @@ class Queue:
         worker.poll_batch(0)
         with worker.lock:
             _raise_if(worker, worker.failure)
-            return worker.last is None or worker.last.done
+            if done := worker.last is None or worker.last.done:
+                clocks.note_wait(worker.clock)
+            return done
 
     def synchronize(self, timeout: float | None = None) -> None:
         """Wait for the work queued so far. Raise TimeoutError after `timeout` seconds."""
@@ -135,7 +142,8 @@ class Event:
         """Return whether it has happened, without blocking. Raise if work before it failed."""
         operation = self._operation
         _check_process(operation.worker)
-        done = operation.done
+        if done := operation.done:
+            clocks.note_wait(operation.clock)
         _raise_if(operation.worker, operation.failure)
         return done
 
@@ -193,6 +201,7 @@ def synchronize(worker: Worker, timeout: float | None = None) -> None:
         SYNC.log(f"synchronizing {worker}")
     if last:
         _await(last, timeout)
+        clocks.note_wait(last.clock)
         failure = failure or (None if known else last.failure)
     _raise_if(worker, failure)
 
@@ -200,6 +209,7 @@ def synchronize(worker: Worker, timeout: float | None = None) -> None:
 def close(worker: Worker) -> None:
     if not worker.inherited:
         worker.stop()
+        clocks.note_wait(worker.clock)
         if this_thread.worker and worker.last:  # `stop` does not wait in a queued call.
             _await_if_possible(worker.last, None)
         _raise_if(worker, worker.failure)

@@ -20,6 +20,7 @@ from pyoffload._device.heap import NEEDED_FEATURES, Allocation, Heap
 from pyoffload._device.locks import HostLocks
 from pyoffload._device.mapping import MappingTable
 from pyoffload._device.modules import LoadedKernel, LoadedModule
+from pyoffload._device.observers import Use
 from pyoffload._device.operation import Operation
 from pyoffload._device.resource import InFlight, Resource, call_all, this_thread, wait_until
 from pyoffload._device.shared_stream import SharedStream
@@ -35,7 +36,15 @@ from pyoffload.rtl import Feature
 
 if TYPE_CHECKING:
     from pyoffload._device.caller import Location
-    from pyoffload._device.observers import Checker, DataOpKind, Device, Span, TargetKind, Tools
+    from pyoffload._device.observers import (
+        Access,
+        Checker,
+        DataOpKind,
+        Device,
+        Span,
+        TargetKind,
+        Tools,
+    )
     from pyoffload._device.operation import Work
     from pyoffload._device.registration import Placement
     from pyoffload._device.worker import Worker
@@ -154,6 +163,13 @@ class Context(Resource):
             }
         )
 
+    def note_use(
+        self, what: str, address: int, size: int, access: Access, queue: Worker | None
+    ) -> None:
+        """Let a strict device check work against that of the other queues."""
+        if self.checker:
+            self.checker.queuing(Use(what, range(address, address + size), access), queue)
+
     def allocate(self, size: int, kind: MemoryKind) -> Allocation:
         """Return new memory, which its `close` frees."""
         return InFlight((self,)).run(self.heap.allocate, size, kind)
@@ -216,6 +232,8 @@ class Context(Resource):
         if not size:
             return
         what = f"the copy of {byte_size(size)} from {peer.device}"
+        peer.note_use(what, source, size, "read", queue)
+        self.note_use(what, target, size, "write", queue)
         if DATA_TRANSFER.on:
             DATA_TRANSFER.log(f"{what} to {self.device}", source=hex(source), target=hex(target))
         span = self.data_op("on_device", 0, target, size, "", queue, (peer.device, source))
@@ -238,6 +256,7 @@ class Context(Resource):
         if not size:
             return
         what = f"the fill of {byte_size(size)}"
+        self.note_use(what, target, size, "write", queue)
         if DATA_TRANSFER.on:
             DATA_TRANSFER.log(f"{what} at {target:#x} on {self.device}")
         if span := self.data_op("fill", 0, target, size, "", queue):
@@ -387,6 +406,12 @@ class Context(Resource):
     def _announce_copy(
         self, target: int, source: int, size: int, way: Direction, name: str, queue: Worker | None
     ) -> Span | None:
+        if self.checker:
+            what = f"the copy of {name or byte_size(size)} {way.replace('_', ' ')}"
+            if way != "to_device":
+                self.note_use(what, source, size, "read", queue)
+            if way != "to_host":
+                self.note_use(what, target, size, "write", queue)
         if DATA_TRANSFER.on:
             text = f"copying {size} bytes {way.replace('_', ' ')} on {self.device}"
             DATA_TRANSFER.log(text, name=name, source=hex(source), target=hex(target))

@@ -68,7 +68,11 @@ class Memory(Resource):
         if ALLOC.on:
             ALLOC.log(f"freeing {self} at {self.address:#x} on {self.context}")
         with self._deletion or contextlib.nullcontext():
-            self._give_back()
+            try:
+                if checker := self.context.checker:
+                    checker.releasing(self)
+            finally:
+                self._give_back()
 
     def _give_back(self) -> None:
         raise NotImplementedError

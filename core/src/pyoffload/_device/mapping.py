@@ -62,12 +62,7 @@ class MapEntry(Memory):
             at += POINTER_SIZE
 
     def _give_back(self) -> None:
-        context = self.context
-        try:
-            if context.checker:
-                context.checker.releasing(self)
-        finally:
-            context.engine.run(context.engine.lib.engine_unpin, self.native)
+        self.context.engine.run(self.context.engine.lib.engine_unpin, self.native)
 
 
 class MappingTable:
@@ -195,6 +190,10 @@ class MappingTable:
 def _close_in_turn(request: Request) -> None:
     assert request.queue
     try:
+        for entry in request.unmapped:
+            request.queue.context.note_use(
+                f"the unmap of {entry}", entry.address, entry.size, "write", request.queue
+            )
         # Earlier kernels may reach this memory through pointers that we never saw.
         request.queue.mark("unmap", request.unmapped)
     finally:

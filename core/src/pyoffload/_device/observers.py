@@ -3,14 +3,16 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Sequence
-from typing import TYPE_CHECKING, Any, Literal, Protocol
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple, Protocol
 
 if TYPE_CHECKING:
     from contextlib import AbstractContextManager
 
     from pyoffload._device.caller import Location
+    from pyoffload._device.heap import Memory
     from pyoffload._device.mapping import MapEntry
     from pyoffload._device.modules import LoadedModule
+    from pyoffload._device.worker import Worker
     from pyoffload._engine.items import MapItem
     from pyoffload.rtl import Direction, Image, Launch
 
@@ -18,11 +20,20 @@ Device = Any
 """The `pyoffload.Device` that users know a device by. This layer only prints it and hands it on."""
 
 TargetKind = Literal["target", "enter_data", "exit_data", "update"]
+Access = Literal["read", "write", "kernel"]
 DataOpKind = Literal[
     "alloc", "to_device", "to_host", "on_device", "fill", "delete", "associate", "disassociate"
 ]
 Step = tuple[DataOpKind, str, int, int, int]
 """A data operation that has ended: its kind, its variable, its size, and its two times."""
+
+
+class Use(NamedTuple):
+    """What some work does with device memory. Whether a kernel writes is not known."""
+
+    what: str
+    addresses: range
+    access: Access
 
 
 class Span(Protocol):
@@ -68,9 +79,11 @@ class Checker(Protocol):
         self, kind: TargetKind, items: Sequence[MapItem], found: Sequence[MapEntry | None]
     ) -> None: ...
     def unmapped(self, entry: MapEntry) -> None: ...
-    def releasing(self, entry: MapEntry) -> None: ...
+    def releasing(self, memory: Memory) -> None: ...
     def copy(
         self, target: int, source: int, size: int, direction: Direction, copy: Callable[[], None]
     ) -> None: ...
     def launch(self, kernel: str, launch: Launch, run: Callable[[], None]) -> None: ...
+    def queuing(self, use: Use, queue: Worker | None) -> None: ...
+    def synchronized(self) -> None: ...
     def close(self) -> None: ...

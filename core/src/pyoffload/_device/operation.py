@@ -5,10 +5,11 @@ from __future__ import annotations
 import threading
 import time
 from collections.abc import Callable, Collection
+from types import MappingProxyType
 from typing import TYPE_CHECKING
 
-from pyoffload._device import caller
-from pyoffload._device.resource import InFlight, Resource
+from pyoffload._device import caller, clocks
+from pyoffload._device.resource import InFlight, Resource, this_thread
 from pyoffload.errors import QueueError
 
 if TYPE_CHECKING:
@@ -43,6 +44,8 @@ class Operation(InFlight):
 
     `work` gets the native queue if `on_device`, else None. With `after`, it is a wait.
     """
+
+    clock: clocks.Clock = MappingProxyType({})
 
     def __init__(
         self,
@@ -105,4 +108,6 @@ class Operation(InFlight):
         while not self.done and (left := deadline - time.monotonic()) > 0:
             if self._latch.acquire(timeout=min(left, _SIGNAL_SECONDS)):
                 self._latch.release()
+        if self.clock and self.done and this_thread.worker is None:
+            clocks.note_wait(self.clock)
         return self.done

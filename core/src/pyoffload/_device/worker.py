@@ -21,6 +21,7 @@ from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING
 
 from pyoffload._debug import SYNC
+from pyoffload._device import clocks
 from pyoffload._device.batch import Batch, new_lane
 from pyoffload._device.heap import Allocation
 from pyoffload._device.operation import Failure, Operation
@@ -44,6 +45,7 @@ class Worker(Resource):
     def __init__(self, context: Context, foreign: NativeQueue | None = None) -> None:
         self.context = context
         self.id = next(_ids)
+        self.clock: clocks.Clock = {}
         self.lock = threading.RLock()  # Taken directly: Ctrl-C can split a Condition's `with`.
         self.changed = threading.Condition(self.lock)
         self.last: Operation | None = None
@@ -85,6 +87,9 @@ class Worker(Resource):
                 if self.thread is None:
                     self.thread = self._new_thread()
                 self.end_batch()
+                if clocks.is_running:
+                    awaited = operation.after.clock if operation.after else {}
+                    self.clock = operation.clock = clocks.advanced(self.clock, self.id, awaited)
                 operation.failure = self.failure
                 self.changed.notify_all()
                 self.last, queued = operation, True

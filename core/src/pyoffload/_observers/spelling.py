@@ -7,6 +7,7 @@ All advice gets its code from here. Another language is a subclass of `Syntax`, 
 from __future__ import annotations
 
 import re
+from collections.abc import Sequence
 
 from pyoffload._device.caller import FortranLocation, Location
 
@@ -40,6 +41,10 @@ class Syntax:
     def region(self, map_type: str, what: str) -> str:
         """What keeps data mapped around several kernels."""
         return f"target data {self.clause(map_type, what)}"
+
+    def joint_region(self, parts: Sequence[tuple[str, str]]) -> str:
+        """One region with a clause for each map type and its variables."""
+        return " ".join([self.region(*parts[0]), *(self.clause(*part) for part in parts[1:])])
 
     def unmap(self, map_type: str, what: str) -> str:
         """What ends a mapping that has no region."""
@@ -94,6 +99,9 @@ class PythonSyntax(Syntax):
 
     def region(self, map_type: str, what: str) -> str:
         return f"with device.map({self.clause(map_type, what)})"
+
+    def joint_region(self, parts: Sequence[tuple[str, str]]) -> str:
+        return f"with device.map({', '.join(self.clause(*part) for part in parts)})"
 
     def unmap(self, map_type: str, what: str) -> str:
         return f"device.unmap({self.clause(map_type, what)})"

@@ -20,6 +20,7 @@ _DEVICE_SHIFT = 48
 _WARNINGS = ("perhaps_padding", "perhaps_probe", "freed")
 _PUBLIC_KINDS = {
     "perhaps_padding": "never_copied",
+    "left_out": "never_copied",
     "read_outside": "out_of_bounds",
     "write_outside": "out_of_bounds",
     "perhaps_probe": "stale_on_host",
@@ -37,12 +38,9 @@ def finding_of(record: Any, mapped: Mapped | None, backends: Mapping[int, Backen
     message, remedy = getattr(case, kind)()
     if not case.location.file:
         remedy += " (build with -gline-tables-only for source lines)"
-    # A program may free the host's copy, reuse its memory and go on with the device's.
-    may_be_meant = record.freed_at and not (mapped and mapped.copied_nothing_in)
-    is_warning = kind in _WARNINGS or (kind == "stale_on_device" and may_be_meant)
     return Finding(
         _PUBLIC_KINDS.get(kind, kind),
-        "warning" if is_warning else "error",
+        "warning" if _may_be_harmless(kind, record, mapped) else "error",
         case.variable,
         case.location,
         message,
@@ -50,6 +48,20 @@ def finding_of(record: Any, mapped: Mapped | None, backends: Mapping[int, Backen
         case.written_at,
         case.mapped_at,
     )
+
+
+def _may_be_harmless(kind: str, record: Any, mapped: Mapped | None) -> bool:
+    if kind == "stale_on_device" and mapped:
+        # A program may free the host's copy, reuse its memory and go on with the device's.
+        return bool(record.freed_at) and not mapped.copied_nothing_in
+    if kind == "left_out" and mapped:
+        return _is_devices_own(record, mapped)
+    return kind in _WARNINGS
+
+
+def _is_devices_own(record: Any, mapped: Mapped) -> bool:
+    """Kernels fill it, and may move the corners that they left out, as a halo exchange does."""
+    return not (record.writer or mapped.was_sent or mapped.asks_for_return)
 
 
 def locate(site: int, backends: Mapping[int, Backend]) -> Location:
@@ -119,6 +131,16 @@ class _Case:
     def perhaps_padding(self) -> tuple[str, str]:
         message, remedy = self.never_copied()
         return message, f"unless that is a struct's padding, {remedy}"
+
+    def left_out(self) -> tuple[str, str]:
+        if not (self._mapped and _is_devices_own(self._record, self._mapped)):
+            return self.never_copied()
+        clause, where = self._syntax.clause("to", self._what), self._at(self.mapped_at)
+        return (
+            f"a kernel read {self._byte}, which was never copied in, and which no kernel has "
+            "written although they wrote most of it",
+            f"unless that value goes unused, write it too, or use `{clause}`{where}",
+        )
 
     def read_outside(self) -> tuple[str, str]:
         return self._outside("read")

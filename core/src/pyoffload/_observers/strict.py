@@ -24,6 +24,7 @@ from pyoffload._engine.items import (
 from pyoffload._observers import extents, poison
 from pyoffload._observers.discards import Discards
 from pyoffload._observers.findings import Finding, Findings
+from pyoffload._observers.queue_order import QueueOrder
 from pyoffload._observers.sections import Mapped, MappedSection
 from pyoffload._observers.shadow import DeviceShadow, library, report_findings
 from pyoffload._observers.spelling import syntax_of
@@ -32,8 +33,10 @@ from pyoffload.rtl import MemoryFault, StrictBackend
 
 if TYPE_CHECKING:
     from pyoffload._device.context import Context
+    from pyoffload._device.heap import Memory
     from pyoffload._device.mapping import MapEntry
-    from pyoffload._device.observers import TargetKind
+    from pyoffload._device.observers import TargetKind, Use
+    from pyoffload._device.worker import Worker
     from pyoffload._engine.items import MapItem
     from pyoffload.rtl import Direction, Image, Launch
 
@@ -61,7 +64,8 @@ class StrictChecker:
         self._backend = context.backend
         self._shadow = DeviceShadow(self._backend, self.findings)
         self._discards = Discards(self._shadow)
-        self._mappings: dict[MapEntry, Mapped] = {}
+        self._order = QueueOrder(self.findings)
+        self._mappings: dict[Memory, Mapped] = {}
         self._unmapped: deque[MappedSection] = deque(maxlen=_REMEMBERED)
         self._unmatched: deque[tuple[int, str]] = deque(maxlen=_REMEMBERED)
         self._current = _Current()
@@ -127,9 +131,17 @@ class StrictChecker:
             mapped.ended_at = where = self._location()
             mapped.has_own_exit = where[:2] != mapped.section.location[:2] and bool(where.address)
 
-    def releasing(self, entry: MapEntry) -> None:
-        """Its device memory is about to be freed."""
-        if (mapped := self._mappings.pop(entry, None)) is None:
+    def queuing(self, use: Use, queue: Worker | None) -> None:
+        if self._current.construct is None:
+            self._order.note(use, queue)
+
+    def synchronized(self) -> None:
+        self._order.forget()
+
+    def releasing(self, memory: Memory) -> None:
+        """Device memory is about to be freed."""
+        self._order.forget(range(memory.address, memory.address + memory.size))
+        if (mapped := self._mappings.pop(memory, None)) is None:
             return
         is_open = not self._context.closed
         try:

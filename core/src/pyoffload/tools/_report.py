@@ -9,16 +9,17 @@ import sys
 from collections import Counter, defaultdict
 from dataclasses import dataclass, field
 from time import perf_counter_ns
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple, get_args
 
 from pyoffload import __version__
+from pyoffload._api.device import state_of_device
 from pyoffload._device.caller import Location
 from pyoffload._observers.events import Tool
 from pyoffload.tools import _files
-from pyoffload.tools._advice import advise
+from pyoffload.tools._advice import Advice, advise, remedies
 from pyoffload.tools._output_file import write_error
 from pyoffload.tools._report_text import render
-from pyoffload.tools._waste import Site, WasteFinder
+from pyoffload.tools._waste import Site, WasteFinder, WasteKind
 
 if TYPE_CHECKING:
     from pyoffload._api.device import Device
@@ -29,8 +30,9 @@ if TYPE_CHECKING:
         SubmitEvent,
         TargetEvent,
     )
+    from pyoffload._observers.findings import Finding, Findings
     from pyoffload.rtl import Image
-    from pyoffload.tools._waste import Waste, WasteKind
+    from pyoffload.tools._waste import Waste
 
 _FORMAT_VERSION = 1
 _COPIES = ("to_device", "to_host", "on_device")
@@ -70,6 +72,7 @@ class Report(Tool):
         self._moved: defaultdict[tuple[str, Device], Counter[str]] = defaultdict(Counter)
         self._left: list[dict[str, Any]] = []
         self._started: dict[int, int] = {}
+        self._checks: list[tuple[Device, Findings]] = []
         self._finder = WasteFinder()
         self._file = None
         if self.path and not _files.is_stream(self.path):
@@ -80,7 +83,8 @@ class Report(Tool):
         """Return the report so far, as its JSON has it."""
         regions = [_region(*pair) for pair in list(self._regions.items())]
         moved = [_variable(*key, counts) for key, counts in list(self._moved.items())]
-        waste = [self._finding(*key, found) for key, found in list(self._finder.found.items())]
+        found = [(*key, w, self._advice(*key, w)) for key, w in list(self._finder.found.items())]
+        waste = [_waste(*each) for each in found]
         return {
             "format": "pyoffload-report",
             "version": _FORMAT_VERSION,
@@ -90,11 +94,23 @@ class Report(Tool):
             "variables": sorted(moved, key=lambda row: -sum(row[way]["bytes"] for way in _COPIES)),
             "left_mapped": list(self._left),
             "waste": sorted(waste, key=lambda finding: -finding["seconds"]),
+            "directives": _directives(found),
+            "findings": [
+                _finding(device, each) for device, log in self._checks for each in log.made
+            ],
         }
 
     def as_text(self) -> str:
         """Return the report so far, as it is printed."""
         return render(self.as_dict())
+
+    def device_initialize(self, event: DeviceEvent) -> None:
+        context = state_of_device(event.device).newest_context
+        if context and context.checker:
+            from pyoffload._observers.strict import StrictChecker
+
+            assert isinstance(context.checker, StrictChecker)
+            self._checks.append((event.device, context.checker.findings))
 
     def device_finalize(self, event: DeviceEvent) -> None:
         mapped_at = self._finder.where_mapped(event.device)
@@ -188,19 +204,62 @@ class Report(Tool):
             totals.failures.add(event.target.id)
         return totals
 
-    def _finding(self, kind: WasteKind, site: Site, waste: Waste) -> dict[str, Any]:
+    def _advice(self, kind: WasteKind, site: Site, waste: Waste) -> Advice:
         copies = self._finder.copies["to_device" if kind == "sent_again" else "to_host", site]
-        advice = advise(kind, site, waste, every_time=waste.count == copies)
-        return {
-            "kind": kind,
-            "variable": site.variable,
-            **_source(site.location),
-            "device": _device(site.device),
-            "count": waste.count,
-            "bytes": waste.size,
-            "seconds": waste.nanoseconds / 1e9,
-            **advice._asdict(),
+        return advise(kind, site, waste, every_time=waste.count == copies)
+
+
+def _waste(kind: WasteKind, site: Site, waste: Waste, advice: Advice) -> dict[str, Any]:
+    return {
+        "kind": kind,
+        "variable": site.variable,
+        **_source(site.location),
+        "device": _device(site.device),
+        "count": waste.count,
+        "bytes": waste.size,
+        "seconds": waste.nanoseconds / 1e9,
+        "clause": advice.clause,
+        "remedy": advice.remedy,
+    }
+
+
+def _directives(found: list[tuple[WasteKind, Site, Waste, Advice]]) -> list[dict[str, Any]]:
+    """Gather the waste of each line, the costliest first."""
+    groups = defaultdict(list)
+    for each in found:
+        groups[each[1].location, each[1].device].append(each)
+    directives: list[dict[str, Any]] = [
+        {
+            **_source(location),
+            "device": _device(device),
+            "variables": sorted({site.variable for _, site, _, _ in group}),
+            "kinds": {
+                kind: {"count": sum(w.count for w in wastes), "bytes": sum(w.size for w in wastes)}
+                for kind in get_args(WasteKind)
+                if (wastes := [waste for its_kind, _, waste, _ in group if its_kind == kind])
+            },
+            "seconds": sum(waste.nanoseconds for _, _, waste, _ in group) / 1e9,
+            "remedies": remedies(
+                sorted(((s, a) for _, s, _, a in group), key=lambda pair: pair[0].variable)
+            ),
         }
+        for (location, device), group in groups.items()
+    ]
+    return sorted(directives, key=lambda directive: -directive["seconds"])
+
+
+def _finding(device: Device, finding: Finding) -> dict[str, Any]:
+    places = {"written_at": finding.written_at, "mapped_at": finding.mapped_at}
+    return {
+        "kind": finding.kind,
+        "severity": finding.severity,
+        "variable": finding.variable or None,
+        **_source(finding.location),
+        **{key: _source(place) if place.line else None for key, place in places.items()},
+        "device": _device(device),
+        "message": finding.message,
+        "remedy": finding.remedy,
+    }
 
 
 def _line(location: Location) -> Location:

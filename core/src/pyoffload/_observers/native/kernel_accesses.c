@@ -32,6 +32,13 @@ static bool has_no_value(struct span span) {
   return true;
 }
 
+static bool has_mostly_values(struct shadow_region *region) {
+  size_t without = 0;
+  FOR_EACH_WORD(word, whole(region))
+    without += (region->cells[word] & EACH(NO_VALUE)) != 0;
+  return without * WORD < region->mapping.size / 2;
+}
+
 /* Code that has no hooks has written to the device's copy, perhaps all over it. */
 static void forget_host_writes(struct shadow_region *region) {
   FOR_EACH_WORD(word, whole(region)) {
@@ -67,16 +74,19 @@ static void check_read(struct span span, uint64_t site, bool *first_part) {
   if (!*first_part) return;
   *first_part = false;
   const cell value = region->cells[span.first / WORD];
-  if (!(state_of(value, span.first % WORD) & NO_VALUE) ||
-      was_reported(SHADOW_NEVER_COPIED, region->mapping.label, site) || !has_no_value(span))
+  if (!(state_of(value, span.first % WORD) & NO_VALUE)) return;
+  if (was_reported(SHADOW_NEVER_COPIED, region->mapping.label, site) ||
+      was_reported(SHADOW_LEFT_OUT, region->mapping.label, site) || !has_no_value(span))
     return;
   /* The compiler may also copy padding by itself, and that shares its eight bytes with a member. */
   const size_t lead = smaller(host_address(region, span.first) % 8, span.first - region->first);
   const size_t trail = -host_address(region, span.end) % 8;
   const struct span around = {region, span.first - lead, smaller(span.end + trail, region->end)};
   const bool host_wrote = state_of(value, span.first % WORD) == HOST_ONLY;
-  report(has_no_value(around) ? SHADOW_NEVER_COPIED : SHADOW_PERHAPS_PADDING, region, span.first,
-         site, host_wrote ? value : 0);
+  enum shadow_kind kind = SHADOW_PERHAPS_PADDING;
+  if (has_no_value(around))
+    kind = has_mostly_values(region) ? SHADOW_LEFT_OUT : SHADOW_NEVER_COPIED;
+  report(kind, region, span.first, site, host_wrote ? value : 0);
 }
 
 /* The pages of a mapping hold nothing else, and neither do the guards next to them. */

@@ -30,6 +30,7 @@ enum shadow_kind {
   SHADOW_STALE_ON_DEVICE,
   SHADOW_NEVER_COPIED,
   SHADOW_PERHAPS_PADDING, /* As the last, but beside bytes that have values. */
+  SHADOW_LEFT_OUT,        /* As the last, in a variable that has values nearly everywhere. */
   SHADOW_READ_OUTSIDE,
   SHADOW_WRITE_OUTSIDE,
   SHADOW_STALE_ON_HOST,
