@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any, NoReturn
 
 from pyoffload._api import dlpack
 from pyoffload._device.heap import Allocation
+from pyoffload._device.heap import Memory
 from pyoffload._device.operation import Operation
 from pyoffload._device.resource import Resource, this_thread
 from pyoffload._native.ffi import ffi
@@ -158,6 +159,8 @@ class DeviceMemory:
     def _await_work(self) -> None:
         for operation in self._queued_work():
             operation.await_end()
+        if (checker := self._context.checker) and isinstance(self._memory, Memory):
+            checker.synchronized(self._memory)
         for worker in list(self._context.workers):
             if (failure := worker.failure) and self._memory in failure.spoilt:
                 worker.report(failure)

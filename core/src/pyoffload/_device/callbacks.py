@@ -153,8 +153,11 @@ class Callbacks:
         self._context.table.note_mapped(entry, owner)
 
     def leaving(self, _call: Any, id_: int) -> None:
-        if self._context.workers and (entry := self._context.table.by_id.get(id_)):
+        context = self._context
+        if (context.workers or context.checker) and (entry := context.table.by_id.get(id_)):
             entry.wait_for_operations()
+            if context.checker:
+                context.checker.synchronized(entry)
 
     def unmapped(self, call: Any, id_: int) -> None:
         self._context.table.note_unmapped(id_, _request_of(call) if call.client else None)

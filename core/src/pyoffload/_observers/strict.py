@@ -135,12 +135,13 @@ class StrictChecker:
         if self._current.construct is None:
             self._order.note(use, queue)
 
-    def synchronized(self) -> None:
-        self._order.forget()
+    def synchronized(self, memory: Memory | None = None) -> None:
+        """The host waits for all queued work, or for all that uses `memory`."""
+        self._order.forget(memory and range(memory.address, memory.address + memory.size))
 
     def releasing(self, memory: Memory) -> None:
         """Device memory is about to be freed."""
-        self._order.forget(range(memory.address, memory.address + memory.size))
+        self.synchronized(memory)
         if (mapped := self._mappings.pop(memory, None)) is None:
             return
         is_open = not self._context.closed
