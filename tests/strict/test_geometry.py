@@ -3,7 +3,12 @@ import pytest
 from tests.openmp.running import run
 from tests.support.processes import quiet_output
 
-RESULTS = {"one_item_each": 70 * 48, "barriers_and_tasks": 5 * 48, "loops": 0, "from_host_threads": 180}
+RESULTS = {
+    "one_item_each": 70 * 48,
+    "barriers_and_tasks": 5 * 48,
+    "loops": 0,
+    "from_host_threads": 180,
+}
 
 
 @pytest.fixture

@@ -29,7 +29,11 @@ def test_a_warning_names_the_variable_the_line_and_the_cure(bugs, scene):
     kind, variable, remedy = WARNINGS[scene]
     outcome = bugs.play(scene)
     (warning,) = outcome.findings
-    assert (warning["kind"], warning["severity"], warning["variable"]) == (kind, "warning", variable)
+    assert (warning["kind"], warning["severity"], warning["variable"]) == (
+        kind,
+        "warning",
+        variable,
+    )
     assert remedy in warning["remedy"]
     assert f"bugs.c:{warning['line']}: {warning['message']}; " in outcome.stderr
     for marker in f"{scene} maps", f"{scene} frees":

@@ -26,7 +26,12 @@ BUGS = {
     "variable_set_at_start": ("stale_on_device", "gain", "first offload", "update to(gain)"),
     "other_device_stale": ("stale_on_device", "shared", "byte 0 ", "update to(shared[0:N])"),
     "host_write_lost": ("overwritten", "values", "byte 16 ", "target update to(values[0:N])"),
-    "read_past_the_end": ("out_of_bounds", "text", "read byte 5 of text, and only bytes 0 to 4", ""),
+    "read_past_the_end": (
+        "out_of_bounds",
+        "text",
+        "read byte 5 of text, and only bytes 0 to 4",
+        "",
+    ),
     "read_before_the_start": ("out_of_bounds", "values", "read byte 56 ", "widen the section"),
     "write_into_the_guard": ("out_of_bounds", "values", "wrote byte 4096 ", "widen the section"),
     "write_into_the_slack": ("out_of_bounds", "text", "wrote byte 5 ", "widen the section"),

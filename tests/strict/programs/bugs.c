@@ -2,7 +2,7 @@
 #include "scenes.h"
 
 #pragma omp declare target
-static int gain = 1;
+int gain = 1;
 #pragma omp end declare target
 
 static void missing_update_to(void) {

@@ -28,7 +28,7 @@ class MappedSection(NamedTuple):
     attached: frozenset[int]
     """The host addresses of the pointers in it that were translated."""
     members: dict[int, str]
-    """The names of its members by host address. Clang leaves the struct itself unnamed."""
+    """The names of its members by host address. Clang may leave the struct itself unnamed."""
 
     @classmethod
     def of(cls, item: MapItem, offset: int, location: Location) -> MappedSection:
@@ -41,7 +41,7 @@ class MappedSection(NamedTuple):
         return self.syntax.variable(self.name)
 
     def __str__(self) -> str:
-        if self.members:
+        if self.members and not self.name:
             return f"the struct that holds {self.members[min(self.members)]}"
         return self.name or f"the host data at {self.host.start:#x}"
 
@@ -72,7 +72,9 @@ class Mapped:
         section = self.section
         members = section.members.copy()
         before = [at for at in members if at <= section.host.start + offset]
-        return members[max(before) if before else min(members)] if members else section.name
+        if before:
+            return members[max(before)]
+        return section.name or (members[min(members)] if members else "")
 
     def clause_that_returns(self, what: str) -> str:
         if self.has_own_exit:

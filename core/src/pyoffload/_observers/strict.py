@@ -219,7 +219,11 @@ class StrictChecker:
         construct = self._current.construct
         if not (mapped := self._mappings.get(entry) or self._shadow.at(entry.begin + entry.offset)):
             return
-        if item.name and not mapped.section.name:
+        whole = mapped.section.variable
+        is_new = construct and mapped in construct.made
+        if item.name and (
+            not whole or (is_new and item.name.startswith((f"{whole}.", f"{whole}->")))
+        ):
             mapped.section.members[item.begin] = item.name
         if construct is None:
             return

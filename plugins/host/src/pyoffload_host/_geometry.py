@@ -38,19 +38,21 @@ _UNSERVED = ("__kmpc_dist_", "__kmpc_team_static_init", "omp_get_team_num_", "om
 
 
 def redirect(elf: Elf, *, grants: bool) -> bool:
-    """Change a writable image that can tell its geometry, and say whether it now needs LIBRARY.
-
-    Any other gives the same results on as many threads as there are cores, and is faster so.
-    """
+    """Change a writable image whose geometry may matter, and say whether it now needs LIBRARY."""
     imports = {s.name: i for i, s in enumerate(elf.symbols(dynamic=True)) if not s.section}
     table = next((s for s in elf.sections if s.type == _DYNAMIC_SYMBOLS), None)
-    if not table or "__kmpc_fork_teams" not in imports or _QUESTIONS.isdisjoint(imports):
+    if not table or "__kmpc_fork_teams" not in imports:
         return False
-    grants = grants and not any(name.startswith(_UNSERVED) for name in imports)
+    asks = not _QUESTIONS.isdisjoint(imports)
+    if not grants or any(name.startswith(_UNSERVED) for name in imports):
+        new_names = _WARNING if asks else {}
+    elif asks:
+        new_names = _GRANTING
+    else:
+        has_clauses = any(name.startswith("__kmpc_push_num_teams") for name in imports)
+        new_names = {**_GRANTING, "__kmpc_fork_teams": "__pyon_fork_teams"} if has_clauses else {}
     names = elf.sections[table.link].data
-    renamed = {
-        old: new for old, new in (_GRANTING if grants else _WARNING).items() if old in imports
-    }
+    renamed = {old: new for old, new in new_names.items() if old in imports}
     for old, new in renamed.items():
         (start,) = struct.unpack_from("=I", table.data, imports[old] * _SYMBOL_SIZE)
         names[start : start + len(new)] = new.encode()

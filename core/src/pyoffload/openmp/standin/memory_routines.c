@@ -229,13 +229,17 @@ int omp_target_memcpy_rect_async(BOX_PARAMETERS, int depobj_count, void **depobj
 }
 
 /* Intel's libomp has these two under its own version, and looks for libomptarget's only in the
-   libraries after itself. */
-#define ALSO_AS_LIBOMPS(symbol) \
-  __typeof__(symbol) omp_intel_##symbol __attribute__((alias(#symbol))); \
-  __asm__(".symver omp_intel_" #symbol ", " #symbol "@VERSION");
+   libraries after itself. They are no aliases, for which the linker would drop LLVM's version. */
+int omp_intel_memcpy_async(COPY_PARAMETERS, int depobj_count, void **depobjs) {
+  return omp_target_memcpy_async(COPY_ARGUMENTS, depobj_count, depobjs);
+}
 
-ALSO_AS_LIBOMPS(omp_target_memcpy_async)
-ALSO_AS_LIBOMPS(omp_target_memcpy_rect_async)
+int omp_intel_memcpy_rect_async(BOX_PARAMETERS, int depobj_count, void **depobjs) {
+  return omp_target_memcpy_rect_async(BOX_ARGUMENTS, depobj_count, depobjs);
+}
+
+__asm__(".symver omp_intel_memcpy_async, omp_target_memcpy_async@VERSION");
+__asm__(".symver omp_intel_memcpy_rect_async, omp_target_memcpy_rect_async@VERSION");
 
 static void *fill(void *target, int value, size_t size, int device, const struct routine *routine) {
   struct engine_call call = {0};

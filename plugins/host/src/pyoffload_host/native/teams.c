@@ -53,7 +53,8 @@ static void *libomp_function(const char *name) {
   })
 
 struct league {
-  int32_t teams, thread_limit;
+  int32_t teams, thread_limit, usual_threads;
+  bool may_ask;
   atomic_bool counts_threads; /* Whether the region has asked about its threads. */
 };
 
@@ -127,32 +128,49 @@ void __pyof_fork_call(const struct ident *place, int32_t count, outlined *body, 
                            &(struct region){place, body, count, slots, team});
 }
 
-void __pyof_fork_teams(const struct ident *place, int32_t count, outlined *body, ...) {
-  TAKE_ARGUMENTS(slots, count, body);
-  int32_t thread = LIBOMP(__kmpc_global_thread_num)(place), bound = 0;
+static void run_league(struct region region, bool may_ask) {
+  int32_t thread = LIBOMP(__kmpc_global_thread_num)(region.place), bound = 0;
   struct league league = {
       .teams = asked.teams > 0 ? asked.teams : LIBOMP(omp_get_max_teams)(),
-      .thread_limit = asked.threads > 0 ? asked.threads : LIBOMP(omp_get_teams_thread_limit)()};
+      .thread_limit = asked.threads > 0 ? asked.threads : LIBOMP(omp_get_teams_thread_limit)(),
+      .usual_threads = LIBOMP(omp_get_max_threads)(),
+      .may_ask = may_ask};
   asked.teams = asked.threads = 0;
   if (league.teams < 1) league.teams = 1;
   league.thread_limit = at_most(league.thread_limit, MOST_THREADS);
-  const int usual = LIBOMP(omp_get_max_threads)(), levels = LIBOMP(omp_get_max_active_levels)();
-  const int active = LIBOMP(omp_get_active_level)();
+  const int levels = LIBOMP(omp_get_max_active_levels)(), active = LIBOMP(omp_get_active_level)();
   /* In the application's process, a region's reductions must not involve the host's team. */
-  if (active) LIBOMP(__kmpc_serialized_parallel)(place, thread);
+  if (active) LIBOMP(__kmpc_serialized_parallel)(region.place, thread);
   LIBOMP(omp_set_max_active_levels)(levels > active ? levels : active + 1);
   const struct team outer = team;
   for (int32_t number = 0; number < league.teams; number++) {
-    /* More threads than cores are slow, and a region that never counts them cannot miss them. */
-    const bool is_exact = league.thread_limit > 0 && (number == 0 || league.counts_threads);
-    LIBOMP(omp_set_num_threads)(is_exact ? league.thread_limit
-                                         : at_most(usual, league.thread_limit));
-    call(&thread, &bound, &(struct region){place, body, count, slots, {&league, number}});
+    LIBOMP(omp_set_num_threads)(league.thread_limit > 0 ? league.thread_limit
+                                                        : league.usual_threads);
+    region.team = (struct team){&league, number};
+    call(&thread, &bound, &region);
   }
   team = outer;
-  LIBOMP(omp_set_num_threads)(usual);
+  LIBOMP(omp_set_num_threads)(league.usual_threads);
   LIBOMP(omp_set_max_active_levels)(levels);
-  if (active) LIBOMP(__kmpc_end_serialized_parallel)(place, thread);
+  if (active) LIBOMP(__kmpc_end_serialized_parallel)(region.place, thread);
+}
+
+void __pyof_fork_teams(const struct ident *place, int32_t count, outlined *body, ...) {
+  TAKE_ARGUMENTS(slots, count, body);
+  run_league((struct region){place, body, count, slots, {0}}, true);
+}
+
+/* For an image that has no call which asks about its teams or threads. */
+void __pyon_fork_teams(const struct ident *place, int32_t count, outlined *body, ...) {
+  TAKE_ARGUMENTS(slots, count, body);
+  run_league((struct region){place, body, count, slots, {0}}, false);
+}
+
+/* More threads than cores are slow, and a loop that never asks about them does not miss them. */
+static void spare_threads(void) {
+  const struct league *league = team.league;
+  if (!league->may_ask || (team.number > 0 && !league->counts_threads))
+    LIBOMP(omp_set_num_threads)(at_most(league->usual_threads, league->thread_limit));
 }
 
 static int counted(int result) {
@@ -203,6 +221,7 @@ static struct share share_of(uint64_t trips, uint64_t chunk) {
         *upper < *lower)                                                                           \
       return LIBOMP(__kmpc_for_static_init_##suffix)(place, thread, schedule, is_last, lower,      \
                                                      upper, stride, step, chunk);                  \
+    spare_threads();                                                                               \
     const struct share share = share_of((uint64_t)*upper - *lower + 1,                             \
                                         schedule == DISTRIBUTE ? 0 : chunk > 0 ? chunk : 1);       \
     *lower += share.first, *upper = *lower + share.count - 1;                                      \

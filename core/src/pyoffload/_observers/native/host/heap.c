@@ -11,7 +11,9 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
-enum { SIZE_CLASSES = 48, SLOTS = 1 << 14 };
+enum { SIZE_CLASSES = 44, SLOTS = 1 << 15 };
+
+bool pyoffload_is_serving(void) __attribute__((weak));
 
 static struct shadow_block blocks[SIZE_CLASSES][SLOTS];
 
@@ -54,7 +56,8 @@ static struct shadow_block *slot_of(uintptr_t begin, size_t room) {
 
 static void *remember(void *block, size_t size) {
   const uintptr_t begin = (uintptr_t)block;
-  const size_t room = room_of(block);
+  /* The runtime's own blocks would only take the program's slots. */
+  const size_t room = pyoffload_is_serving && pyoffload_is_serving() ? 0 : room_of(block);
   if (room) *slot_of(begin, room) = (struct shadow_block){begin, begin + size};
   return block;
 }
