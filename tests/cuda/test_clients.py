@@ -10,6 +10,7 @@ from tests.cuda.programs import NAMES, build
 from tests.openmp.running import fatal_message, run
 from tests.support import compilers, nvidia, tools
 from tests.support.processes import execute
+from tests.tools.watching import slices
 
 ONLY_GPUS = {"PYOFFLOAD_PLUGINS": "cuda", "OMP_TARGET_OFFLOAD": "mandatory"}
 
@@ -49,6 +50,15 @@ def test_observed_launches_have_the_geometry_of_native_ones(machine, tmp_path):
 def test_a_failed_launch_ends_the_program_with_the_drivers_error(machine):
     done = run(build("structs", 22), env=machine(fail="cuLaunchKernel:2:719") | ONLY_GPUS)
     assert "CUDA_ERROR_LAUNCH_FAILED" in fatal_message(done)
+
+
+def test_a_trace_does_not_show_a_failed_copy_as_done(machine, tmp_path):
+    program, copies = build("structs", 22), []
+    for name, options in ("bulk", []), ("single", ["--report-json", tmp_path / "report.json"]):
+        env = machine(fail="cuMemcpyAsync:12:999") | ONLY_GPUS
+        fatal_message(run(program, options=["--trace", tmp_path / name, *options], env=env))
+        copies.append([s["name"] for s in slices(tmp_path / name) if "error" not in s["args"]])
+    assert copies[0] == copies[1]
 
 
 def test_numba_shares_arrays_both_ways(machine):

@@ -108,7 +108,7 @@ static bool submit_copy(struct engine_call *call, uintptr_t target, uintptr_t so
     return CALL_BACK(call, copy, target, source, size, direction, item, (void *)entry);
   const int status = native->copy(native->state, (void *)call->stream, (void *)target,
                                   (void *)source, size, direction);
-  if (began)
+  if (began && !status) /* The construct's own end tells of a failure. */
     end_step(call, began, direction == ENGINE_TO_HOST ? ENGINE_STEP_OUT : ENGINE_STEP_IN, size,
              name);
   return native_succeeded(call, status);
