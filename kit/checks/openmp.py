@@ -15,14 +15,16 @@ VISIBLE = {"cuda": "CUDA_VISIBLE_DEVICES", "hip": "HIP_VISIBLE_DEVICES"}
 def results():
     expected = json.loads((PROGRAMS / "expected.json").read_text())
     with pyoffload.Runtime() as runtime:
-        archs = {rtl: device.arch for rtl, device in first_gpus(runtime).items()}
-    for rtl, arch in archs.items():
+        gpus = first_gpus(runtime)
+    for rtl, gpu in gpus.items():
+        arch = f"{gpu.arch}:cuda={gpu.properties['cuda']}" if rtl == "cuda" else gpu.arch
         names = [name for name in expected if name.endswith(f".{rtl}")]
         if not names:
             yield result(rtl, "skipped", "the kit has no programs for this backend")
         elif not pyoffload.check(PROGRAMS / names[0], devices=arch).results[0].chosen:
-            remedy = f"make hardware-kit ARGS={arch.partition(':')[0]} adds it" * (rtl == "hip")
-            yield result(rtl, "skipped", f"the programs have no image for {arch}. {remedy}".strip())
+            adding = f"make hardware-kit ARGS={arch.partition(':')[0]} adds it"
+            remedy = adding if rtl == "hip" else "They need sm_75 and driver 580, or later"
+            yield result(rtl, "skipped", f"the programs have no image for {arch}. {remedy}")
         else:
             yield from (_run(rtl, name, expected[name]) for name in names)
 
