@@ -9,8 +9,7 @@ import contextlib
 from typing import TYPE_CHECKING, Any, NoReturn
 
 from pyoffload._api import dlpack
-from pyoffload._device.heap import Allocation
-from pyoffload._device.heap import Memory
+from pyoffload._device.heap import Allocation, Memory
 from pyoffload._device.operation import Operation
 from pyoffload._device.resource import Resource, this_thread
 from pyoffload._native.ffi import ffi

@@ -137,7 +137,7 @@ class StrictChecker:
 
     def synchronized(self, memory: Memory | None = None) -> None:
         """The host waits for all queued work, or for all that uses `memory`."""
-        self._order.forget(memory and range(memory.address, memory.address + memory.size))
+        self._order.forget(range(memory.address, memory.address + memory.size) if memory else None)
 
     def releasing(self, memory: Memory) -> None:
         """Device memory is about to be freed."""
