@@ -35,6 +35,10 @@ class FortranLocation(Location):
     __slots__ = ()
 
 
+class FortranOpenAccLocation(OpenAccLocation):
+    __slots__ = ()
+
+
 def location() -> Location:
     frame = _frame()
     return Location(frame.f_code.co_filename, frame.f_lineno, frame.f_code.co_name)

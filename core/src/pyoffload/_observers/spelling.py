@@ -9,7 +9,12 @@ from __future__ import annotations
 import re
 from collections.abc import Sequence
 
-from pyoffload._device.caller import FortranLocation, Location
+from pyoffload._device.caller import (
+    FortranLocation,
+    FortranOpenAccLocation,
+    Location,
+    OpenAccLocation,
+)
 
 
 class Syntax:
@@ -86,6 +91,36 @@ class FortranSyntax(Syntax):
         return f"use_device_addr({what})"
 
 
+class OpenAccSyntax(Syntax):
+    """OpenACC in C and C++."""
+
+    wait = "acc wait"
+    untranslated = "deviceptr or firstprivate, or a pointer with no clause,"
+    _CLAUSES = (("to", "copyin"), ("from", "copyout"), ("alloc", "create"), ("release", "delete"))
+
+    def clause(self, map_type: str, what: str) -> str:
+        return f"{dict(self._CLAUSES).get(map_type, 'copy')}({what})"
+
+    def region(self, map_type: str, what: str) -> str:
+        return f"acc data {self.clause(map_type, what)}"
+
+    def unmap(self, map_type: str, what: str) -> str:
+        return f"acc exit data {self.clause(map_type, what)}"
+
+    def update(self, direction: str, what: str) -> str:
+        return f"acc update {'device' if direction == 'to' else 'self'}({what})"
+
+    def device_address(self, what: str) -> str:
+        return f"host_data use_device({what})"
+
+    def device_function(self, name: str) -> str:
+        return f"acc routine({name})"
+
+
+class FortranOpenAccSyntax(OpenAccSyntax, FortranSyntax):
+    """OpenACC in Fortran."""
+
+
 class PythonSyntax(Syntax):
     has_sections = False
     wait = "queue.synchronize()"
@@ -117,10 +152,13 @@ class PythonSyntax(Syntax):
 
 
 C, FORTRAN, PYTHON = Syntax(), FortranSyntax(), PythonSyntax()
+OPENACC, FORTRAN_OPENACC = OpenAccSyntax(), FortranOpenAccSyntax()
 
 
 def syntax_of(location: Location) -> Syntax:
     """Return the language of the construct or call at `location`."""
+    if isinstance(location, OpenAccLocation):
+        return FORTRAN_OPENACC if isinstance(location, FortranOpenAccLocation) else OPENACC
     if isinstance(location, FortranLocation):
         return FORTRAN
     # Only compiled code has a return address, and only Python has a line without one.

@@ -314,7 +314,9 @@ class StrictChecker:
         if not isinstance(error, MemoryFault):
             self._note_fault(error)
             return error
-        mapped = list(map(self._section, self._context.table.entries()))
+        # A queued kernel's mappings may have left the table already.
+        entries = dict.fromkeys([*self._context.table.entries(), *list(self._mappings)])
+        mapped = list(map(self._section, entries))
         unmapped, names = list(self._unmapped)[::-1], dict(self._unmatched.copy())
         pointers = {value: names.get(value, "") for value in launch.values if type(value) is int}
         return self._explained(error, mapped, unmapped, pointers)

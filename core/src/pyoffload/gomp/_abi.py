@@ -36,6 +36,16 @@ class DeviceType(NamedTuple):
 _TYPES = {"sm_": DeviceType(5, "nvptx"), "gfx": DeviceType(8, "gcn"), "": DeviceType(7, "cpu")}
 
 
+def is_data(kind: int) -> bool:
+    """Whether an item of this kind is a range that is mapped, and copied or not."""
+    return kind not in HOLD_NO_RANGE and plain(kind) & ~(FORCE | ALWAYS) <= TOFROM
+
+
+def plain(kind: int) -> int:
+    """Drop the mark of an item that no clause names."""
+    return kind & TOFROM if kind & ~TOFROM == IMPLICIT else kind
+
+
 def type_of(arch: str) -> DeviceType:
     return next(kind for prefix, kind in _TYPES.items() if arch.startswith(prefix))
 

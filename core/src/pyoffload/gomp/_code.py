@@ -114,7 +114,7 @@ class Code:
         except OffloadError as error:
             error.cause = f"{self._device} cannot load its copy of {binary}: {error.cause}"
             raise
-        section, symbol = binary.elf.section(".dynamic"), module.symbol("_DYNAMIC")
+        section, symbol = binary.elf.section(".dynamic"), module.symbol(".dynamic")
         bias = symbol.address - section.address if symbol and section else None
         if bias is None or (bias and not binary.is_movable):
             module.close()

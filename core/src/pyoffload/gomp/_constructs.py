@@ -10,7 +10,7 @@ import contextlib
 import threading
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from pyoffload._engine.items import POINTER_SIZE
+from pyoffload._engine.items import POINTER_SIZE, MapItem
 from pyoffload.gomp import _abi
 from pyoffload.gomp._abi import ffi, plugin
 from pyoffload.gomp._memory import Expected
@@ -43,14 +43,16 @@ class Item(NamedTuple):
 
     @property
     def is_data(self) -> bool:
-        """Whether it is a range that is mapped, and copied or not."""
-        plain = self.kind & ~(_abi.FORCE | _abi.ALWAYS) <= _abi.TOFROM
-        return plain and self.kind not in _abi.HOLD_NO_RANGE and bool(self.begin and self.size)
+        return _abi.is_data(self.kind) and bool(self.begin and self.size)
 
     @property
     def end(self) -> int:
         is_pointer = self.kind in (_abi.POINTER, _abi.ALWAYS_POINTER)
         return self.begin + (POINTER_SIZE if is_pointer else self.size)
+
+    def expected(self, alignment: int, most_after: int = 0) -> Expected:
+        is_returned = bool(self.kind & _abi.FROM)
+        return Expected(self.begin, self.size, alignment, self.name, most_after, is_returned)
 
 
 class _ThisThread(threading.local):
@@ -115,7 +117,9 @@ class Construct:
         context = self.device.context
         self._spans.enter_context(context.construct(self._kind, lambda: location, kernel))
         if context.checker:
-            self._spans.enter_context(context.checker.construct(location))
+            self._spans.enter_context(
+                context.checker.construct(location, self._kind, self._clauses())
+            )
         if record.deferred:
             return
         if record.kind in (plugin().TARGET, plugin().START_DATA):
@@ -146,18 +150,21 @@ class Construct:
         return [item.begin for item in self.items if item.kind not in _abi.HOLD_NO_RANGE]
 
     def name_at(self, host: int) -> str:
-        return next(
-            (item.name for item in self.items if item.name and item.begin <= host < item.end), ""
-        )
+        """What is copied from no variable is a pointer, a descriptor or a private value."""
+        data = (item for item in self.items if item.is_data and item.begin <= host < item.end)
+        return next((item.name for item in data), "<arguments>" if self.items else "")
+
+    def _clauses(self) -> list[MapItem]:
+        """GCC's bits for the two directions are the engine's too."""
+        data = (item for item in self.items if item.is_data)
+        return [MapItem(i.begin, i.begin, i.size, i.kind & _abi.TOFROM, i.name) for i in data]
 
     def _read_items(self, caller: int) -> list[Item]:
         record, items = self._record, []
         addresses = ffi.cast(_WORDS, record.addresses)
         for index in range(record.count if self.device else 0):
             logarithm, kind = divmod(record.kinds[index], 256)
-            if kind & ~_abi.TOFROM == _abi.IMPLICIT:
-                kind &= _abi.TOFROM
-            item = Item(addresses[index], record.sizes[index], kind, 1 << logarithm, "")
+            item = Item(addresses[index], record.sizes[index], _abi.plain(kind), 1 << logarithm, "")
             if item.is_data:
                 item = item._replace(
                     name=self._session.source.name(caller, index, item.begin, item.size)
@@ -178,9 +185,7 @@ class Construct:
                 continue
             # A type's alignment divides its size. A variable's own may not, and no code needs it.
             alignment = min(item.alignment, item.size & -item.size)
-            self._expected = [
-                Expected(item.begin, item.size, max(alignment, POINTER_SIZE), item.name)
-            ]
+            self._expected = [item.expected(max(alignment, POINTER_SIZE))]
             copies = item.kind & _abi.TO and not item.kind & _abi.ALWAYS
             self._map_one(
                 item, (_abi.TO if copies else _abi.ALLOC) | alignment.bit_length() - 1 << 8
@@ -201,7 +206,7 @@ class Construct:
                     break
                 alignment = max(alignment, follower.alignment)
                 after += follower.end - follower.begin + follower.alignment
-            self._expected.append(Expected(item.begin, item.size, alignment, item.name, after))
+            self._expected.append(item.expected(alignment, after))
 
     def _is_new(self, item: Item) -> bool:
         """Whether it is data of which no byte is mapped, or belongs to another item."""

@@ -1,12 +1,10 @@
-"""Reads lines and variables from DWARF. GCC passes neither to its runtime, as clang does."""
+"""Finds the variable behind an address in DWARF. Unlike clang, GCC passes its runtime no names."""
 
 from __future__ import annotations
 
-import bisect
 import contextlib
 import functools
 import io
-import math
 import os
 import sys
 import threading
@@ -35,21 +33,13 @@ _WORD = 8
 
 
 class DebugInfo:
-    """pyelftools raises many kinds of error, and a line or a name is never worth a failed run."""
+    """pyelftools raises many kinds of error, and a name is never worth a failed run."""
 
     def __init__(self, elf: Elf, bias: int) -> None:
         self._elf = elf
         self._bias = bias
         self._lock = threading.Lock()
-        self._lines = functools.cache(self._read_lines)
         self._visible = functools.cache(self._read_visible)
-
-    def line_at(self, offset: int) -> tuple[str, int]:
-        with self._lock, contextlib.suppress(Exception):
-            rows = self._lines(self._unit_at(offset))
-            _, _, file, line = rows[bisect.bisect_right(rows, (offset, math.inf)) - 1]
-            return file, line
-        return "", 0
 
     def name_of(self, frame: Frame, address: int, size: int) -> str:
         """Return the variable or member of a frame that is a range, or that points to it."""
@@ -76,18 +66,6 @@ class DebugInfo:
     def _unit_at(self, offset: int) -> Any:
         return self._dwarf.get_CU_at(self._unit_ranges.cu_offset_at_addr(offset))
 
-    def _read_lines(self, unit: Any) -> list[tuple[int, int, str, int]]:
-        """Of the rows for one address the last counts, and the end of a sequence does not."""
-        program = self._dwarf.line_program_for_CU(unit)
-        name = functools.cache(functools.partial(_file_name, program.header))
-        states = filter(None, (entry.state for entry in program.get_entries()))
-        return sorted(
-            (row.address, -1, "", 0)
-            if row.end_sequence
-            else (row.address, i, name(row.file), row.line)
-            for i, row in enumerate(states)
-        )
-
     def _read_visible(self, offset: int) -> list[tuple[str, Any, Any]]:
         """Return the name, type and location of each variable in scope, innermost first."""
         unit, found = self._unit_at(offset), []
@@ -95,6 +73,8 @@ class DebugInfo:
         for entry in self._in_scope(unit.get_top_DIE(), offset, covered=True):
             attribute, origin = entry.attributes.get("DW_AT_location"), _origin(entry)
             if attribute is None or not (name := _name(origin)):
+                continue
+            if "DW_AT_artificial" in origin.attributes and name != "this":
                 continue
             where: Any = locations.parse_from_attribute(attribute, unit["version"], entry)
             if isinstance(where, list):
@@ -242,10 +222,3 @@ def _name(entry: Any) -> str:
 
 def _attribute(entry: Any, name: str) -> Any:
     return entry.attributes[name].value if name in entry.attributes else None
-
-
-def _file_name(header: Any, number: int) -> str:
-    first = 0 if header.version >= 5 else 1
-    entry = header.file_entry[number - first]
-    folder = header.include_directory[entry.dir_index - first] if entry.dir_index else b""
-    return os.fsdecode(os.path.join(folder, entry.name))

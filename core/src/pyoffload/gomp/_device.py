@@ -6,28 +6,34 @@ import contextlib
 import functools
 import os
 import threading
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, cast
 
 from pyoffload import __version__
+from pyoffload._device.caller import Location
 from pyoffload._engine.items import POINTER_SIZE
-from pyoffload._native.ffi import address_of, memory_at
+from pyoffload._native.ffi import address_of
+from pyoffload._text import counted
 from pyoffload.gomp import _abi, _constructs
 from pyoffload.gomp._abi import ffi, plugin
 from pyoffload.gomp._code import Code, Identity
 from pyoffload.gomp._links import Links
 from pyoffload.gomp._memory import Expected, Memory
 from pyoffload.gomp._queues import AsyncQueue
-from pyoffload.gomp._races import QueuedCopy
+from pyoffload.gomp._staging import LARGEST_SCALAR, Role, Scalars, role_of
 from pyoffload.rtl import Feature, Launch
 
 if TYPE_CHECKING:
-    from collections.abc import Callable
+    from collections.abc import Callable, Iterator
 
     from pyoffload._device.context import Context
     from pyoffload._device.state import DeviceState
+    from pyoffload._device.worker import Worker
     from pyoffload._images.records import Image
+    from pyoffload._observers.findings import Findings
+    from pyoffload._observers.strict import StrictChecker
     from pyoffload.gomp._binary import Binary
     from pyoffload.gomp._session import Session
+    from pyoffload.gomp._sites import Site
     from pyoffload.rtl import Direction
 
 _MEMORY, _FREE_MEMORY, _NAME, _VENDOR, _DRIVER = 1, 2, 0x10001, 0x10002, 0x10003
@@ -54,6 +60,7 @@ class Device:
         self._opening = threading.Lock()
         self._context: Context | None = None
         self._queued = 0
+        self._scalars = Scalars()
         self._texts: dict[int, Any] = {}
 
     @property
@@ -147,26 +154,45 @@ class Device:
         address, host = (target, source) if way == "to_device" else (source, target)
         name = self.memory.name_at(address) or (construct.name_at(host) if construct else "")
         if queue is None:
-            self.memory.copy(target, source, size, way, name, None)
-            return
-        site, watch = construct.site if construct else None, self._session.watch
-        staged = None
-        if way == "to_device" and _is_descriptor(record, source):
-            # It is often the compiler's temporary, which the program cannot keep for the queue.
-            staged = ffi.from_buffer(bytes(memory_at(source, size)))
-            source = address_of(staged)
-        watched = QueuedCopy(host, size, name, way == "to_host", site)
+            self.memory.copy(target, source, size, way, name)
+        else:
+            self._queue_copy(queue, address, host, size, way, name, role_of(record, host, size))
+
+    def _queue_copy(
+        self,
+        queue: AsyncQueue,
+        address: int,
+        host: int,
+        size: int,
+        way: Direction,
+        name: str,
+        role: Role,
+    ) -> None:
+        staged = before = after = watched = None
+        if way == "to_host" and size <= LARGEST_SCALAR:
+            staged, after = self._scalars.receive(host, size, address)
+        elif way == "to_device" and role != "data":
+            staged, before = self._scalars.send(host, size, address * (role == "scalar"))
+            before = None if role == "argument" else before
+        # A scalar with no name is likely to be the compiler's.
+        if self._holds_queues and (role == "data" or (role == "scalar" and name)):
+            from pyoffload.gomp._races import QueuedCopy, watch
+
+            where = construct.site.location if (construct := _constructs.current()) else Location()
+            watched = QueuedCopy(host, size, name, way == "to_host", where, self._findings)
+        ends = address, staged.address if staged else host
         with self._submitting(queue) as worker:
-            if watches := self._holds_queues and staged is None:
+            if watched:
                 watch.queued(watched)
                 queue.call(functools.partial(watch.before, watched))
-            elif way == "to_host":
-                queue.call()
-            self.memory.copy(target, source, size, way, name, worker)
-            if watches:
+            if before or way == "to_host":
+                queue.call(before)
+            target, source = ends if way == "to_device" else ends[::-1]
+            self.memory.copy(target, source, size, way, name, worker, staged)
+            if after:
+                queue.call(after)
+            if watched:
                 queue.call(functools.partial(watch.after, watched))
-        if staged is not None:
-            queue.afterwards(functools.partial(ffi.release, staged))
 
     def launch(
         self, queue: AsyncQueue | None, key: int, region: int, limit: int, count: int, array: int
@@ -224,9 +250,32 @@ class Device:
             return 0
         return address_of(self._texts.setdefault(number, ffi.new("char[]", texts[number].encode())))
 
+    def report_unawaited(self, sites: list[Site | None]) -> None:
+        from pyoffload._observers.findings import Finding
+
+        first, *rest = sites
+        location, what = first or (Location(), "call")
+        others = f", or for that of {counted(len(rest), 'later directive')}" if rest else ""
+        self._findings.add(
+            Finding(
+                "never_awaited",
+                "error",
+                "",
+                location,
+                f"the program never waited for the work that this {what} queued on "
+                f"{self.state}{others}",
+                "add `acc wait` before its results are used, and before the program ends",
+            )
+        )
+
     def let_go(self) -> None:
         if self._context:
             self.memory.let_go()
+
+    @property
+    def _findings(self) -> Findings:
+        """Only a strict device holds its queues."""
+        return cast("StrictChecker", self.context.checker).findings
 
     def _open(self) -> Context:
         session, context = self._session, self.state.context()
@@ -242,7 +291,7 @@ class Device:
         return context
 
     @contextlib.contextmanager
-    def _submitting(self, queue: AsyncQueue) -> Any:
+    def _submitting(self, queue: AsyncQueue) -> Iterator[Worker]:
         queue.retire()
         construct = _constructs.current()
         with queue.submitting(construct.site if construct else None) as worker:
@@ -254,6 +303,7 @@ class Device:
         with self._lock:
             if not any(queue.is_busy for queue in self.queues):
                 plugin().pyoffload_gomp_set_busy(self.number, False)
+                self._scalars.forget()
 
     def _read_words(self, address: int, count: int) -> list[int]:
         words = ffi.new("uintptr_t[]", count)
@@ -262,11 +312,3 @@ class Device:
                 address_of(words), address, count * POINTER_SIZE, "to_host", None
             )
         return list(words)
-
-
-def _is_descriptor(record: Any, address: int) -> bool:
-    addresses = ffi.cast("uintptr_t *", record.addresses) if record else None
-    return addresses is not None and any(
-        record.kinds[i] & 0xFF == _abi.DESCRIPTOR and addresses[i] == address
-        for i in range(record.count)
-    )

@@ -35,6 +35,7 @@ class Expected(NamedTuple):
     name: str
     most_after: int = 0
     """The bytes of descriptors and pointers that may share its allocation."""
+    is_returned: bool = False
 
     def spare_in(self, size: int) -> int:
         """libgomp asks for enough to align the start itself."""
@@ -73,6 +74,7 @@ class Memory:
         self._blocks: RangeMap[Block] = RangeMap()
         self._variables: RangeMap[_Variable] = RangeMap()
         self._starts: list[int] = []
+        self._held: set[Block] = set()
 
     def allocate(self, size: int, expected: Expected | None, starts: Sequence[int]) -> Block:
         with self._lock:
@@ -89,6 +91,7 @@ class Memory:
                         block, expected, block.begin + -block.begin % expected.alignment
                     )
             block.hold.hold()
+            self._held.add(block)
             block.starts = [expected.begin] if expected else starts
             for start in block.starts:
                 bisect.insort(self._starts, start)
@@ -117,14 +120,14 @@ class Memory:
                 block.memory.close(wait=False)
             return block
 
-    @staticmethod
-    def release(block: Block) -> None:
+    def release(self, block: Block) -> None:
+        self._held.discard(block)
         block.hold.done = True
         block.hold.release()
 
     def let_go(self) -> None:
         """Leave all that remains to the closing of the device."""
-        for block in self._blocks:
+        for block in list(self._held):
             self.release(block)
 
     def block_at(self, address: int) -> Block | None:
@@ -147,7 +150,14 @@ class Memory:
         )
 
     def copy(
-        self, target: int, source: int, size: int, way: Direction, name: str, queue: Worker | None
+        self,
+        target: int,
+        source: int,
+        size: int,
+        way: Direction,
+        name: str,
+        queue: Worker | None = None,
+        owner: object = None,
     ) -> None:
         address, host = (target, source) if way == "to_device" else (source, target)
         block = self.block_at(address)
@@ -160,7 +170,7 @@ class Memory:
             item = MapItem(variable.begin, host, size, TO if way == "to_device" else FROM, name)
             self._context.table.perform("update", [item], queue)
         else:
-            self._context.copy(target, source, size, way, (), name, queue)
+            self._context.copy(target, source, size, way, (), name, queue, owner)
 
     def _make_way(self, new: Expected) -> bool:
         """libgomp frees a queued construct's memory late, and may map the range again before."""
@@ -174,7 +184,13 @@ class Memory:
         table = self._context.table
         try:
             table.perform(
-                "enter_data", [MapItem(new.begin, new.begin, new.size, UNPADDED, new.name)], None
+                "enter_data",
+                [
+                    MapItem(
+                        new.begin, new.begin, new.size, UNPADDED | FROM * new.is_returned, new.name
+                    )
+                ],
+                None,
             )
         except MappingError:
             return None

@@ -122,6 +122,7 @@ _CALLBACK = ffi.typeof("void(*)(uintptr_t)")
 _REQUESTS: dict[bytes, Callable[..., object]] = {
     b"start": _start,
     b"synchronize": lambda _: _session.synchronize(),
+    b"empty update": lambda caller: _session.warn_of_empty_update(caller),
     b"begin": _begin,
     b"end": lambda _: _constructs.end(),
     b"open": lambda number: bool(_device(number).open()),

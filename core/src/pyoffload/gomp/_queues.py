@@ -35,8 +35,7 @@ class _Gate:
         self.followed: list[_Gate] = []
         self.is_followed = False
         """Another queue waits for the work so far, so later work needs a gate of its own."""
-        self.work = 0
-        self.first: Site | None = None
+        self.sites: dict[Site | None, None] = {}
 
     def closed_gates(self) -> list[_Gate]:
         found: dict[_Gate, None] = {}
@@ -85,8 +84,7 @@ class AsyncQueue:
             self._catch_up()
         with self._lock:
             if gate := self._closed_gate():
-                gate.work += 1
-                gate.first = gate.first or site
+                gate.sites[site] = None
             yield self.worker
             self._note_step(site)
 
@@ -139,6 +137,8 @@ class AsyncQueue:
                     return
                 operation, site, afterwards = self._steps.popleft()
             if (failure := operation.failure) and not isinstance(failure.error, _Abandoned):
+                if failure.reported:  # The later work shares it.
+                    continue
                 self.worker.report(failure)
                 if not isinstance(error := failure.error, OffloadError):
                     raise error
@@ -146,13 +146,13 @@ class AsyncQueue:
             for action in afterwards:
                 action()
 
-    def unawaited(self) -> tuple[int, Site | None]:
-        """Return how much work is still held, and where the first was queued."""
-        count, first, gate = 0, None, self._gate
+    def unawaited(self) -> list[Site | None]:
+        """Return where the work that is still held was queued, oldest first."""
+        gates, gate = [], self._gate
         while gate and not gate.opened.is_set():
-            count, first = count + gate.work, gate.first or first
+            gates.append(gate)
             gate = gate.previous
-        return count, first
+        return [site for gate in reversed(gates) for site in gate.sites]
 
     def abandon(self) -> None:
         """Start nothing that is held, and no copy to the host, whose variables may be gone."""

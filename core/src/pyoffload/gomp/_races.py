@@ -11,11 +11,12 @@ from typing import TYPE_CHECKING
 
 from pyoffload._native.ffi import memory_at
 from pyoffload._native.loader import NativeLibrary
+from pyoffload._observers.findings import Finding
 from pyoffload.errors import MappingError
-from pyoffload.gomp._findings import report
 
 if TYPE_CHECKING:
-    from pyoffload.gomp._sites import Site
+    from pyoffload._device.caller import Location
+    from pyoffload._observers.findings import Findings
 
 _PAGE = os.sysconf("SC_PAGE_SIZE")
 _msync = NativeLibrary("libc.so.6").function("msync", "int(*)(size_t, size_t, int)")
@@ -35,7 +36,8 @@ class QueuedCopy:
     size: int
     name: str
     to_host: bool
-    site: Site | None
+    location: Location
+    findings: Findings
     changes: int = 0
 
 
@@ -68,7 +70,7 @@ class HostWatch:
         way = "from the device" if copy.to_host else "to the device"
         if not _is_mapped(*key):
             raise MappingError(
-                f"the host freed {what} before its queued copy {way}", remedy="wait before that"
+                f"the host freed {what} before its queued copy {way}", remedy="add `acc wait` first"
             )
         with self._lock:
             for other in self._overlapping(copy) if copy.to_host else [key]:
@@ -78,12 +80,12 @@ class HostWatch:
             changed = self._ranges[key].changes != copy.changes
         if changed:
             outcome = "overwrites the change" if copy.to_host else "may send the old or the new"
-            report(
-                "changed_under_copy",
-                copy.site,
-                what,
-                f"the host changed {what} while its copy {way} was queued, and the copy {outcome}",
-                "wait for the queue before changing or freeing it, or before leaving its function",
+            message = (
+                f"the host changed {what} while its copy {way} was queued, and the copy {outcome}"
+            )
+            remedy = "add `acc wait` before the host writes it, frees it or leaves its function"
+            copy.findings.add(
+                Finding("changed_under_copy", "error", copy.name, copy.location, message, remedy)
             )
 
     def after(self, copy: QueuedCopy) -> None:
@@ -109,6 +111,9 @@ class HostWatch:
         first = bisect.bisect_left(self._order, (copy.begin - self._longest, 0))
         last = bisect.bisect_left(self._order, (copy.begin + copy.size, 0))
         return [key for key in self._order[first:last] if sum(key) > copy.begin]
+
+
+watch = HostWatch()
 
 
 def _overlap(one: tuple[int, int], other: tuple[int, int]) -> bool:

@@ -21,9 +21,7 @@ from pyoffload.gomp._abi import DeviceType, Libgomp, plugin, type_of
 from pyoffload.gomp._binary import Binary
 from pyoffload.gomp._code import region_name, regions_image
 from pyoffload.gomp._device import Device
-from pyoffload.gomp._findings import report
-from pyoffload.gomp._races import HostWatch
-from pyoffload.gomp._sites import Source
+from pyoffload.gomp._sites import Site, Source
 
 if TYPE_CHECKING:
     from pyoffload._api.runtime import Runtime
@@ -48,7 +46,6 @@ class Session:
         self.has_failed = False
         self.reason_for_host = "the program chose the host"
         self.source = Source(self.binary_at)
-        self.watch = HostWatch()
         self.region_name = functools.cache(region_name)
         self._types: list[DeviceType] = []
         self._examined: set[Binary] = set()
@@ -109,28 +106,29 @@ class Session:
             )
         return devices[number] if 0 <= number < len(devices) else None
 
+    def warn_of_empty_update(self, caller: int) -> None:
+        site = Site(self.source.location(caller, True), "update")
+        warnings.warn(
+            f"{site}: GCC compiled this directive to nothing, as it does with every `declare` "
+            "variable that is named whole; name a section such as x[0:n], or call "
+            "acc_update_device or acc_update_self",
+            OffloadWarning,
+            stacklevel=1,
+        )
+
     def close_queues(self, handles: list[int], *, abandon: bool) -> None:
         """Report the work that nobody has waited for. With `abandon`, it is dropped."""
         closing = [self.queues.pop(handle) for handle in handles if handle in self.queues]
         # Asked of all first, since closing one sets those going that it follows.
-        unawaited = [queue.unawaited() for _, queue in closing]
+        unawaited = [(device, queue.unawaited()) for device, queue in closing]
         for device, queue in closing:
             device.queues = [other for other in device.queues if other is not queue]
             if abandon:
                 queue.abandon()
         call_all(queue.close for _, queue in closing)
-        for count, site in unawaited:
-            if count and not self.has_failed:
-                report(
-                    "never_awaited",
-                    site,
-                    "",
-                    f"the program ended without waiting for this, the first of {count} queued "
-                    "copies and kernels"
-                    if count > 1
-                    else "the program ended without waiting for this",
-                    "add `acc wait` before its results are used",
-                )
+        for device, sites in unawaited:
+            if sites and not self.has_failed:
+                device.report_unawaited(sites)
 
     def finish(self) -> None:
         try:

@@ -7,7 +7,13 @@ import re
 from collections.abc import Callable, Iterator
 from typing import TYPE_CHECKING, NamedTuple
 
-from pyoffload._device.caller import Location, OpenAccLocation
+from pyoffload._device.caller import (
+    FortranLocation,
+    FortranOpenAccLocation,
+    Location,
+    OpenAccLocation,
+)
+from pyoffload._images.lines import line_at
 from pyoffload.gomp import _stack
 
 if TYPE_CHECKING:
@@ -15,6 +21,13 @@ if TYPE_CHECKING:
     from pyoffload.gomp._binary import Binary
     from pyoffload.gomp._debug_info import DebugInfo
 
+_LOCATIONS = {
+    (False, False): Location,
+    (False, True): FortranLocation,
+    (True, False): OpenAccLocation,
+    (True, True): FortranOpenAccLocation,
+}
+"""By whether the construct is OpenACC's, and whether it is in Fortran."""
 _MOST_FRAMES = 6
 _MOST_SEARCHES = 64
 
@@ -66,13 +79,13 @@ class Source:
         return outer.get(address, "")
 
     def _location(self, caller: int, is_openacc: bool) -> Location:
-        kind = OpenAccLocation if is_openacc else Location
         if (binary := self._binary_at(caller)) is None:
-            return kind(address=caller)
-        info = self._info(binary)
-        file, line = info.line_at(caller - 1 - binary.bias) if info else ("", 0)
-        function = re.sub(r"\..*", "", binary.function_at(caller - 1)).rpartition("_MOD_")[2]
-        return kind(file, line, function, caller)
+            return _LOCATIONS[is_openacc, False](address=caller)
+        file, line = line_at(binary.elf, caller - 1 - binary.bias) or ("", 0)
+        symbol = binary.function_at(caller - 1)
+        is_fortran = re.search(r"(?i)\.f(or|\d\d)?$" if file else "_MOD_|^MAIN__", file or symbol)
+        function = symbol.partition(".")[0].rpartition("_MOD_")[2]
+        return _LOCATIONS[is_openacc, bool(is_fortran)](file, line, function, caller)
 
     def _info(self, binary: Binary) -> DebugInfo | None:
         if binary not in self._debug_info:

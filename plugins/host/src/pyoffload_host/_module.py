@@ -97,7 +97,7 @@ class HostModule(Module):
         return EntryPoint(kernel, "openmp", native=kernel.native)
 
     def symbol(self, name: str) -> Symbol | None:
-        if name == "_DYNAMIC" and (table := self.file.elf.section(".dynamic")):
+        if name == ".dynamic" and (table := self.file.elf.section(name)):
             return Symbol(self._linker.bias(self._handle) + table.address, table.size)
         variable = self.file.exports.variables.get(name)
         if variable is None and name not in self.file.exports.functions:

@@ -57,6 +57,9 @@ static bool begin(const struct hidden_function *hidden, const struct construct *
     return false;
   }
   synchronize();
+  if (construct->kind == UPDATE && construct->is_openacc && !construct->count &&
+      !construct->on_host)
+    FORWARD_IF_OPEN("empty update", construct->caller);
   return observed && construct->kind != OTHER && FORWARD_IF_OPEN("begin", WORD(construct));
 }
 

@@ -36,6 +36,7 @@ __attribute__((constructor)) static void survive_forks(void) {
 }
 
 static unsigned version(const void *caller) { return interface_version(libgomp_at(caller)); }
+static bool can_serve(const void *caller) { return is_served_release(libgomp_at(caller)); }
 static const struct offer *offer(int plugin) { return &offers[plugin]; }
 
 static int count(int plugin, const void *caller) {
@@ -153,6 +154,19 @@ static void close_queue(struct queue *queue) {
 }
 
 const struct plugin_work pyoffload_gomp_work = {
-    version, offer, count,      open_device, load, unload,      allocate,
-    release, copy,  run_openmp, run_openacc, test, close_queue, forward,
+    .version = version,
+    .can_serve = can_serve,
+    .offer = offer,
+    .count = count,
+    .open = open_device,
+    .load = load,
+    .unload = unload,
+    .allocate = allocate,
+    .release = release,
+    .copy = copy,
+    .run_openmp = run_openmp,
+    .run_openacc = run_openacc,
+    .test = test,
+    .close_queue = close_queue,
+    .forward = forward,
 };

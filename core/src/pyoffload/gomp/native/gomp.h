@@ -35,6 +35,7 @@ struct libgomp {
 struct libgomp *libgomp_at(const void *code);
 struct libgomp *served_libgomp(void);
 unsigned interface_version(const struct libgomp *);
+bool is_served_release(const struct libgomp *);
 bool accept_libgomp(struct libgomp *);
 void count_devices(struct libgomp *);
 void refuse_region(struct libgomp *, const struct binary *);
@@ -74,6 +75,7 @@ void withdraw_devices(void);
 
 struct plugin_work {
   unsigned (*version)(const void *caller);
+  bool (*can_serve)(const void *caller);
   const struct offer *(*offer)(int plugin);
   int (*count)(int plugin, const void *caller);
   void (*open)(int number);

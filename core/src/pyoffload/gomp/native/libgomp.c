@@ -62,6 +62,10 @@ unsigned interface_version(const struct libgomp *libgomp) {
   return 1;
 }
 
+bool is_served_release(const struct libgomp *libgomp) {
+  return libgomp && libgomp->release >= OLDEST_SERVED && libgomp->release <= NEWEST_SERVED;
+}
+
 /* Called once for each libgomp, as it counts its devices for good. */
 bool accept_libgomp(struct libgomp *libgomp) {
   struct libgomp *none = NULL;

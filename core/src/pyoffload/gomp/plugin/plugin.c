@@ -16,7 +16,10 @@ static _Thread_local int threads_device;
 static int numbered(int device) { return WORK.offer(PLUGIN)->first + device; }
 
 unsigned HOOK(version)(void) { return WORK.version(CALLER); }
-unsigned HOOK(get_caps)(void) { return NATIVE_EXEC | OPENMP | OPENACC; }
+/* With none, a release that is not served asks for no function that is missing here. */
+unsigned HOOK(get_caps)(void) {
+  return WORK.can_serve(CALLER) ? NATIVE_EXEC | OPENMP | OPENACC : 0;
+}
 int HOOK(get_type)(void) { return WORK.offer(PLUGIN)->type; }
 int HOOK(get_num_devices)(void) { return WORK.count(PLUGIN, CALLER); }
 EXPORTED const char *GOMP_OFFLOAD_get_name(void) { return WORK.offer(PLUGIN)->name; }
