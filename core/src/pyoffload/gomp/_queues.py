@@ -9,6 +9,7 @@ from collections.abc import Callable, Iterator
 from typing import TYPE_CHECKING, NamedTuple
 
 from pyoffload._api.queue import Queue, state_of_queue
+from pyoffload._device import clocks
 from pyoffload.errors import OffloadError, QueueError
 
 if TYPE_CHECKING:
@@ -143,6 +144,7 @@ class AsyncQueue:
                 if not isinstance(error := failure.error, OffloadError):
                     raise error
                 raise site.blame(error) if site else error
+            clocks.note_wait(operation.clock)
             for action in afterwards:
                 action()
 
