@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING
 
 from pyoffload._device import caller
 from pyoffload._device.caller import Location
+from pyoffload._device.mapping import MapEntry
 from pyoffload._engine.items import (
     ALWAYS,
     ATTACH,
@@ -34,7 +35,6 @@ from pyoffload.rtl import MemoryFault, StrictBackend
 if TYPE_CHECKING:
     from pyoffload._device.context import Context
     from pyoffload._device.heap import Memory
-    from pyoffload._device.mapping import MapEntry
     from pyoffload._device.observers import TargetKind, Use
     from pyoffload._device.worker import Worker
     from pyoffload._engine.items import MapItem
@@ -315,7 +315,8 @@ class StrictChecker:
             self._note_fault(error)
             return error
         # A queued kernel's mappings may have left the table already.
-        entries = dict.fromkeys([*self._context.table.entries(), *list(self._mappings)])
+        leaving = (m for m in list(self._mappings) if isinstance(m, MapEntry) and m.closed)
+        entries = [*self._context.table.entries(), *leaving]
         mapped = list(map(self._section, entries))
         unmapped, names = list(self._unmapped)[::-1], dict(self._unmatched.copy())
         pointers = {value: names.get(value, "") for value in launch.values if type(value) is int}
