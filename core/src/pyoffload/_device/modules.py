@@ -140,12 +140,18 @@ class LoadedModule(Resource):
             for name in self._placement.kernels
             if name.endswith(("_ctor", "_dtor")) and name.startswith(REGION_PREFIX)
         ]
-        order = {name: index for index, name in enumerate(self._placement.origin.constructors)}
-        for name in sorted(names, key=lambda n: (order.get(n, 0), _line_of(n), n)):
+        for name in sorted(names, key=self._order_of_definition):
             if name.endswith("_dtor"):
                 self._destructors.append(name)
             else:
                 self._run_once(name)
+
+    def _order_of_definition(self, constructor: str) -> tuple[int, int]:
+        """The host's entries tell. Without them, a CPU's code lies in that order."""
+        if constructor in (listed := self._placement.origin.constructors):
+            return listed.index(constructor), 0
+        symbol = self.native.symbol(constructor) if self.executed.vendor == CPU else None
+        return symbol.address if symbol else 0, _line_of(constructor)
 
     def _run_once(self, name: str) -> None:
         if entry := self.native.kernel(name):

@@ -20,6 +20,8 @@ TARGET_PARAM, PTR_AND_OBJ, POINTER, BYTES = (
     ffi.integer_const(f"MAP_{name}") for name in ("TARGET_PARAM", "PTR_AND_OBJ", "POINTER", "BYTES")
 )
 UNPADDED: int = ffi.integer_const("MAP_UNPADDED")
+DESCRIPTORS = "array descriptors"
+"""The name of all the records in which flang keeps the bounds of arrays."""
 POINTER_SIZE: int = ffi.sizeof("void *")
 
 

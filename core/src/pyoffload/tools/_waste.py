@@ -14,6 +14,7 @@ from typing import TYPE_CHECKING, Literal, NamedTuple
 from pyoffload._api.device import state_of_device
 from pyoffload._device.caller import Location
 from pyoffload._device.ranges import RangeMap
+from pyoffload._engine.items import DESCRIPTORS
 from pyoffload._native.ffi import address_of, ffi, memory_at
 from pyoffload.errors import OffloadError
 
@@ -258,6 +259,8 @@ class WasteFinder:
         memory: _Memory,
         remapped: bool,
     ) -> Waste:
+        if event.name == DESCRIPTORS:  # No clause keeps flang from sending them.
+            return Waste()
         waste = self.found.setdefault((kind, site), Waste())
         waste.count += 1
         waste.size += event.size

@@ -14,19 +14,24 @@ bool is_unnamed(const char *name) {
   return !name || !strncmp(name, ";unknown;", strlen(";unknown;"));
 }
 
+/* Else its copies would be counted as the array's. One that must be present fails by its name. */
+static void rename_descriptor(struct item_list *list, const struct engine_item *data) {
+  for (struct engine_item *item = list->items; item < data; item++)
+    if ((item->name == data->name || is_unnamed(item->name)) && item->base == data->base &&
+        !(item->type & (MAP_PTR_AND_OBJ | MAP_PRESENT)))
+      item->name = "array descriptors"; /* Also in _engine/items.py. */
+}
+
 /* Flang names the descriptor of an array and not its data, but gives both one place. */
 void name_fortran_item(struct item_list *list) {
   struct engine_item *item = &list->items[list->count - 1];
   if (!is_flangs(item->name)) return;
   item->name = after_field(item->name);
-  if (!is_unnamed(item->name) || item->type & MAP_LITERAL) return;
-  for (const struct engine_item *earlier = item; earlier-- > list->items;) {
-    if (!is_unnamed(earlier->name) &&
-        !strcmp(after_field(earlier->name), after_field(item->name))) {
-      item->name = earlier->name;
-      return;
-    }
-  }
+  if (item->type & MAP_LITERAL) return;
+  for (const struct engine_item *other = item; is_unnamed(item->name) && other-- > list->items;)
+    if (!is_unnamed(other->name) && !strcmp(after_field(other->name), after_field(item->name)))
+      item->name = other->name;
+  if (item->type & MAP_PTR_AND_OBJ) rename_descriptor(list, item);
 }
 
 /* A construct's own location has no file. Its items name theirs, which for a variable of another
