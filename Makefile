@@ -5,7 +5,7 @@ PIP := $(BIN)/python -m pip install --quiet --disable-pip-version-check
 PACKAGES := core $(wildcard plugins/*)
 COMPILED := $(shell find core/src plugins/*/src -name "*.[ch]" -o -name "*.map")
 
-.PHONY: demo test bench soak fuzz published hardware-kit clean
+.PHONY: demo test bench soak fuzz published compilers hardware-kit clean
 
 demo: .venv/.packages
 	@$(BIN)/python examples/saxpy/demo.py
@@ -14,6 +14,11 @@ test: .venv/.tox
 	$(BIN)/tox run $(TOX)
 
 bench soak fuzz published hardware-kit: .venv/.tox
+	$(BIN)/tox run -e $@ -- $(ARGS)
+
+compilers: .venv/.tox
+	bash .ci/install-tools
+	bash .ci/install-compilers
 	$(BIN)/tox run -e $@ -- $(ARGS)
 
 clean:

@@ -184,4 +184,4 @@ def test_a_gpu_image_with_an_untried_device_runtime_is_refused_by_name(tmp_path)
     program.write_bytes(built.replace(b"libomptarget.so.22.1", b"libomptarget.so.21.1"))
     program.chmod(0o755)
     message = fatal_message(run(program, options=["--simulate", "sm_80"]))
-    assert "is from clang 21, whose device runtime for GPUs is not supported" in message
+    assert "is from clang 21, whose device runtime for this GPU is not supported" in message

@@ -102,7 +102,6 @@ def for_gpu(compiler, source, *flags):
 
 
 GPU_PROGRAMS = [p for p in programs() if p.name in ("target_regions", "structs", "mappers")]
-with_gpu_runtime = pytest.mark.parametrize("compiler", ["clang-15", "clang-16", "clang-20"])
 
 
 def check_on_gpu(compiler, flags, options, variables):
@@ -114,14 +113,13 @@ def check_on_gpu(compiler, flags, options, variables):
         assert done.stdout == "".join(f"ok {case}\n" for case in program.cases), done.stderr
 
 
-@with_gpu_runtime
+@pytest.mark.parametrize("compiler", ["clang-15", "clang-16", "clang-20"])
 def test_nvidia_images(compiler):
     flags = shlex.split(quiet_output(command("flags", "--for", "sm_80")))
     flags.append(f"--cuda-path={tools.TOOLS / 'cuda'}")
     check_on_gpu(compiler, flags, ["--simulate", "sm_80"], MANDATORY)
 
 
-@with_gpu_runtime
-def test_amd_images(compiler):
+def test_amd_images():
     flags = "--offload-arch=gfx1100", f"--rocm-device-lib-path={amd.rocm()}/lib/amdgcn/bitcode"
-    check_on_gpu(compiler, flags, [], hip_driver.environment() | MANDATORY)
+    check_on_gpu("clang-20", flags, [], hip_driver.environment() | MANDATORY)

@@ -112,7 +112,9 @@ def test_python_runs_the_matrix_product_as_the_manual_shows(on_driver, tmp_path,
     library = toolchains.build("icx", SOURCES / "matrix.c", *SHARED, target=target, output="lib.so")
     os.symlink(library, tmp_path / "libmatrix.so")
     (script,) = (block for block in blocks("docs/openmp.md", "python") if "libmatrix" in block)
-    assert f"({device} " in quiet_output(python(script, cwd=tmp_path, env=on_driver))
+    done = python(script, cwd=tmp_path, env=on_driver)
+    assert done.returncode == 0, done.stderr
+    assert re.search(rf"matrix\.c:2 +target +\d \({device} ", done.stderr)
 
 
 def test_a_launch_from_python_must_give_the_grid_of_icxs_loops(on_driver):

@@ -72,6 +72,7 @@ void add_arithmetic(Table &table) {
   add("mul_hi_i32", [](i32 a, i32 b) -> i32 { return i64(a) * b >> 32; });
   add("min_u32", [](u32 a, u32 b) { return Flagged{std::min(a, b), a < b}; });
   add("min_i32", [](i32 a, i32 b) { return Flagged{std::min(a, b), a < b}; });
+  add("abs_i32", [](u32 a) { return nonzero(i32(a) < 0 ? -a : a); });
   add("max_u32", [](u32 a, u32 b) { return Flagged{std::max(a, b), a > b}; });
   add("max_i32", [](i32 a, i32 b) { return Flagged{std::max(a, b), a > b}; });
 

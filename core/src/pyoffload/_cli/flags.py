@@ -18,21 +18,21 @@ from pyoffload.errors import ArgumentError, UnavailableError
 from pyoffload.rtl import DeviceInfo
 from pyoffload.rtl._plugins import Plugins
 
-_SOURCE_LINES = "-gline-tables-only"
-
 
 class _Family(NamedTuple):
     version: str
     """Finds the major version in the output of --version."""
     known: Container[str]
     flags: tuple[str, ...]
+    source_lines: str = "-gline-tables-only"
 
 
 _CLANGS = [name.removeprefix("clang ") for name in BY_COMPILER if name.startswith("clang ")]
 _FAMILIES = {
     "clang": _Family(r"clang version (\d+)", _CLANGS, ("-fopenmp",)),
-    # By default it takes OpenMP 3.1, and rejects many clauses of the target constructs.
-    "flang": _Family(r"flang version (\d+)", ["22"], ("-fopenmp", "-fopenmp-version=52")),
+    # By default it takes OpenMP 3.1, and rejects many clauses of the target constructs. With
+    # -gline-tables-only, it crashes on some programs that it optimises.
+    "flang": _Family(r"flang version (\d+)", ["22"], ("-fopenmp", "-fopenmp-version=52"), "-g"),
     "icx": _Family(r"oneAPI DPC\+\+/C\+\+ Compiler (\d+)", ["2025"], ("-fiopenmp",)),
 }
 
@@ -71,7 +71,8 @@ def main(arguments: argparse.Namespace) -> int:
         if executor := gpu_executor(plugins, target):
             flags += _flags_for(executor.info, family)
     if is_strict:
-        flags += [_SOURCE_LINES, *(_instrumenting_flags() if family == "clang" else ())]
+        flags += [_FAMILIES[family].source_lines]
+        flags += _instrumenting_flags() if family == "clang" else []
     print(shlex.join(dict.fromkeys(flags)))
     return 0
 

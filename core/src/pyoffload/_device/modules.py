@@ -63,7 +63,8 @@ class LoadedModule(Resource):
         self.library = library
         self.openmp: OpenMpImage | None = None
         self._destructors: list[str] = []
-        if traits := context.backend.gpu_traits():
+        traits = context.backend.gpu_traits()
+        if traits and executed.vendor != CPU:
             self._refuse_untested_gpu_runtime()
         self.native: Module = context.backend.load(executed)
         try:
@@ -124,13 +125,14 @@ class LoadedModule(Resource):
         return self.openmp.adopt(name, entry) if entry and self.openmp else entry
 
     def _refuse_untested_gpu_runtime(self) -> None:
+        vendor = self.image.vendor
+        known = [abi.compiler for abi in ABIS if vendor in abi.gpus]
         has_regions = any(name.startswith(REGION_PREFIX) for name in self._placement.kernels)
-        if has_regions and not self.abi.gpu_kernels:
-            known = ", ".join(abi.compiler for abi in ABIS if abi.gpu_kernels)
+        if known and has_regions and vendor not in self.abi.gpus:
             raise UnavailableError(
                 f"the {self.image} image of {self.library} is from {self.abi.compiler}, whose "
-                "device runtime for GPUs is not supported",
-                remedy=f"run a CPU image in its place, or build with one of {known}",
+                "device runtime for this GPU is not supported",
+                remedy=f"run a CPU image in its place, or build with one of {', '.join(known)}",
             )
 
     def _construct_variables(self) -> None:
