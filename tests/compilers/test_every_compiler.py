@@ -120,10 +120,12 @@ def test_an_absent_pointer_can_become_null():
 @pytest.mark.parametrize("form", ["plain", "nowait", "mapper", "nowait mapper"])
 def test_the_older_entry_points(form, tmp_path):
     shim = compile_c(tmp_path / "older.so", *SHARED, SOURCES / "older_calls.c")
-    program, variables = binary("everyday.c", "clang-22"), {"LD_PRELOAD": str(shim)}
+    program, variables = binary("everyday.c", "clang-16"), {"LD_PRELOAD": str(shim)}
     variables |= {"OLDER_FORM": form, **MANDATORY}
     assert quiet_output(run(program, env=variables)) == EVERYDAY
-    assert execute(program, env=compilers.llvm_environment(22) | variables).stdout == EVERYDAY
+    compilers.require(19)
+    (tmp_path / "libomptarget.so.16").symlink_to(compilers.llvm_runtime(19))
+    assert execute(program, env=variables | {"LD_LIBRARY_PATH": str(tmp_path)}).stdout == EVERYDAY
 
 
 def stub_library(folder, soname):

@@ -91,7 +91,8 @@ def test_icx_gets_the_results_and_the_grids_that_intels_runtime_gives(on_driver)
     passed = "".join(f"ok {case}\n" for case in cases_of(SOURCES / "intel_loops.cpp"))
     assert (ours.returncode, ours.stdout) == (theirs.returncode, theirs.stdout) == (0, passed)
 
-    our_grids = re.findall(r"launching \S+_l\d+ group_size=\((.*)\) groups=\((.*)\)", ours.stderr)
+    launches = re.findall(r"launching \S+_l\d+ groups=\((.*)\) group_size=\((.*)\)", ours.stderr)
+    our_grids = [(size, groups) for groups, size in launches]
     their_grids = re.findall(r"Team sizes = {(.*)}\n.*Number of teams = {(.*)}", theirs.stderr)
     limited = slice(4 * 4)  # The first four cases, each with four widths.
     assert our_grids[limited] == their_grids[1:][limited]  # Their first is the constructor's.
