@@ -119,7 +119,7 @@ def test_an_absent_pointer_can_become_null():
 
 @pytest.mark.parametrize("form", ["plain", "nowait", "mapper", "nowait mapper"])
 def test_the_older_entry_points(form, tmp_path):
-    shim = compile_c(tmp_path / "older.so", *SHARED, SOURCES / "older_calls.c")
+    shim = compile_c(tmp_path / "older.so", *SHARED, SOURCES / "older_calls.c", "-ldl")
     program, variables = binary("everyday.c", "clang-16"), {"LD_PRELOAD": str(shim)}
     variables |= {"OLDER_FORM": form, **MANDATORY}
     assert quiet_output(run(program, env=variables)) == EVERYDAY

@@ -1,4 +1,6 @@
 // Preloaded, it turns a program's calls into the older ones that OLDER_FORM names.
+#define _GNU_SOURCE
+#include <dlfcn.h>
 #include <stdint.h>
 #include <stdlib.h>
 #include <string.h>
@@ -28,7 +30,7 @@ int __tgt_target_teams_nowait_mapper(void *, int64_t, void *, ARRAYS, MAPPERS, T
 
 static int has(const char *word) { return strstr(getenv("OLDER_FORM"), word) != NULL; }
 
-int __tgt_target_kernel(void *ident, int64_t device, TEAMS, void *region, struct arguments *a) {
+static int launch(void *ident, int64_t device, TEAMS, void *region, struct arguments *a) {
 #define PLAIN device, region, a->count, a->bases, a->begins, a->sizes, a->types
 #define NAMED ident, PLAIN, a->names, a->mappers
   if (!has("mapper")) {
@@ -45,14 +47,29 @@ int __tgt_target_kernel(void *ident, int64_t device, TEAMS, void *region, struct
                        : __tgt_target_teams_mapper(NAMED, teams, threads);
 }
 
+// LLVM serves an older call by making the newer one, which must then get through.
+static _Thread_local int in_older_call;
+#define NEXT(name) ((__typeof__(name) *)dlsym(RTLD_NEXT, #name))
+
+int __tgt_target_kernel(void *ident, int64_t device, TEAMS, void *region, struct arguments *a) {
+  if (in_older_call) return NEXT(__tgt_target_kernel)(ident, device, teams, threads, region, a);
+  in_older_call = 1;
+  const int status = launch(ident, device, teams, threads, region, a);
+  in_older_call = 0;
+  return status;
+}
+
 #define DATA_CONSTRUCT(name) \
   void name(int64_t, ARRAYS), name##_nowait(int64_t, ARRAYS, WAITS); \
-  void name##_mapper(void *ident, int64_t device, ARRAYS) { \
-    (void)ident; \
+  void name##_mapper(void *ident, int64_t device, ARRAYS, MAPPERS) { \
+    if (in_older_call) \
+      return NEXT(name##_mapper)(ident, device, count, bases, begins, sizes, types, names, mappers); \
+    in_older_call = 1; \
     if (has("nowait")) \
       name##_nowait(device, count, bases, begins, sizes, types, NO_WAITS); \
     else \
       name(device, count, bases, begins, sizes, types); \
+    in_older_call = 0; \
   }
 
 DATA_CONSTRUCT(__tgt_target_data_begin)
