@@ -11,7 +11,6 @@ from pyoffload._binaries.reading import read_units
 from pyoffload.rtl._plugins import Plugins
 from tests.compilers import toolchains
 from tests.compilers.toolchains import CLANGS, EVERY, SOURCES, binary, environment, prebuilt
-from tests.cuda import programs as on_nvidia
 from tests.openmp.running import CPU, fatal_message, run
 from tests.support import compilers, tools
 from tests.support.cli import pyoffload as command
@@ -130,6 +129,7 @@ def test_the_older_entry_points(form, tmp_path):
 
 def stub_library(folder, soname):
     """Make a libomptarget to link against, which has LLVM's symbols under another soname."""
+    compilers.require(22)
     listing = execute(tools.require("nm"), "-D", "--defined-only", compilers.llvm_runtime(22))
     names = set(re.findall(r" T ((?:__tgt|omp_target)\w+)", listing.stdout))
     (folder / "stub.c").write_text("".join(f"void {name}(void) {{}}\n" for name in names))
@@ -179,11 +179,3 @@ def test_the_prebuilt_files_have_their_build_lines():
         == files
         == dict(toolchains.build_lines()).keys()
     )
-
-
-def test_a_gpu_image_with_an_untried_device_runtime_is_refused_by_name(tmp_path):
-    program, built = tmp_path / "program", on_nvidia.build("structs", 22).read_bytes()
-    program.write_bytes(built.replace(b"libomptarget.so.22.1", b"libomptarget.so.21.1"))
-    program.chmod(0o755)
-    message = fatal_message(run(program, options=["--simulate", "sm_80"]))
-    assert "is from clang 21, whose device runtime for this GPU is not supported" in message

@@ -29,8 +29,8 @@ _REMEDIES = {
 
 
 _OPENMP_RUNTIME = ("__kmpc_", "__llvm_omp_", "omp_", "ompx_")
-# Reserved names and LLVM's intrinsics are the compiler's, whether or not they are mangled.
-_BUILT_IN = re.compile(r"(_ZN?\d+)?(__|\w+\.|printf)")
+# Reserved names, LLVM's intrinsics and Intel's own functions come from the driver's compiler.
+_BUILT_IN = re.compile(r"(_ZN?\d+)?(__|\w+\.|printf|intel_)")
 _INTELS_OPENMP = "__omp_offloading_entries_table"
 _MOST_NAMES = 4
 
