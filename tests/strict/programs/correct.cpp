@@ -135,6 +135,23 @@ static void attached_pointer_rewritten() {
   assert(seen == 1);
 }
 
+static void linked_on_the_device() {
+  struct node {
+    node *next;
+    long value;
+  } *last = new node{nullptr, 2}, *first = new node{last, 1};
+  long sum;
+#pragma omp target data map(to : first[0 : 1], last[0 : 1])
+  {
+#pragma omp target
+    first->next = last;
+    assert(((volatile node *)first)->next == last);
+#pragma omp target map(from : sum)
+    sum = first->value + first->next->value;
+  }
+  assert(sum == 3 && ((volatile node *)first)->next == last);
+}
+
 static void copied_by_routine() {
   double *values = filled(N, 1), seen;
   const int host = omp_get_initial_device();
@@ -251,5 +268,5 @@ static void threads_map_neighbours() {
 
 MAIN(SCENE(read_from_a_file), SCENE(written_without_hooks), SCENE(device_writes_without_hooks),
      SCENE(same_value_written), SCENE(scratch_space), SCENE(stack_reused), SCENE(padding_copied),
-     SCENE(attached_pointer_rewritten), SCENE(copied_by_routine), SCENE(every_way_to_wait),
+     SCENE(attached_pointer_rewritten), SCENE(linked_on_the_device), SCENE(copied_by_routine), SCENE(every_way_to_wait),
      SCENE(atomics_and_classes), SCENE(child_writes), SCENE(threads_map_neighbours))

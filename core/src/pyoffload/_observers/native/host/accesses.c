@@ -88,7 +88,8 @@ static void check_word(struct span span, size_t word, uintptr_t site) {
   if (kind == SHADOW_STALE_ON_HOST) {
     uint32_t theirs;
     if (!read_device_words((struct span){region, word * WORD, word * WORD + WORD}, &theirs)) return;
-    const cell changed = differing(theirs, word_of(region, region->mapping.host, word));
+    cell changed = differing(theirs, word_of(region, region->mapping.host, word));
+    if (changed && is_device_pointer(region, word)) changed = 0;
     change_cell(&region->cells[word], stale & ~changed, EACH(SAME));
     if (!(stale &= changed)) return;
   }

@@ -36,6 +36,7 @@ void forget_returned_frames(void);
 /* transfers.c */
 void set_initial_state(struct shadow_region *);
 bool keep_only_losses(struct shadow_region *);
+bool is_device_pointer(struct shadow_region *, size_t word);
 bool has_host_memory(const struct shadow_region *);
 /* Reads at most a page of the device's words, as `word_of` gives them. */
 bool read_device_words(struct span, uint32_t *words);

@@ -37,6 +37,19 @@ bool read_device_words(struct span span, uint32_t *words) {
   return callbacks.read_device(mapping->device, mapping->address + offset, end - first, target);
 }
 
+/* A kernel that links mapped data together stores the device's addresses. Those are no use to the
+ * host, which rightly goes on with its own. */
+bool is_device_pointer(struct shadow_region *region, size_t word) {
+  const size_t first = word * WORD - host_address(region, word * WORD) % 8;
+  uint64_t value;
+  uint32_t halves[2];
+  if (first < region->first || first > region->end || region->end - first < sizeof value ||
+      !read_device_words((struct span){region, first, first + sizeof value}, halves))
+    return false;
+  memcpy(&value, halves, sizeof value);
+  return value >> 32 && value >> 40 == region->mapping.address >> 40;
+}
+
 /* The device's words of a part, read when the first is needed. */
 struct window {
   struct span part;
@@ -254,7 +267,8 @@ uintptr_t shadow_first_result(struct shadow_region *region) {
       if (!(mask & differing(theirs, shadow->poison))) continue;
       if (sees_host && region->cells[word] & EACH(DEVICE_LACKS)) continue;
       const cell changed = mask & differing(theirs, host_word(region, word));
-      if (changed) return host_address(region, first_position(word, changed));
+      if (changed && !is_device_pointer(region, word))
+        return host_address(region, first_position(word, changed));
     }
   }
   return 0;
@@ -273,6 +287,8 @@ bool keep_only_losses(struct shadow_region *region) {
       const cell results = having(value, HOST_LACKS) & ~having(value, OVER_RESULT);
       region->cells[word] &=
           ~(results & ~differing(host_word(region, word), device_word(&window, word)));
+      if (region->cells[word] & EACH(HOST_LACKS) && is_device_pointer(region, word))
+        region->cells[word] &= ~results;
       has_loss |= region->cells[word] & EACH(HOST_LACKS);
     }
   }
