@@ -152,6 +152,19 @@ static void linked_on_the_device() {
   assert(sum == 3 && ((volatile node *)first)->next == last);
 }
 
+#pragma omp declare target
+double first_table[4] = {1}, second_table[4] = {2};
+const char *greeting = "hi"; // Its two copies hold different addresses.
+#pragma omp end declare target
+
+static void variables_side_by_side() {
+  double seen;
+#pragma omp target map(from : seen)
+  seen = first_table[0] + second_table[0] + greeting[1], second_table[1] = 5;
+#pragma omp target update from(second_table)
+  assert(seen == 3 + 'i' && second_table[1] == 5);
+}
+
 static void copied_by_routine() {
   double *values = filled(N, 1), seen;
   const int host = omp_get_initial_device();
@@ -268,5 +281,5 @@ static void threads_map_neighbours() {
 
 MAIN(SCENE(read_from_a_file), SCENE(written_without_hooks), SCENE(device_writes_without_hooks),
      SCENE(same_value_written), SCENE(scratch_space), SCENE(stack_reused), SCENE(padding_copied),
-     SCENE(attached_pointer_rewritten), SCENE(linked_on_the_device), SCENE(copied_by_routine), SCENE(every_way_to_wait),
+     SCENE(attached_pointer_rewritten), SCENE(linked_on_the_device), SCENE(variables_side_by_side), SCENE(copied_by_routine), SCENE(every_way_to_wait),
      SCENE(atomics_and_classes), SCENE(child_writes), SCENE(threads_map_neighbours))

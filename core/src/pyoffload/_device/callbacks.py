@@ -64,11 +64,6 @@ class Callbacks:
             return
         if kind == "delete" and ALLOC.on:
             ALLOC.log(f"freeing {name or 'memory'} at {memory.address:#x} on {context}")
-        if context.checker and kind == "associate":
-            item = MapItem(memory.host, memory.host, memory.size, 0, name)
-            context.checker.associated(item, memory.address)
-        if context.checker and kind == "disassociate":
-            context.checker.disassociated(memory.host, memory.address)
         span = context.data_op(kind, memory.host, memory.address, memory.size, name)
         with span or _UNOBSERVED:
             if kind == "delete":

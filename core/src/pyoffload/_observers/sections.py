@@ -55,6 +55,8 @@ class Mapped:
     """Whether the clause that made it would copy it back."""
     has_own_exit: bool = False
     """Whether a directive other than the one that made it has ended it."""
+    is_associated: bool = False
+    """Whether its device memory outlives it."""
     was_sent: bool = False
     launches_before: int = 0
     returned_at: Location = _NOWHERE

@@ -90,6 +90,11 @@ class StrictChecker:
 
     def mapped(self, entry: MapEntry) -> None:
         """A mapping entered the table, and nothing is copied yet."""
+        if entry.native.permanent:  # It is associated with memory that was there before.
+            section = MappedSection.of(entry.item, entry.offset, Location())
+            mapped = self._mappings[entry] = Mapped(section, was_sent=True, is_associated=True)
+            self._shadow.track(mapped, "VARIABLE" if entry.item.name else "ASSOCIATED")
+            return
         if (padding := entry.native.padding) and isinstance(self._backend, StrictBackend):
             self._backend.narrow(entry.address, padding)
         section = MappedSection.of(entry.item, entry.offset, self._location())
@@ -101,16 +106,6 @@ class StrictChecker:
         self._shadow.track(mapped, "MAPPED", is_too_long=is_too_long)
         if construct:
             construct.made.add(mapped)
-
-    def associated(self, item: MapItem, address: int) -> None:
-        if not self._shadow.at(address):
-            section = MappedSection.of(item, address - item.begin, Location())
-            mapped = Mapped(section, was_sent=True)
-            self._shadow.track(mapped, "VARIABLE" if item.name else "ASSOCIATED")
-
-    def disassociated(self, host: int, address: int) -> None:
-        if (mapped := self._shadow.at(address)) and mapped.section.host.start == host:
-            self._shadow.untrack(mapped, may_be_read=False)
 
     def matched(
         self, kind: TargetKind, items: Sequence[MapItem], found: Sequence[MapEntry | None]
@@ -144,12 +139,12 @@ class StrictChecker:
         self.synchronized(memory)
         if (mapped := self._mappings.pop(memory, None)) is None:
             return
-        is_open = not self._context.closed
+        is_lost = not (self._context.closed or mapped.is_associated)
         try:
-            if is_open and (construct := self._current.construct):
+            if is_lost and (construct := self._current.construct):
                 self._discards.unmapping(mapped, construct)
         finally:
-            self._shadow.untrack(mapped, may_be_read=is_open)
+            self._shadow.untrack(mapped, may_be_read=is_lost)
 
     def copy(
         self, target: int, source: int, size: int, direction: Direction, copy: Callable[[], None]
@@ -217,7 +212,7 @@ class StrictChecker:
 
     def _note_match(self, kind: TargetKind, item: MapItem, entry: MapEntry) -> None:
         construct = self._current.construct
-        if not (mapped := self._mappings.get(entry) or self._shadow.at(entry.begin + entry.offset)):
+        if not (mapped := self._mappings.get(entry)):
             return
         whole = mapped.section.variable
         is_new = construct and mapped in construct.made
