@@ -52,6 +52,17 @@ def test_data_that_changed_before_it_was_overwritten_is_reported():
     assert place("queues.c", "// fills") in done.stderr
 
 
+def test_a_routine_that_queues_a_copy_is_named_too():
+    done = run(build("queues.c"), "changed_under_a_routine", options=STRICT)
+    assert done.returncode == 1
+    assert f"{place('queues.c', '// by a routine')}: the host changed" in done.stderr
+
+
+def test_a_queued_region_can_end_the_program():
+    done = run(build("queues.c"), "exits_on_a_queue", options=["--report"])
+    assert done.returncode == 5 and "pyoffload report" in done.stderr
+
+
 def test_a_copy_to_memory_that_is_gone_is_fatal():
     message = fatal_message(run(build("queues.c"), "freed_before_returned", options=STRICT))
     assert "the host freed values before its queued copy from the device" in message
@@ -68,7 +79,7 @@ def test_work_that_nobody_waits_for_is_reported(scene):
 
 @pytest.mark.parametrize(
     "scene",
-    ["many_regions", "many_queued_regions"],
+    ["many_regions", "many_queued_regions", "many_regions_beside_a_queue"],
 )
 def test_memory_stays_flat(scene):
     done = run(build("queues.c"), scene, env=ALL_IN_MALLOC)

@@ -36,6 +36,12 @@ def test_a_shallow_copy_is_explained():
     assert "vector is mapped, but vector.values still points to host memory" in message
 
 
+def test_a_pointer_that_gcc_does_not_translate_is_explained():
+    message = fatal_message(run(build("openacc.c"), "unnamed_pointer", options=STRICT))
+    assert "values is mapped, but this is its host address" in message
+    assert "present(p[0:<length>])" in message
+
+
 def test_advice_is_in_the_programs_own_language():
     message = fatal_message(run(build("openmp.c"), "short_section", options=STRICT))
     assert place("openmp.c", "// overruns") in message and "map(values[0:<length>])" in message

@@ -171,6 +171,15 @@ static void shallow_copy(void) {
   vector.values[0] = 1;
 }
 
+static void unnamed_pointer(void) {
+  float *values = calloc(N, sizeof *values);
+#pragma acc enter data copyin(values[0 : N])
+#pragma acc parallel loop
+  for (int i = 0; i < N; i++)
+    values[i] = 1;
+  free(values);
+}
+
 static void endless(void) {
 #pragma acc serial
   for (volatile int forever = 1; forever;) // spins
@@ -207,4 +216,4 @@ static void forks(void) {
 PLAY(SCENE(declared), SCENE(each_device_has_its_own), SCENE(restart), SCENE(whole_update),
      SCENE(separate_memory), SCENE(where), SCENE(identity), SCENE(on_radeon), SCENE(memory),
      SCENE(prints), SCENE(short_section), SCENE(short_section_on_a_queue), SCENE(shallow_copy),
-     SCENE(endless), SCENE(wasteful), SCENE(forks))
+     SCENE(unnamed_pointer), SCENE(endless), SCENE(wasteful), SCENE(forks))

@@ -244,6 +244,19 @@ static void shut_down_without_waiting(void) {
   EXPECT(y[9] == 1);
 }
 
+static void exits_on_a_queue(void) {
+#pragma acc serial async(1)
+  if (!flags[0]) exit(5);
+#pragma acc wait
+}
+
+static void changed_under_a_routine(void) {
+  void *there = acc_malloc(sizeof x);
+  acc_memcpy_to_device_async(there, x, sizeof x, 1); // by a routine
+  x[0]++;
+  acc_wait(1);
+}
+
 static void print_memory(void) {
   long pages;
   FILE *file = fopen("/proc/self/statm", "r");
@@ -258,13 +271,20 @@ static void repeat(int rounds, int queue) {
 #pragma acc parallel copy(y) async(queue)
       y[0]++;
     }
-    acc_wait_all();
+    acc_wait(queue);
     print_memory();
   }
   EXPECT(y[0] == 5 * rounds);
 }
 
 static void many_regions(void) { repeat(200000, acc_async_sync); }
+/* Their memory is freed although another queue is busy all the while. */
+static void many_regions_beside_a_queue(void) {
+  block(1, 0);
+  repeat(1000, acc_async_sync);
+  flags[0] = 1;
+}
+
 static void many_queued_regions(void) { repeat(1000, 1); }
 
 PLAY(SCENE(queues_run_apart), SCENE(a_queued_wait_does_not_block_the_host),
@@ -272,4 +292,5 @@ PLAY(SCENE(queues_run_apart), SCENE(a_queued_wait_does_not_block_the_host),
      SCENE(round_trips), SCENE(threads), SCENE(held_until_needed), SCENE(changed_before_sent),
      SCENE(changed_before_returned), SCENE(freed_before_returned), SCENE(never_waited),
      SCENE(shut_down_without_waiting), SCENE(many_regions), SCENE(many_queued_regions),
-     SCENE(scalars))
+     SCENE(scalars), SCENE(exits_on_a_queue), SCENE(changed_under_a_routine),
+     SCENE(many_regions_beside_a_queue))

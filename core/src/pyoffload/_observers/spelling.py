@@ -95,7 +95,7 @@ class OpenAccSyntax(Syntax):
     """OpenACC in C and C++."""
 
     wait = "acc wait"
-    untranslated = "deviceptr or firstprivate, or a pointer with no clause,"
+    untranslated = "deviceptr or firstprivate"
     _CLAUSES = (("to", "copyin"), ("from", "copyout"), ("alloc", "create"), ("release", "delete"))
 
     def clause(self, map_type: str, what: str) -> str:

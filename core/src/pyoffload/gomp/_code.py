@@ -27,6 +27,7 @@ if TYPE_CHECKING:
     from pyoffload._device.context import Context
     from pyoffload._device.state import DeviceState
     from pyoffload.gomp._binary import Binary
+    from pyoffload.rtl import Symbol
     from pyoffload.rtl._plugins import Plugins
 
 
@@ -67,6 +68,7 @@ class Code:
         self._loading: set[Binary] = set()
         self._kernels: dict[int, LoadedKernel] = {}
         self._regions = self._load(regions_image(plugins), None, GOMP_REGIONS)
+        self.unread_pointer = self._symbol("unread_pointer").address
         self._write("identity", struct.pack("=3i", *identity))
         self._write("libgomp_path", os.fsencode(libgomp) + b"\0")
         for key, name in (
@@ -149,10 +151,15 @@ class Code:
         choice = choose(unit, self._device.target)._replace(image=taken or code)
         return self._context.load(Placement(self._device, unit, choice, Origin()), code, name)
 
+    def _symbol(self, name: str) -> Symbol:
+        symbol = self._regions.symbol(name)
+        assert symbol
+        return symbol
+
     def _write(self, variable: str, value: bytes) -> None:
         """Beneath the runtime, since no tool should take it for the program's copy."""
-        symbol = self._regions.symbol(variable)
-        assert symbol and len(value) <= symbol.size
+        symbol = self._symbol(variable)
+        assert len(value) <= symbol.size
         source = address_of(ffi.from_buffer(value))
         self._context.backend.copy(symbol.address, source, len(value), "to_device", None)
 

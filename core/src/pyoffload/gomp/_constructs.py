@@ -152,6 +152,7 @@ class Construct:
     def name_at(self, host: int) -> str:
         """What is copied from no variable is a pointer, a descriptor or a private value."""
         data = (item for item in self.items if item.is_data and item.begin <= host < item.end)
+        data = (item for item in data if item.name or not self._may_be_private(item))
         return next((item.name for item in data), "<arguments>" if self.items else "")
 
     def _clauses(self) -> list[MapItem]:
@@ -180,8 +181,10 @@ class Construct:
             for member in range(item.size)
         }
         for index, item in enumerate(self.items):
+            if index in members or self._may_be_private(item):
+                continue
             # libgomp refuses a forced item that is present.
-            if index in members or item.kind & _abi.FORCE or not self._is_new(item):
+            if item.kind & _abi.FORCE or not self._is_new(item):
                 continue
             # A type's alignment divides its size. A variable's own may not, and no code needs it.
             alignment = min(item.alignment, item.size & -item.size)
@@ -207,6 +210,11 @@ class Construct:
                 alignment = max(alignment, follower.alignment)
                 after += follower.end - follower.begin + follower.alignment
             self._expected.append(item.expected(alignment, after))
+
+    def _may_be_private(self, item: Item) -> bool:
+        """OpenACC's private values come as `copyin`, and are no mapping to speak of."""
+        is_openacc_region = self._queue is not None and self._kind == "target"
+        return is_openacc_region and item.kind == _abi.TO and item.size <= POINTER_SIZE
 
     def _is_new(self, item: Item) -> bool:
         """Whether it is data of which no byte is mapped, or belongs to another item."""

@@ -51,8 +51,6 @@ class Block:
     hold: InFlight
     memory: Resource | None
     """What must be closed to free it. None where that is the table's entry, or an image."""
-    born: int = 0
-    """How much work had been queued before it existed."""
     starts: Sequence[int] = ()
     """The host addresses of the items that it may hold."""
     variable: _Variable | None = None
@@ -76,7 +74,7 @@ class Memory:
         self._starts: list[int] = []
         self._held: set[Block] = set()
 
-    def allocate(self, size: int, expected: Expected | None, starts: Sequence[int]) -> Block:
+    def allocate(self, size: int, expected: Expected | None, starts: Sequence[int]) -> int:
         with self._lock:
             if expected and not self._make_way(expected):
                 expected = None
@@ -96,7 +94,7 @@ class Memory:
             for start in block.starts:
                 bisect.insort(self._starts, start)
             self._blocks.add(block)
-            return block
+            return block.begin
 
     def declare(self, variable: Expected, address: int) -> None:
         """Note the device copy of a `declare` variable."""

@@ -4,10 +4,12 @@ from __future__ import annotations
 
 import functools
 import os
+import sys
 from collections.abc import Callable
 from types import TracebackType
 from typing import Any
 
+from pyoffload._device.resource import this_thread
 from pyoffload._embedding import process
 from pyoffload._engine.engine import ffi as engine_ffi
 from pyoffload.errors import OffloadError, OutOfMemoryError
@@ -96,7 +98,7 @@ def _launch(number: int, queue: int, *words: int) -> None:
 
 
 def _open_queue(number: int) -> int:
-    queue = _device(number).open_queue()
+    queue = _device(number).queued.open_queue()
     _session.queues[queue.worker.id] = _device(number), queue
     return queue.worker.id
 
@@ -111,7 +113,21 @@ def _close_queue(handle: int, is_ending: int) -> None:
 
 def _wait(handle: int) -> None:
     _queue(handle).wait()
-    _session.queues[handle][0].retire()
+    _session.queues[handle][0].queued.retire()
+
+
+def _test(handle: int) -> bool:
+    done = _queue(handle).test()
+    _session.queues[handle][0].queued.retire()
+    return done
+
+
+def _is_on_queue(_unused: int) -> bool:
+    """Finish the tools if so, since the process is about to end in a hurry."""
+    if is_on_queue := this_thread.worker is not None:
+        _session.state.detach_all()
+        sys.stderr.flush()
+    return is_on_queue
 
 
 def _call(handle: int, function: int, data: int) -> None:
@@ -123,6 +139,7 @@ _REQUESTS: dict[bytes, Callable[..., object]] = {
     b"start": _start,
     b"synchronize": lambda _: _session.synchronize(),
     b"empty update": lambda caller: _session.warn_of_empty_update(caller),
+    b"is on queue": _is_on_queue,
     b"begin": _begin,
     b"end": lambda _: _constructs.end(),
     b"open": lambda number: bool(_device(number).open()),
@@ -137,7 +154,7 @@ _REQUESTS: dict[bytes, Callable[..., object]] = {
     b"property": lambda number, which: _device(number).get_property(which),
     b"open queue": _open_queue,
     b"close queue": _close_queue,
-    b"test": lambda handle: _queue(handle).test(),
+    b"test": _test,
     b"wait": _wait,
     b"follow": lambda later, earlier: _queue(later).follow(_queue(earlier)),
     b"call": _call,

@@ -122,13 +122,13 @@ class Session:
         # Asked of all first, since closing one sets those going that it follows.
         unawaited = [(device, queue.unawaited()) for device, queue in closing]
         for device, queue in closing:
-            device.queues = [other for other in device.queues if other is not queue]
+            device.queued.forget_queue(queue)
             if abandon:
                 queue.abandon()
         call_all(queue.close for _, queue in closing)
         for device, sites in unawaited:
             if sites and not self.has_failed:
-                device.report_unawaited(sites)
+                device.queued.report_unawaited(sites)
 
     def finish(self) -> None:
         try:

@@ -15,6 +15,7 @@ from pyoffload._device.caller import (
 )
 from pyoffload._images.lines import line_at
 from pyoffload.gomp import _stack
+from pyoffload.rtl import MemoryFault
 
 if TYPE_CHECKING:
     from pyoffload.errors import OffloadError
@@ -28,6 +29,10 @@ _LOCATIONS = {
     (True, True): FortranOpenAccLocation,
 }
 """By whether the construct is OpenACC's, and whether it is in Fortran."""
+_NAME_THE_POINTER = (
+    "GCC passes a pointer that no data clause names with its host value, so name what it points "
+    "to on this directive, as in present({0}) or copy({0})"
+)
 _MOST_FRAMES = 6
 _MOST_SEARCHES = 64
 
@@ -47,6 +52,11 @@ class Site(NamedTuple):
         if not vars(error).get("_is_placed"):
             error.cause = f"{self}: {error.cause}"
             vars(error)["_is_placed"] = True
+            used_host = isinstance(error, MemoryFault) and "used host memory" in error.cause
+            if used_host and isinstance(self.location, OpenAccLocation):
+                from pyoffload._observers.spelling import syntax_of
+
+                error.remedy = _NAME_THE_POINTER.format(syntax_of(self.location).section("p"))
         return error
 
 

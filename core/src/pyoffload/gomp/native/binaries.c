@@ -8,6 +8,8 @@
 #include <stdlib.h>
 #include <string.h>
 
+enum { LARGEST_GAP = 1 << 16 };
+
 struct record {
   struct binary binary;
   unsigned long seen;
@@ -55,25 +57,27 @@ static bool imports_offloading(uintptr_t bias, const ElfW(Dyn) * tags) {
   const ElfW(Sym) *symbols = NULL;
   const char *names = NULL;
   const uint32_t *hash = NULL;
+  size_t names_size = 0;
   for (const ElfW(Dyn) *tag = tags; tag->d_tag != DT_NULL; tag++) {
     /* The loader has added the bias, unless the table is read-only. */
     void *address = POINTER(tag->d_un.d_ptr + (tag->d_un.d_ptr < bias ? bias : 0));
     if (tag->d_tag == COPY_TAG) return false;
     if (tag->d_tag == DT_SYMTAB) symbols = address;
     if (tag->d_tag == DT_STRTAB) names = address;
+    if (tag->d_tag == DT_STRSZ) names_size = tag->d_un.d_val;
     if (tag->d_tag == DT_HASH || (tag->d_tag == DT_GNU_HASH && !hash)) hash = address;
   }
   if (!symbols || !names || !hash) return false;
   /* The second word counts all symbols or, in GNU's table, those before the first that is defined.
      With none defined it says nothing, but then the names follow the symbols. */
-  const bool is_empty = hash[1] <= 1 && (const char *)symbols < names;
+  const bool is_empty = hash[1] <= 1 && (uintptr_t)(names - (const char *)symbols) < LARGEST_GAP;
   const size_t count = is_empty ? (names - (const char *)symbols) / sizeof *symbols : hash[1];
   bool needs_libgomp = false;
   for (const ElfW(Dyn) *tag = tags; tag->d_tag != DT_NULL; tag++)
     needs_libgomp |= tag->d_tag == DT_NEEDED && starts_with(names + tag->d_un.d_val, "libgomp");
   for (const ElfW(Sym) *symbol = symbols; symbol < symbols + count; symbol++) {
     const char *name = names + symbol->st_name;
-    if (symbol->st_shndx != SHN_UNDEF) continue;
+    if (symbol->st_shndx != SHN_UNDEF || symbol->st_name >= names_size) continue;
     if (starts_with(name, "GOACC_") || starts_with(name, "GOMP_target") ||
         starts_with(name, "GOMP_offload_") ||
         (needs_libgomp && (starts_with(name, "acc_") || starts_with(name, "omp_target_"))))

@@ -13,7 +13,7 @@ enum { PLUGINS = 2, MOST_DEVICES = 64 };
 void pyoffload_gomp_offer(int plugin, int type, const char *name, int count);
 /* Lets a device's synchronous work go straight to `engine`, or with null sends it to Python. */
 void pyoffload_gomp_publish(int number, void *engine);
-/* While a device has queued work, Python decides when memory is freed. */
+/* While a device has queued work, Python allocates, and decides when memory is freed. */
 void pyoffload_gomp_set_busy(int number, bool busy);
 /* The keys under which an engine knows the kernels of on_device/regions.c. */
 enum { OPENACC_KERNEL = 1, OPENMP_KERNEL = 2 };

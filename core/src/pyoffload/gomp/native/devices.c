@@ -4,6 +4,7 @@
 #include <pthread.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <unistd.h>
 
 /* The words of GOMP_target_ext's last argument. */
 enum { CLAUSE_DEVICES = 0x7f, CLAUSE_HAS_WORD = 0x80, CLAUSE_NAME = 0xff00, THREAD_LIMIT = 0x200 };
@@ -24,6 +25,8 @@ void pyoffload_gomp_offer(int plugin, int type, const char *name, int count) {
 
 void pyoffload_gomp_publish(int number, void *engine) { devices[number].engine = engine; }
 void pyoffload_gomp_set_busy(int number, bool busy) { devices[number].is_busy = busy; }
+
+int offered_devices(void) { return offers[0].count + offers[1].count; }
 
 void withdraw_devices(void) {
   for (int number = 0; number < MOST_DEVICES; number++)
@@ -48,10 +51,24 @@ static int count(int plugin, const void *caller) {
   return libgomp && libgomp->refusal ? 0 : offers[plugin].count;
 }
 
+/* A queued region that calls exit cannot wait for its own queue, or for the lock that libgomp holds
+   while the program waits for that. */
+static void end_if_on_queue(int status, void *unused) {
+  (void)unused;
+  if (!FORWARD_IF_OPEN("is on queue", 0)) return;
+  fflush(NULL);
+  _exit(status);
+}
+
+static void come_before_libgomp(void) {
+  watch_for_exit();
+  on_exit(end_if_on_queue, NULL);
+}
+
 static void open_device(int number) {
-  /* libgomp has registered its exit handler by now, and this one must run before that. */
+  /* libgomp has registered its exit handler by now, and ours must run before that. */
   static pthread_once_t watched = PTHREAD_ONCE_INIT;
-  pthread_once(&watched, watch_for_exit);
+  pthread_once(&watched, come_before_libgomp);
   FORWARD("open", number);
 }
 
@@ -70,7 +87,8 @@ static void unload(int number, const void *table) {
 
 static void *allocate(int number, size_t size) {
   struct engine_call call = {.engine = devices[number].engine};
-  if (!call.engine) return POINTER(FORWARD("allocate", number, size, WORD(current_construct())));
+  if (!call.engine || devices[number].is_busy)
+    return POINTER(FORWARD("allocate", number, size, WORD(current_construct())));
   const uintptr_t address = engine_allocate(&call, ENGINE_DEVICE, size ? size : 1);
   if (call.failed) FORWARD("allocation failed", number, WORD(&call), WORD(current_construct()));
   return POINTER(address);

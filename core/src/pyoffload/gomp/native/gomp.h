@@ -71,6 +71,7 @@ struct offer {
   char name[16];
 };
 
+int offered_devices(void);
 void withdraw_devices(void);
 
 struct plugin_work {

@@ -85,8 +85,11 @@ bool accept_libgomp(struct libgomp *libgomp) {
 void count_devices(struct libgomp *libgomp) {
   if (libgomp->has_counted) return;
   int (*count)(void) = dlsym(libgomp->handle, "omp_get_num_devices");
-  if (count) count();
-  libgomp->has_counted = true;
+  const int found = count ? count() : 0;
+  if (!atomic_exchange(&libgomp->has_counted, true) && libgomp == served &&
+      found < offered_devices())
+    pyoffload_warn("%s has room for one type of device, so it has only the first %d of %d",
+                   libgomp->path, found, offered_devices());
 }
 
 static bool policy_is(const char *policy) {

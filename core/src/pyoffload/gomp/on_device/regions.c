@@ -13,6 +13,9 @@ struct {
 } identity;
 char libgomp_path[4096];
 
+/* Where libgomp may store the address of a `link` variable, for a GPU's code to follow. */
+void *unread_pointer;
+
 typedef void region(void *arguments);
 typedef void target_construct(int device, region *, size_t count, void **addresses, size_t *sizes,
                               unsigned short *kinds, unsigned flags, void **depend, void **clauses);
