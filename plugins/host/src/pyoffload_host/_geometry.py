@@ -16,6 +16,8 @@ LIBRARY = "device-teams.so"
 
 _DYNAMIC_SYMBOLS, _SYMBOL_SIZE = 11, 24
 _QUESTIONS = {f"omp_get_{name}" for name in ("team_num", "num_teams", "thread_num", "num_threads")}
+_FLANGS_OWN = "omp_get_team_num_"
+"""How flang_runtime.c asks for itself, so that the program's own question can be told apart."""
 _CALLS = (
     "fork_call",
     "fork_teams",
@@ -29,12 +31,12 @@ _GRANTING = {
     **{f"__kmpc_{name}": f"__pyof_{name}" for name in _CALLS},
     **{
         name: f"pyo{name[3:]}"
-        for name in (*_QUESTIONS, "omp_get_max_threads", "omp_get_thread_limit")
+        for name in (*_QUESTIONS, "omp_get_max_threads", "omp_get_thread_limit", _FLANGS_OWN)
     },
 }
 _WARNING = {"__kmpc_push_num_teams": "__pyow_push_num_teams"}
 # These ask libomp for the team's number behind our back.
-_UNSERVED = ("__kmpc_dist_", "__kmpc_team_static_init", "omp_get_team_num_", "omp_get_num_teams_")
+_UNSERVED = ("__kmpc_dist_", "__kmpc_team_static_init", "omp_get_num_teams_")
 
 
 def redirect(elf: Elf, *, grants: bool) -> bool:
@@ -42,6 +44,8 @@ def redirect(elf: Elf, *, grants: bool) -> bool:
     imports = {s.name: i for i, s in enumerate(elf.symbols(dynamic=True)) if not s.section}
     table = next((s for s in elf.sections if s.type == _DYNAMIC_SYMBOLS), None)
     if not table or "__kmpc_fork_teams" not in imports:
+        return False
+    if _FLANGS_OWN in imports and "omp_get_team_num" not in imports:
         return False
     asks = not _QUESTIONS.isdisjoint(imports)
     if not grants or any(name.startswith(_UNSERVED) for name in imports):

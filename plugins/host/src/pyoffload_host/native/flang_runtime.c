@@ -36,6 +36,9 @@ static const struct {
 
 static _Thread_local int thread_limit;
 
+/* It is there if teams.c is, which can give a team more threads than libomp would. */
+int pyo_get_team_num(void) __attribute__((weak));
+
 /* libomp would say that this is the host. */
 PRIVATE int omp_is_initial_device(void) { return 0; }
 
@@ -73,8 +76,9 @@ void pyoffload_run_teams(const struct environment *environment, int teams, int t
   if (!teams && environment && environment->mode != SPMD && environment->mode != NO_LOOP)
     teams = omp_get_max_threads();
   const int32_t thread = __kmpc_global_thread_num(&here);
-  if (teams > 1) {
-    __kmpc_push_num_teams(&here, thread, teams, 0);
+  const int granted = pyo_get_team_num ? threads : 0;
+  if (teams > 1 || granted > 0) {
+    __kmpc_push_num_teams(&here, thread, teams, granted);
     __kmpc_fork_teams(&here, 1, run_team, &team);
     return;
   }

@@ -179,6 +179,7 @@ static int counted(int result) {
 }
 
 int pyo_get_team_num(void) { return team.league ? team.number : 0; }
+int pyo_get_team_num_(void) { return pyo_get_team_num(); }
 int pyo_get_num_teams(void) { return team.league ? team.league->teams : 1; }
 int pyo_get_thread_num(void) { return counted(LIBOMP(omp_get_thread_num)()); }
 int pyo_get_num_threads(void) { return counted(LIBOMP(omp_get_num_threads)()); }
