@@ -112,3 +112,19 @@ def test_without_hip_only_the_hooks_are_imported():
         print(sorted(name for name in sys.modules if name.startswith("pyoffload_hip.")))
     """
     assert quiet_output(python(script, env=ABSENT)) == "['pyoffload_hip.plugin']\n"
+
+
+def test_a_forked_child_is_told_that_hip_is_lost(machine):
+    script = """
+        import os, pyoffload
+        runtime = pyoffload.Runtime()
+        runtime.devices[0].allocate(4).read()
+        if not os.fork():
+            print(pyoffload.Runtime().devices[0].rtl, flush=True)
+            os._exit(0)
+        os.wait()
+        print(len(runtime.devices[0].allocate(4).read()))
+    """
+    done = python(script, env=machine(gpus=1), warnings="default", timeout=60)
+    assert (done.returncode, done.stdout) == (0, "host\n4\n"), done.stderr
+    assert "HIP cannot be used after a fork; use 'spawn'" in done.stderr

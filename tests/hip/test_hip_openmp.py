@@ -85,6 +85,15 @@ def test_a_heap_that_does_not_fit_names_its_variable(machine):
     assert "set LIBOMPTARGET_HEAP_SIZE" in fatal_message(run(build("regions", 19), env=env))
 
 
+def test_the_stack_follows_llvms_variable(machine):
+    def with_stack(size):
+        env = machine(gpus=1) | ONLY_GPUS | {"LIBOMPTARGET_STACK_SIZE": str(size)}
+        return run(build("lifetime", 22), env=env)
+
+    assert "beyond the stack" in with_stack(2048).stderr
+    assert "set LIBOMPTARGET_STACK_SIZE to fewer" in fatal_message(with_stack(1 << 30))
+
+
 def test_the_flags_build_a_program_that_runs(machine):
     flags = shlex.split(pyoffload("flags", "--for", "gfx1100").stdout)
     program = amd.openmp(SOURCES["tasks_and_vtables"], 22, "-O2", *flags)

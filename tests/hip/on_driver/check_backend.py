@@ -161,6 +161,12 @@ def test_two_gpus_lock_the_same_memory(calls, runtime):
     assert calls["hipHostRegister"].calls == 1
 
 
+@pytest.mark.parametrize("kind", ["host", "shared"])
+def test_memory_that_hip_allocated_is_not_pinned_again(calls, device, kind):
+    with device.lock(device.allocate(4096, kind).view()):
+        assert calls["hipHostRegister"].calls == 0
+
+
 def test_an_array_that_is_partly_locked_is_copied(device):
     data, back = np.arange(5000), np.zeros(5000, int)
     with device.lock(data[:777]), device.lock(back[:3]), device.map(to=data):

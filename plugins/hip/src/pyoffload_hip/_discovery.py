@@ -4,10 +4,12 @@ from __future__ import annotations
 
 import dataclasses
 import errno
+import functools
 import os
+import warnings
 from collections.abc import Callable
 
-from pyoffload.errors import OffloadError, UnavailableError
+from pyoffload.errors import OffloadError, OffloadWarning, UnavailableError
 from pyoffload.rtl import Backend, BackendOptions, DeviceInfo, NativeLibrary
 from pyoffload_hip._api import Hip, ffi
 
@@ -21,6 +23,11 @@ _VISIBILITY = ("ROCR_VISIBLE_DEVICES", "HIP_VISIBLE_DEVICES", "CUDA_VISIBLE_DEVI
 def find_devices(library: NativeLibrary, describe: Callable[[str], DeviceInfo]) -> list[DeviceInfo]:
     if not library.address("hipRuntimeGetVersion"):
         raise UnavailableError(f"{library.path} is not HIP's runtime", remedy=_INSTALL)
+    if _starter() != os.getpid():
+        # Its queues and threads stayed with the parent, so any work would hang.
+        error = UnavailableError("HIP cannot be used after a fork", remedy="use 'spawn'")
+        warnings.warn(str(error), OffloadWarning, stacklevel=1)  # Else it takes the CPU in silence.
+        raise error
     hip = Hip(library.path)
     functions = (name for name in dir(hip.lib) if not isinstance(getattr(hip.lib, name, None), int))
     try:
@@ -34,6 +41,12 @@ def find_devices(library: NativeLibrary, describe: Callable[[str], DeviceInfo]) 
         return [_device(hip, ordinal, release, describe) for ordinal in range(count[0])]
     except OffloadError as error:
         raise UnavailableError(error.cause, remedy=error.remedy) from None
+
+
+@functools.cache
+def _starter() -> int:
+    """Return the process that first called this."""
+    return os.getpid()
 
 
 def _release(hip: Hip) -> str:

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from typing import Any
 
-from pyoffload.errors import FormatError, SymbolError
-from pyoffload.rtl import Elf, EntryPoint, Image, KernelAttributes, Module, Symbol
+from pyoffload.errors import FormatError, SymbolError, UnavailableError
+from pyoffload.rtl import Elf, EntryPoint, Image, KernelAttributes, Module, Symbol, setting
 from pyoffload_hip._api import Gpu, address_of, ffi
 from pyoffload_hip._ops_bindings import ffi as ops_ffi
 
@@ -16,6 +16,7 @@ _METADATA = 32
 # As MessagePack spells them in the metadata.
 _KIND = b"\xa5.kind\xa4"
 _USES_DYNAMIC_STACK = b".uses_dynamic_stack\xc3"
+_STACK_SIZE = "LIBOMPTARGET_STACK_SIZE"
 _OPENMP_STACK = 16 << 10
 """What LLVM's runtime gives each item whose stack the compiler cannot bound. HIP gives 1 KiB."""
 
@@ -87,5 +88,18 @@ class HipModule(Module):
 
     def _grow_stacks(self) -> None:
         limit = self._gpu.lib.hipLimitStackSize
-        if self._gpu.get("size_t", "hipDeviceGetLimit", limit) < _OPENMP_STACK:
-            self._gpu.call("hipDeviceSetLimit", limit, _OPENMP_STACK)
+        size = setting(_STACK_SIZE, _byte_count, _OPENMP_STACK, expected="a number of bytes")
+        if self._gpu.get("size_t", "hipDeviceGetLimit", limit) >= size:
+            return
+        too_large = (self._gpu.lib.hipErrorInvalidValue,)
+        if not self._gpu.call("hipDeviceSetLimit", limit, size, allow=too_large):
+            raise UnavailableError(
+                f"HIP cannot give each item a stack of {size} bytes",
+                remedy=f"set {_STACK_SIZE} to fewer",
+            )
+
+
+def _byte_count(text: str) -> int:
+    if not 0 < int(text) < 1 << 63:
+        raise ValueError(text)
+    return int(text)

@@ -219,8 +219,10 @@ class Rig:
         return first.values()
 
     def _seconds(self, state: Buffer, rounds: int) -> float:
-        start = time.perf_counter()
         with self.device.queue() as queue:
+            self.churn(state, 1, 1, queue)  # A driver may take long to make a queue.
+            queue.synchronize()
+            start = time.perf_counter()
             self.churn(state, 1, rounds, queue)
         state.read()
         return time.perf_counter() - start
