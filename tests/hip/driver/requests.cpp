@@ -166,7 +166,7 @@ int serve(kfd_ioctl_wait_events_args &request) {
     return found;
   };
   std::unique_lock guard(state.lock);
-  const std::chrono::milliseconds timeout(std::min(request.timeout, 50u));
+  const std::chrono::milliseconds timeout(std::min(request.timeout, 5u));
   const bool found = state.event_was_set.wait_for(guard, timeout, take_any);
   request.wait_result = found ? KFD_IOC_WAIT_RESULT_COMPLETE : KFD_IOC_WAIT_RESULT_TIMEOUT;
   return 0;

@@ -107,14 +107,16 @@ void add_pair_transfer(Table &table, const Space &lds, size_t size) {
   };
 }
 
-// `update` gets the old value, the data, and what follows the data in its registers.
+// `update` gets the old value, the data, and what a compare-and-swap expects.
 template <class T>
 Semantics atomic(const Space &space, T (*update)(T old, T data, T expected)) {
   return [=](Wave &wave, const Instruction &instruction) {
     const auto &operands = instruction.operands;
-    const bool returns = operands.size() == (space.name == "global" ? 4 : 3);
+    const bool is_lds = space.name == "ds";
+    const bool returns = instruction.text.find(is_lds ? "_rtn_" : " glc") != std::string::npos;
     const Operand data = operands[returns + 1];
-    const Operand expected{data.kind, data.first + data.count / 2, data.count / 2};
+    const Operand upper_half{data.kind, data.first + data.count / 2, data.count / 2};
+    const Operand expected = is_lds ? operands.back() : upper_half;
     wave.each_lane([&](int lane) {
       const u64 address = address_in(space, wave, instruction, returns, lane, instruction.offset);
       std::atomic_ref place(*(T *)locate(wave, instruction, lane, address, sizeof(T)));
@@ -139,7 +141,8 @@ void add_atomics(Table &table, const Space &space) {
   add("add", "_u", [](T old, T data, T) { return old + data; });
   add("inc", "_u", [](T old, T data, T) { return old >= data ? 0 : old + 1; });
   add("swap", "_b", [](T, T data, T) { return data; });
-  add("cmpswap", "_b", [](T old, T data, T expected) { return old == expected ? data : old; });
+  add(space.name == "ds" ? "cmpstore" : "cmpswap", "_b",
+      [](T old, T data, T expected) { return old == expected ? data : old; });
 }
 
 } // namespace

@@ -66,6 +66,7 @@ void add_arithmetic(Table &table) {
   for (const int by : {1, 2, 3, 4})
     add("lshl" + std::to_string(by) + "_add_u32",
         [by](u32 a, u32 b) { return carried((u64(a) << by) + b); });
+  add("abs_i32", [](i32 a) { return nonzero<u32>(std::abs(i64(a))); });
   add("mul_i32", [](u32 a, u32 b) { return a * b; });
   add("mulk_i32", [](u32 a, i16 b) { return a * b; });
   add("mul_hi_u32", [](u32 a, u32 b) -> u32 { return u64(a) * b >> 32; });

@@ -100,11 +100,19 @@ void add_integers(Adder add) {
   add("bfe_i32", [](i32 a, u32 at, u32 width) {
     return width % 32 ? a >> at % 32 << -width % 32 >> -width % 32 : 0;
   });
+  add("bfrev_b32", [](u32 a) {
+    u32 reversed = 0;
+    for (int bit = 0; bit < 32; bit++)
+      reversed |= (a >> bit & 1) << (31 - bit);
+    return reversed;
+  });
   add("bcnt_u32_b32", [](u32 a, u32 b) { return std::popcount(a) + b; });
   add("ctz_i32_b32", [](u32 a) { return a ? std::countr_zero(a) : -1; });
   add("clz_i32_u32", [](u32 a) { return a ? std::countl_zero(a) : -1; });
 
   add("mov_b16", [](u16 a) { return a; });
+  add("cndmask_b16", [](u16 a, u16 b, bool second) { return second ? b : a; });
+  add("or_b16", [](u16 a, u16 b) -> u16 { return a | b; });
   add("and_b16", [](u16 a, u16 b) -> u16 { return a & b; });
   add("min_u16", [](u16 a, u16 b) { return std::min(a, b); });
   add("lshrrev_b16", [](u16 a, u16 b) -> u16 { return b >> a % 16; });
