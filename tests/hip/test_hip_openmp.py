@@ -72,6 +72,12 @@ def test_an_image_is_constructed_and_destroyed_once_and_knows_its_device(machine
     assert (len(kernels), kernels[::3]) == (4, ["amdgcn.device.init", "amdgcn.device.fini"])
 
 
+def test_the_exit_is_clean_when_another_thread_offloads_first(machine):
+    program = build("", 22, source=SOURCES["lifetime"].with_name("second_thread.c"))
+    done = run(program, env=machine(gpus=1) | ONLY_GPUS)
+    assert (done.returncode, done.stderr, done.stdout) == (0, "", "2\n")
+
+
 def test_observed_launches_have_the_geometry_of_native_ones(machine, tmp_path):
     program = build("regions", 22)
     for name, options in ("native", []), ("observed", ["--trace", tmp_path / "timeline"]):

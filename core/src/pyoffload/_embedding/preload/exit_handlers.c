@@ -8,9 +8,12 @@
 
 #include <pthread.h>
 #include <stdlib.h>
+#include <sys/syscall.h>
+#include <unistd.h>
 
 int __cxa_atexit(void (*function)(void *), void *argument, void *library);
 void __cxa_finalize(void *library);
+int __cxa_thread_atexit_impl(void (*function)(void *), void *object, void *library);
 
 struct handler {
   void (*function)(void *);
@@ -103,6 +106,17 @@ int __cxa_atexit(void (*function)(void *), void *argument, void *library) {
   const int failed = NEXT(__cxa_atexit)(run_or_postpone, handler, library);
   if (failed) free(handler);
   return failed;
+}
+
+/* `exit` destroys the main thread's thread_local objects before any handler runs, and a driver
+   needs its own until the close. They are left standing: HIP 6.3 would destroy one a second time. */
+int __cxa_thread_atexit_impl(void (*function)(void *), void *object, void *library) {
+  take_lock();
+  const struct owner *owner = *place_of(library);
+  const bool is_drivers = owner && owner->is_driver;
+  drop_lock();
+  if (is_drivers && syscall(SYS_gettid) == getpid()) return 0;
+  return NEXT(__cxa_thread_atexit_impl)(function, object, library);
 }
 
 /* A library calls this as it is unloaded, which is the last chance for its handlers. */
