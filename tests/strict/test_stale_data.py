@@ -9,6 +9,7 @@ from tests.openmp.running import run
 from tests.strict.conftest import PROGRAMS
 from tests.support import compilers
 from tests.support.manual import blocks
+from tests.support.sources import SHARED, compile_c
 
 # By scene: the kind, the variable, a part of the message and a part of the remedy.
 BUGS = {
@@ -67,8 +68,7 @@ def test_a_bug_is_reported_once_and_fails_the_run_at_its_end(build, scene):
 
 @pytest.mark.parametrize(("flag", "version"), [("-O0", 22), ("-O3", 19)])
 def test_other_builds_are_checked_alike(build, flag, version):
-    source = PROGRAMS / "bugs.c"
-    program = build(source.name, flag, "-Wno-unused-function", version=version)
+    program = build("bugs.c", flag, version=version)
     for scene in ("missing_update_to", "integers_never_copied", "read_before_taskwait"):
         check_bug(program, scene)
 
@@ -102,6 +102,19 @@ def test_the_program_runs_without_pyoffload_and_on_an_ordinary_device(build):
     assert (alone.returncode, alone.stdout) == (0, b"ended\n")
     ordinary = run(build("bugs.c").executable, "result_dropped")
     assert (ordinary.returncode, ordinary.stderr) == (0, "")
+
+
+def test_what_mpi_receives_is_the_hosts_newest_value(build, tmp_path):
+    library = compile_c(tmp_path / "libmpi.so", *SHARED, "-DLIBRARY", PROGRAMS / "messages.c")
+    outcome = build("messages.c", str(library)).play("halo_received")
+    assert (outcome.status, outcome.stdout, outcome.stderr) == (0, "0\n1011\nended\n", "")
+
+
+def test_the_text_report_starts_with_the_bugs(build):
+    program = build("bugs.c")
+    said = program.play("missing_update_to", options=["--strict", "--report"]).stderr
+    row = rf"bugs.c:{program.line('missing_update_to reads')} +error +stale on device +in\n"
+    assert re.search(rf"pyoffload report\n\nMapping bugs\n.*\n.*{row}", said)
 
 
 def test_a_script_cannot_swallow_the_failure(build):
