@@ -22,7 +22,7 @@ def _folder():
 
 
 @functools.cache
-def _require_plugins():
+def require_plugins():
     """A distribution may build libgomp to load no plugin, and may have one that is too new."""
     ask = [require("gcc"), "-print-file-name=libgomp.so"]
     library = Path(subprocess.run(ask, capture_output=True, text=True).stdout.strip())
@@ -33,7 +33,7 @@ def _require_plugins():
 
 @functools.cache
 def build(name, *flags, debug="-g"):
-    _require_plugins()
+    require_plugins()
     source, folder = PROGRAMS / name, _folder()
     model = "-fopenmp" if name in ("openmp.c", "host_only.c") else "-fopenacc"
     command = [require(_COMPILERS[source.suffix]), "-O1", debug, model, source, *flags]

@@ -14,7 +14,7 @@ from tests.gomp.building import (
 )
 from tests.openmp.running import CPU, fatal_message, run
 from tests.support.processes import quiet_output
-from tests.support.tools import TOOLS, missing
+from tests.support.tools import TOOLS, missing, require_machine
 
 ON_HOST = "offload regions run on the host, because"
 MANDATORY = {"OMP_TARGET_OFFLOAD": "mandatory"}
@@ -36,6 +36,7 @@ def test_a_cpu_does_not_pass_for_a_gpu(anywhere):
 
 
 def test_simulated_gpus_have_their_vendors_types():
+    require_machine("x86_64", "a libgomp that loads two plugins")
     options = ["--simulate", "sm_80,gfx906,sm_86"]
     done = run(build("openacc.c"), "identity", "where", "on_radeon", options=options)
     kind, *devices, where = lines(done)
@@ -46,6 +47,7 @@ def test_simulated_gpus_have_their_vendors_types():
 
 
 def test_a_third_type_of_device_is_left_out_with_a_warning():
+    require_machine("x86_64", "a libgomp that loads two plugins")
     done = run(build("openacc.c"), "identity", options=["--simulate", "sm_80,gfx906,host"])
     assert len(lines(done)) == 4
     assert "two types, so it lacks device 2" in done.stderr

@@ -5,12 +5,11 @@ import sys
 
 import pytest
 
-from tests.gomp.building import build, build_library, place
+from tests.gomp.building import build, build_library, place, require_plugins
 from tests.openmp.running import run
 from tests.support import compilers
 from tests.support.manual import blocks
 from tests.support.processes import execute, quiet_output
-from tests.support.tools import require
 
 CONSTRUCTED = "constructed 1\n"
 
@@ -129,7 +128,7 @@ def test_code_from_clang_and_from_gcc_share_one_python_and_one_report(tmp_path):
 
 def test_the_manuals_example(tmp_path):
     (tmp_path / "app.c").write_text(blocks("docs/gcc.md", "c")[0])
-    build("openacc.c"), require("gcc")
+    require_plugins()
     lines = blocks("docs/gcc.md", "console")[0].splitlines()
     output = ""
     for line in (line[2:] for line in lines if line.startswith("$ ")):

@@ -42,6 +42,20 @@ def test_a_pointer_that_gcc_does_not_translate_is_explained():
     assert "present(p[0:<length>])" in message
 
 
+@pytest.mark.parametrize("options", [(), STRICT])
+def test_an_error_of_libgomps_gets_its_line(options):
+    done = run(build("openacc.c"), "absent", options=options)
+    assert done.returncode == 1 and "libgomp: present clause" in done.stderr
+    assert f"{place('openacc.c', '// is absent')}: in the directive" in done.stderr
+
+
+def test_a_missing_wait_without_debug_information_names_the_function():
+    program = build("queues.c", "-fno-inline", debug="-g0")
+    done = run(program, "changed_before_sent", "never_waited", options=STRICT)
+    assert "of changed_before_sent (build with -g" in done.stderr
+    assert "of fill (build with -g" in done.stderr
+
+
 def test_advice_is_in_the_programs_own_language():
     message = fatal_message(run(build("openmp.c"), "short_section", options=STRICT))
     assert place("openmp.c", "// overruns") in message and "map(values[0:<length>])" in message

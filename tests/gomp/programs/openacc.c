@@ -180,6 +180,12 @@ static void unnamed_pointer(void) {
   free(values);
 }
 
+static void absent(void) {
+  static float values[N];
+#pragma acc serial present(values) // is absent
+  values[0]++;
+}
+
 static void endless(void) {
 #pragma acc serial
   for (volatile int forever = 1; forever;) // spins
@@ -216,4 +222,4 @@ static void forks(void) {
 PLAY(SCENE(declared), SCENE(each_device_has_its_own), SCENE(restart), SCENE(whole_update),
      SCENE(separate_memory), SCENE(where), SCENE(identity), SCENE(on_radeon), SCENE(memory),
      SCENE(prints), SCENE(short_section), SCENE(short_section_on_a_queue), SCENE(shallow_copy),
-     SCENE(unnamed_pointer), SCENE(endless), SCENE(wasteful), SCENE(forks))
+     SCENE(unnamed_pointer), SCENE(absent), SCENE(endless), SCENE(wasteful), SCENE(forks))

@@ -11,6 +11,7 @@ from typing import Any
 
 from pyoffload._device.resource import this_thread
 from pyoffload._embedding import process
+from pyoffload._embedding.messages import write_line
 from pyoffload._engine.engine import ffi as engine_ffi
 from pyoffload.errors import OffloadError, OutOfMemoryError
 from pyoffload.gomp import _constructs
@@ -19,6 +20,7 @@ from pyoffload.gomp._binary import Binary
 from pyoffload.gomp._device import Device
 from pyoffload.gomp._queues import AsyncQueue
 from pyoffload.gomp._session import Session
+from pyoffload.gomp._sites import Site
 from pyoffload.rtl import Direction
 
 _DIRECTIONS: tuple[Direction, ...] = ("to_device", "to_host", "on_device")
@@ -122,6 +124,12 @@ def _test(handle: int) -> bool:
     return done
 
 
+def _say_where_it_ended(caller: int, is_openacc: int) -> None:
+    source = _session.source
+    site = Site(source.location(source.caller(caller), bool(is_openacc)), "directive or routine")
+    write_line(f"pyoffload: note: {site}: the program ended here")
+
+
 def _is_on_queue(_unused: int) -> bool:
     """Finish the tools if so, since the process is about to end in a hurry."""
     if is_on_queue := this_thread.worker is not None:
@@ -139,6 +147,7 @@ _REQUESTS: dict[bytes, Callable[..., object]] = {
     b"start": _start,
     b"synchronize": lambda _: _session.synchronize(),
     b"empty update": lambda caller: _session.warn_of_empty_update(caller),
+    b"ended inside": _say_where_it_ended,
     b"is on queue": _is_on_queue,
     b"begin": _begin,
     b"end": lambda _: _constructs.end(),

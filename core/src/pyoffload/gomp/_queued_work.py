@@ -7,7 +7,6 @@ import functools
 import threading
 from typing import TYPE_CHECKING, NamedTuple, cast
 
-from pyoffload._device.caller import Location
 from pyoffload._text import counted
 from pyoffload.gomp._abi import plugin
 from pyoffload.gomp._queues import AsyncQueue
@@ -77,8 +76,8 @@ class QueuedWork:
         if self._holds and (role == "data" or (role == "scalar" and name)):
             from pyoffload.gomp._races import QueuedCopy, watch
 
-            where = site.location if site else Location()
-            watched = QueuedCopy(host, size, name, way == "to_host", where, self._findings)
+            assert site
+            watched = QueuedCopy(host, size, name, way == "to_host", site, self._findings)
         ends = address, staged.address if staged else host
         target, source = ends if way == "to_device" else ends[::-1]
         with self.submitting(queue, site) as worker:
@@ -129,13 +128,12 @@ class QueuedWork:
     def report_unawaited(self, sites: list[Site | None]) -> None:
         from pyoffload._observers.findings import Finding
 
-        first, *rest = sites
-        location, what = first or (Location(), "call")
+        first, *rest = filter(None, sites)  # A strict device is observed, so each is known.
         others = f", or for that of {counted(len(rest), 'later directive')}" if rest else ""
-        message = f"the program never waited for the work that this {what} queued on "
+        message = f"{first.function_only}the program never waited for the work that this "
+        message += f"{first.what} queued on {self._context}{others}"
         remedy = "add `acc wait` before its results are used, and before the program ends"
-        message += f"{self._context}{others}"
-        self._findings.add(Finding("never_awaited", "error", "", location, message, remedy))
+        self._findings.add(Finding("never_awaited", "error", "", first.location, message, remedy))
 
     @property
     def _findings(self) -> Findings:

@@ -15,8 +15,8 @@ from pyoffload._observers.findings import Finding
 from pyoffload.errors import MappingError
 
 if TYPE_CHECKING:
-    from pyoffload._device.caller import Location
     from pyoffload._observers.findings import Findings
+    from pyoffload.gomp._sites import Site
 
 _PAGE = os.sysconf("SC_PAGE_SIZE")
 _msync = NativeLibrary("libc.so.6").function("msync", "int(*)(size_t, size_t, int)")
@@ -36,7 +36,7 @@ class QueuedCopy:
     size: int
     name: str
     to_host: bool
-    location: Location
+    site: Site
     findings: Findings
     changes: int = 0
 
@@ -81,11 +81,14 @@ class HostWatch:
         if changed:
             outcome = "overwrites the change" if copy.to_host else "may send the old or the new"
             message = (
-                f"the host changed {what} while its copy {way} was queued, and the copy {outcome}"
+                f"{copy.site.function_only}the host changed {what} while its copy {way} was "
+                f"queued, and the copy {outcome}"
             )
             remedy = "add `acc wait` before the host writes it, frees it or leaves its function"
             copy.findings.add(
-                Finding("changed_under_copy", "error", copy.name, copy.location, message, remedy)
+                Finding(
+                    "changed_under_copy", "error", copy.name, copy.site.location, message, remedy
+                )
             )
 
     def after(self, copy: QueuedCopy) -> None:

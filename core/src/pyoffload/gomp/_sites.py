@@ -47,6 +47,11 @@ class Site(NamedTuple):
         function = f" of {self.location.function}" if self.location.function else ""
         return f"in the {self.what}{function} (build with -g for lines and variable names)"
 
+    @property
+    def function_only(self) -> str:
+        """What to put before a finding, which by itself names only a line."""
+        return "" if self.location.file else f"{self}: "
+
     def blame(self, error: OffloadError) -> OffloadError:
         """Put this place before the cause, unless a queue has put that of its own work there."""
         if not vars(error).get("_is_placed"):

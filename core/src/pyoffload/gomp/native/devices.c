@@ -51,10 +51,14 @@ static int count(int plugin, const void *caller) {
   return libgomp && libgomp->refusal ? 0 : offers[plugin].count;
 }
 
-/* A queued region that calls exit cannot wait for its own queue, or for the lock that libgomp holds
-   while the program waits for that. */
-static void end_if_on_queue(int status, void *unused) {
+static void examine_exit(int status, void *unused) {
   (void)unused;
+  const struct construct *construct = current_construct();
+  /* libgomp's own errors end the program so, and name no line. */
+  if (status && construct)
+    FORWARD_IF_OPEN("ended inside", construct->caller, construct->is_openacc);
+  /* A queued region that calls exit cannot wait for its own queue, or for the lock that libgomp
+     holds while the program waits for that. */
   if (!FORWARD_IF_OPEN("is on queue", 0)) return;
   fflush(NULL);
   _exit(status);
@@ -62,7 +66,7 @@ static void end_if_on_queue(int status, void *unused) {
 
 static void come_before_libgomp(void) {
   watch_for_exit();
-  on_exit(end_if_on_queue, NULL);
+  on_exit(examine_exit, NULL);
 }
 
 static void open_device(int number) {
