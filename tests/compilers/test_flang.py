@@ -2,6 +2,7 @@
 
 import functools
 import json
+import re
 import shlex
 import tempfile
 from pathlib import Path
@@ -59,6 +60,14 @@ def test_a_short_section_gets_advice_in_fortran():
 def test_a_failed_data_construct_names_its_variable_and_line():
     message = fatal_message(run(build(ARRAYS, "-g"), "absent"))
     assert f"arrays.f90:{line_of(ARRAYS, '<- absent')}: in the target update: rate(2:3)" in message
+
+
+def test_without_debug_information_a_data_construct_has_only_its_file():
+    done = run(build(ARRAYS), "thrifty", options=["--report"], env={"LIBOMPTARGET_INFO": "1"})
+    assert f"{ARRAYS} with " in done.stderr
+    assert not re.search(r"f90:(0|None)", done.stderr)
+    message = fatal_message(run(build(ARRAYS), "absent"))
+    assert "arrays.f90: in the target update (build with -g for its line): rate(2:3)" in message
 
 
 def report_of(scene):

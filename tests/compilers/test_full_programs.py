@@ -85,7 +85,9 @@ def test_the_flags_for_a_strict_device(compiler):
     line = shlex.split(quiet_output(command("flags", "--for", "strict", "--compiler", path)))
     program = nvidia.cached(path, "-O1", SOURCES / "everyday.c", *line)
     done = run(program, options=["--strict"], env=toolchains.environment(compiler))
-    assert quiet_output(done) == EVERYDAY
+    assert done.stdout == EVERYDAY
+    # The program reads a stale value on purpose, and only clang's code is instrumented.
+    assert ("the host read byte 0 of value" in done.stderr) == (compiler != "icx")
 
 
 def for_gpu(compiler, source, *flags):

@@ -30,9 +30,12 @@ class OpenAccLocation(Location):
 
 
 class FortranLocation(Location):
-    """A place in a Fortran program, whose file may not be known."""
+    """A place in a Fortran program, of which the file or the line may not be known."""
 
     __slots__ = ()
+
+    def __str__(self) -> str:
+        return self.file if self.file and not self.line else Location.__str__(self)
 
 
 class FortranOpenAccLocation(OpenAccLocation):

@@ -57,8 +57,10 @@ def serve(request: str, session: Session, caller: int, words: list[int]) -> int:
         return REQUESTS[request](session, site, *arguments)
     except OffloadError as error:
         location, what = site.location, _DESCRIPTIONS[site.kind]
-        if location.file and location.line:
-            place = f"{location}: in the {what}"
+        if location.file:
+            place = f"{location}: in the {what}" + " (build with -g for its line)" * (
+                not location.line
+            )
         else:
             known = f" at line {location.line} of {location.function}" if location.line else ""
             place = f"in a {what}{known}"

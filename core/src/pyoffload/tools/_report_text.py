@@ -160,7 +160,7 @@ def _source(row: Row) -> str:
     path = row["file"]
     if os.path.isabs(path) and path.startswith(folder := _working_folder()):
         path = path[len(folder) :]
-    return f"{path}:{row['line']}"
+    return f"{path}:{row['line']}" if row["line"] else str(path)
 
 
 def _working_folder() -> str:

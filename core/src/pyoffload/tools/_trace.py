@@ -225,7 +225,7 @@ def _label(category: str, name: str, **arguments: object) -> str:
 def _region_label(kind: str, location: Location, kernel: str, fallback: str) -> str:
     name, line = kind.replace("_", " "), ""
     if location.file:
-        name, line = f"{name} {os.path.basename(location.file)}:{location.line}", str(location)
+        name, line = f"{name} {os.path.basename(str(location))}", str(location)
     elif location.line:
         name = f"{name} {location.function}:{location.line}"
     return _label(
