@@ -140,11 +140,19 @@ def stub_library(folder, soname):
 
 def relinked(compiler, soname, folder):
     stub, program = stub_library(folder, soname), folder / "program"
-    flags = stub, f"-L{folder}", "-Wl,--as-needed"
-    if compiler in toolchains.NOT_IN_CI:
-        program = toolchains.build(compiler, SOURCES / "everyday.c", *flags)
-    else:
-        compilers.compile_source(SOURCES / "everyday.c", program, int(compiler[6:]), flags)
+    clang = (
+        toolchains.command(compiler)
+        if compiler in toolchains.NOT_IN_CI
+        else tools.require(compiler)
+    )
+    flags = (
+        "-O1",
+        "-fopenmp",
+        f"-fopenmp-targets={CPU}-unknown-linux-gnu",
+        "-nogpulib",
+        f"-L{folder}",
+    )
+    quiet_output(execute(clang, *flags, SOURCES / "everyday.c", "-o", program))
     stub.unlink()
     assert set(re.findall(rb"libomptarget\.so[.\w]*", program.read_bytes())) == {soname.encode()}
     return program
