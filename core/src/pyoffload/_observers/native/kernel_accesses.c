@@ -12,6 +12,7 @@
 struct shadow_settings pyoffload_settings;
 
 static size_t start;
+static struct page *_Atomic *chains; /* The table, from `start` on. */
 static uint64_t device_bits;
 
 static uint32_t device_word(const struct shadow_region *region, size_t word) {
@@ -133,12 +134,19 @@ static void write_range(uintptr_t address, size_t size, uintptr_t site) {
   check(address, size, true, site);
 }
 
-/* Returns the cells of an access that lies in the page and is aligned as words go, or null. */
-INLINE cell *cells_of(const struct page *page, uintptr_t address, size_t size, unsigned *byte) {
-  const size_t offset = address - page->begin, at = offset + page->lead;
-  if (offset >= page->size || offset + size > page->size || at % smaller(size, WORD)) return NULL;
+INLINE const struct page *first_page(uintptr_t address) {
+  return follow(&chains[(address >> PAGE_BITS) % TABLE_SIZE]);
+}
+
+/* Finds the cells of an access that lies in the page and is aligned as words go. */
+INLINE bool find_cells(const struct page *page, uintptr_t address, size_t size, cell **cells,
+                       unsigned *byte) {
+  const size_t offset = address - page->begin;
+  const uintptr_t at = (uintptr_t)page->position + offset;
   *byte = size < WORD ? at % WORD : 0;
-  return (cell *)((char *)page->cells + at - *byte);
+  *cells = (cell *)(at - *byte);
+  return LIKELY(offset < PAGE) && LIKELY(offset + size <= page->size) &&
+         LIKELY(at % smaller(size, WORD) == 0);
 }
 
 INLINE cell mask_of(size_t size, unsigned byte) {
@@ -146,11 +154,11 @@ INLINE cell mask_of(size_t size, unsigned byte) {
 }
 
 INLINE void on_read(uintptr_t address, size_t size, uintptr_t site) {
-  const struct page *page = follow(chain_of(start, address));
+  const struct page *page = first_page(address);
   if (!page) return;
   unsigned byte;
-  const cell *cells = cells_of(page, address, size, &byte);
-  if (LIKELY(cells)) {
+  cell *cells;
+  if (find_cells(page, address, size, &cells, &byte)) {
     uint64_t states[2] = {0};
     memcpy(states, cells, larger(size, WORD));
     const uint64_t suspect = (EACH(DEVICE_LACKS) & mask_of(size, byte)) * 0x100000001;
@@ -160,13 +168,14 @@ INLINE void on_read(uintptr_t address, size_t size, uintptr_t site) {
 }
 
 INLINE void on_write(uintptr_t address, size_t size, uintptr_t site) {
-  const struct page *page = follow(chain_of(start, address));
+  const struct page *page = first_page(address);
   if (!page) return;
   unsigned byte;
-  cell *cells = cells_of(page, address, size, &byte);
+  cell *cells;
   const size_t index = site / 4 % SITE_COUNT;
   const uint64_t known = atomic_load_explicit(&shadow->sites[index], memory_order_relaxed);
-  if (!LIKELY(cells && known == (site | device_bits))) return check(address, size, true, site);
+  if (!find_cells(page, address, size, &cells, &byte) || known != (site | device_bits))
+    return check(address, size, true, site);
   const cell value = index << SITE_SHIFT | EACH(DEVICE_NEWER);
   if (size < WORD) change_cell(cells, SITE_MASK | mask_of(size, byte), value);
   for (size_t word = 0; word < size / WORD; word++)
@@ -193,5 +202,6 @@ const struct access_hooks *pyoffload_access_hooks_1(void) {
   start = table_start(pyoffload_settings.device);
   device_bits = (uint64_t)pyoffload_settings.device << DEVICE_SHIFT;
   shadow = address;
+  chains = shadow->table + start;
   return &HOOKS;
 }

@@ -54,10 +54,9 @@ enum { PAGE_BITS = 12, PAGE = 1 << PAGE_BITS, HOST = 0 };
 /* The part of a region that lies in one page of one side. An empty one is a guard. */
 struct page {
   uintptr_t begin;
-  uint32_t size;
-  uint8_t lead; /* How far into its word `begin` is. */
-  bool written; /* By the host, since the last launch. */
-  cell *cells;
+  size_t size;
+  bool written;   /* By the host, since the last launch. */
+  char *position; /* That of `begin`, as an offset from its region's cells. */
   struct page *_Atomic next;
   struct shadow_region *region;
 };
@@ -82,7 +81,7 @@ struct shadow_region {
 enum { TABLE_SIZE = 1 << 22, SITE_COUNT = 1 << 16, PLACE_COUNT = 1 << 14, DEVICE_SHIFT = 48 };
 
 struct shadow {
-  struct page *_Atomic table[TABLE_SIZE];
+  struct page *_Atomic table[2 * TABLE_SIZE];
   _Atomic uint64_t sites[SITE_COUNT];
   _Atomic uint64_t places[PLACE_COUNT]; /* A hash of each that was reported. */
   struct {
@@ -99,10 +98,10 @@ struct shadow {
 extern struct shadow *shadow;
 
 /* Each side starts elsewhere in the table, so one address has a different chain on each. */
-INLINE size_t table_start(uint32_t device) { return device * 0x9e377u; }
+INLINE size_t table_start(uint32_t device) { return device * 0x9e377u % TABLE_SIZE; }
 
 INLINE struct page *_Atomic *chain_of(size_t start, uintptr_t address) {
-  return &shadow->table[((address >> PAGE_BITS) + start) % TABLE_SIZE];
+  return &shadow->table[start + (address >> PAGE_BITS) % TABLE_SIZE];
 }
 
 INLINE struct page *follow(struct page *_Atomic *link) {
@@ -132,7 +131,7 @@ INLINE struct span span_in(const struct page *page, uintptr_t begin, size_t size
   const uintptr_t end = smaller(begin + size, page->begin + page->size);
   if (first >= end) return (struct span){0};
   struct shadow_region *region = page->region;
-  const size_t at = (page->cells - region->cells) * WORD + page->lead + (first - page->begin);
+  const size_t at = page->position - (char *)region->cells + (first - page->begin);
   return (struct span){region, at, smaller(at + (end - first), region->end)};
 }
 

@@ -136,8 +136,7 @@ static size_t link_pages(struct shadow_region *region, struct page *pages, uint3
     struct page *_Atomic *chain = chain_of(table_start(side), at);
     *page = (struct page){.begin = first < last ? first : at,
                           .size = first < last ? last - first : 0,
-                          .lead = position % WORD,
-                          .cells = region->cells + position / WORD,
+                          .position = (char *)region->cells + position,
                           .next = *chain,
                           .region = region};
     atomic_store_explicit(chain, page, memory_order_release);
