@@ -35,7 +35,7 @@ def test_an_update_that_gcc_drops_is_warned_of():
 
 
 def test_openmp_programs_run(anywhere):
-    scenes = "declared", "where", "teams", "tasks", "routines"
+    scenes = "declared", "where", "teams", "tasks", "routines", "aliases"
     assert quiet_output(run(build("openmp.c"), *scenes, **anywhere)) == "done\n"
 
 

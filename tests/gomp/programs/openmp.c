@@ -103,6 +103,14 @@ static void routines(void) {
   omp_target_free(first, 0), omp_target_free(second, 0);
 }
 
+/* Whichever way GCC orders the clauses, a pointer into the array comes before the array. */
+static void aliases(void) {
+  int values[N] = {0}, *volatile first = values, *before = first, *after = first + 1;
+#pragma omp target map(before[ : 0]) map(values) map(after[ : 0])
+  values[0] = 1, values[1] = before == after;
+  EXPECT(values[0] == 1);
+}
+
 static void short_section(void) {
   int *values = calloc(2 * N, sizeof *values);
 #pragma omp target teams distribute parallel for map(values[0 : N])
@@ -112,4 +120,4 @@ static void short_section(void) {
 }
 
 PLAY(SCENE(declared), SCENE(links), SCENE(where), SCENE(teams), SCENE(tasks), SCENE(routines),
-     SCENE(short_section))
+     SCENE(aliases), SCENE(short_section))

@@ -15,6 +15,7 @@ __all__ = ["DeviceType", "Libgomp", "ffi", "plugin", "type_of"]
 # The low byte of an item's kind. The high byte is the logarithm of its alignment.
 ALLOC, TO, FROM, TOFROM = range(4)
 POINTER, DESCRIPTOR, RELEASE, STRUCT, ALWAYS_POINTER = 0x04, 0x05, 0x17, 0x1C, 0x1D
+EMPTY_SECTION = 0x0F
 ALWAYS, IMPLICIT, FORCE = 0x10, 0x60, 0x80
 HOLD_NO_RANGE = frozenset({0x0C, 0x0D, 0x0E, 0x0F, 0x10, 0x50, 0x51, 0x52, 0xD1})
 """The kinds of private copies, address lookups and attachments."""

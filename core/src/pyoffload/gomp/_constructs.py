@@ -221,20 +221,24 @@ class Construct:
         assert self.device
         if not item.is_data:
             return False
-        for other in self.items:
-            counts = other is not item and other.kind not in _abi.HOLD_NO_RANGE
-            if (
-                counts
-                and other.kind != _abi.STRUCT
-                and other.begin < item.end
-                and item.begin < other.end
-            ):
-                return False
+        if any(other is not item and self._shares(item, other) for other in self.items):
+            return False
         probes = {item.begin, item.end - 1, *self.device.memory.starts_within(item.begin, item.end)}
         libgomp, number = self._session.libgomp, self.device.number
         if self._queue is None:
             return not any(libgomp.omp_target_is_present(at, number) for at in probes)
         return not any(libgomp.acc_is_present(at, 1) for at in probes)
+
+    def _shares(self, item: Item, other: Item) -> bool:
+        # Under OpenMP the first item of a mapping frees it, which is safe for the others only if
+        # the construct itself made the mapping. So there, a pointer into the range counts too.
+        is_pointer = other.kind == _abi.EMPTY_SECTION or (
+            _abi.is_data(other.kind) and not other.size
+        )
+        if is_pointer:
+            return self._queue is None and item.begin <= other.begin <= item.end
+        has_range = other.kind not in _abi.HOLD_NO_RANGE and other.kind != _abi.STRUCT
+        return has_range and other.begin < item.end and item.begin < other.end
 
     def _map_one(self, item: Item, kind: int) -> None:
         assert self.device
