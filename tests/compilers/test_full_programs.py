@@ -122,6 +122,10 @@ def test_nvidia_images(compiler):
     check_on_gpu(compiler, flags, ["--simulate", "sm_80"], MANDATORY)
 
 
-def test_amd_images():
-    flags = "--offload-arch=gfx1100", f"--rocm-device-lib-path={amd.rocm()}/lib/amdgcn/bitcode"
-    check_on_gpu("clang-20", flags, [], hip_driver.environment() | MANDATORY)
+@pytest.mark.parametrize("compiler", ["clang-16", "clang-20"])
+def test_amd_images(compiler):
+    # Clang 16 cannot read the bitcode of a newer ROCm.
+    old = toolchains.INSTALLED / "rocm-5/usr/lib/x86_64-linux-gnu"
+    rocm = old if compiler == "clang-16" else amd.rocm() / "lib"
+    flags = "--offload-arch=gfx1100", f"--rocm-device-lib-path={rocm}/amdgcn/bitcode"
+    check_on_gpu(compiler, flags, [], hip_driver.environment() | MANDATORY)

@@ -139,6 +139,7 @@ void add_atomics(Table &table, const Space &space) {
       table[space.name + "_atomic_" + name + type] = atomic(space, update);
   };
   add("add", "_u", [](T old, T data, T) { return old + data; });
+  add("or", "_b", [](T old, T data, T) { return old | data; });
   add("inc", "_u", [](T old, T data, T) { return old >= data ? 0 : old + 1; });
   add("swap", "_b", [](T, T data, T) { return data; });
   add(space.name == "ds" ? "cmpstore" : "cmpswap", "_b",

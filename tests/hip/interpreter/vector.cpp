@@ -81,6 +81,7 @@ void add_integers(Adder add) {
 
   add("not_b32", [](u32 a) { return ~a; });
   add("and_b32", [](u32 a, u32 b) { return a & b; });
+  add("mbcnt_hi_u32_b32", [](u32, u32 b) { return b; }); // A wave of 32 lanes has no upper half.
   add("or_b32", [](u32 a, u32 b) { return a | b; });
   add("xor_b32", [](u32 a, u32 b) { return a ^ b; });
   add("or3_b32", [](u32 a, u32 b, u32 c) { return a | b | c; });
@@ -115,6 +116,7 @@ void add_integers(Adder add) {
   add("or_b16", [](u16 a, u16 b) -> u16 { return a | b; });
   add("and_b16", [](u16 a, u16 b) -> u16 { return a & b; });
   add("min_u16", [](u16 a, u16 b) { return std::min(a, b); });
+  add("lshlrev_b16", [](u16 a, u16 b) -> u16 { return b << a % 16; });
   add("lshrrev_b16", [](u16 a, u16 b) -> u16 { return b >> a % 16; });
   add("sub_nc_u16", [](u16 a, u16 b) -> u16 { return a - b; });
   add("add_nc_u16", [](u16 a, u16 b) -> u16 { return a + b; });

@@ -24,7 +24,7 @@ extensions: the vendor whose map types it adds to LLVM's.
 
 ABIS = (
     Abi("clang 15", "libomptarget.so.15", 32, 1, "NONE", ("nvidia",), gpu_kernels="mode"),
-    Abi("clang 16", "libomptarget.so.16", 32, 2, "NONE", ("nvidia",), gpu_kernels="mode"),
+    Abi("clang 16", "libomptarget.so.16", 32, 2, "NONE", ("nvidia", "amd"), gpu_kernels="mode"),
     Abi("clang 17", "libomptarget.so.17", 32, 2, "NONE"),
     Abi("clang 18", "libomptarget.so.18.1", 32, 2, "FIRST"),
     Abi("clang 19", "libomptarget.so.19.1", 32, 3, "FIRST", ("nvidia", "amd")),
