@@ -27,6 +27,7 @@ reductions 501501 5000150001
 nested 1 1
 threads 3 2
 teams {teams}
+barrier 101
 """
 
 

@@ -29,6 +29,7 @@ program arrays
   type(field) :: f
   integer :: i, j, total, seen(101), grid(7, 5)
   integer(8) :: k, wide
+  real(8) :: start
   logical :: on_host
 
   call get_command_argument(1, scene)
@@ -113,4 +114,18 @@ program arrays
     seen(i) = omp_get_num_teams()
   end do
   print '(a, 1x, i0)', 'teams', maxval(seen)
+
+  ! The last thread is slow, and the first reads its part after the loop's barrier.
+  seen = 0
+  !$omp target parallel map(tofrom: seen, total) private(start)
+  !$omp do
+  do i = 1, 101
+    start = omp_get_wtime()
+    do while (i == 101 .and. omp_get_wtime() < start + 0.05)
+    end do
+    seen(i) = 1
+  end do
+  if (omp_get_thread_num() == 0) total = sum(seen)
+  !$omp end target parallel
+  print '(a, 1x, i0)', 'barrier', total
 end program

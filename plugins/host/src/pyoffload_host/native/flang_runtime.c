@@ -11,6 +11,7 @@
 typedef void outlined(int32_t *thread, int32_t *bound, void *captures);
 
 int32_t __kmpc_global_thread_num(const void *ident);
+void __kmpc_barrier(const void *ident, int32_t thread);
 void __kmpc_fork_call(const void *ident, int32_t count, outlined *, ...);
 void __kmpc_fork_teams(const void *ident, int32_t count, outlined *, ...);
 void __kmpc_push_num_teams(const void *ident, int32_t thread, int32_t teams, int32_t threads);
@@ -143,6 +144,12 @@ static struct range share(struct range whole, struct worker worker, uint64_t tur
   return (struct range){whole.first + start, whole.first + start + length};
 }
 
+/* Flang emits no barrier after a `do` construct, and does not say whether it has `nowait`. Every
+   thread of the team meets the construct, so it is safe to wait after each. */
+static void wait_for_team(const void *ident) {
+  if (omp_get_num_threads() > 1) __kmpc_barrier(ident, __kmpc_global_thread_num(ident));
+}
+
 #define FOR_EACH_SHARE(part, whole, worker) \
   for (uint64_t turn = 0; part = share(whole, worker, turn), part.first < part.end; turn++)
 
@@ -159,8 +166,9 @@ static struct range share(struct range whole, struct worker worker, uint64_t tur
   PRIVATE void __kmpc_for_static_loop_##suffix(void *ident, void (*body)(type, void *), \
                                                void *captures, type trips, type threads, \
                                                type chunk) { \
-    (void)ident, (void)threads; \
+    (void)threads; \
     loop_##suffix(body, captures, trips, ALONE, THREAD(chunk)); \
+    wait_for_team(ident); \
   } \
   PRIVATE void __kmpc_distribute_static_loop_##suffix(void *ident, void (*body)(type, void *), \
                                                       void *captures, type trips, type chunk) { \
