@@ -42,12 +42,15 @@ LEFT_OUT["clang-15"] |= {
     **dict.fromkeys(("lesser_routines", "memory_routines", "repeated_arguments"), _NO_ROUTINE),
     **dict.fromkeys(("repeated_mappings", "several_devices", "shared_allocations"), _NO_ROUTINE),
     "declare_target": "it has no enter clause",
-    **dict.fromkeys(("classes", "lambdas", "teams"), "it fails on its own runtime too"),
+    "classes": "members_are_mapped_through_this fails on its own runtime too",
+    "lambdas": "captured_pointers_are_translated fails on its own runtime too",
+    "teams": "collapsed_loops_multiply_matrices fails on its own runtime too",
 }
 LEFT_OUT["clang-16"] |= {
     **dict.fromkeys(("accessible_memory", "async_routines"), _NO_ROUTINE),
     **dict.fromkeys(("lesser_routines", "memory_routines"), _NO_ROUTINE),
-    **dict.fromkeys(("data_regions", "teams"), "it fails on its own runtime too"),
+    "data_regions": "use_device_addr_renames_the_variable fails on its own runtime too",
+    "teams": "collapsed_loops_multiply_matrices fails on its own runtime too",
     "declare_target": "it ignores the indirect clause",
 }
 LEFT_OUT["clang-17"] |= {"declare_target": "it ignores the indirect clause"}
@@ -86,8 +89,11 @@ def test_the_flags_for_a_strict_device(compiler):
     program = nvidia.cached(path, "-O1", SOURCES / "everyday.c", *line)
     done = run(program, options=["--strict"], env=toolchains.environment(compiler))
     assert done.stdout == EVERYDAY
-    # The program reads a stale value on purpose, and only clang's code is instrumented.
+    # The program reads two stale values on purpose, and only clang's code is instrumented.
     assert ("the host read byte 0 of value" in done.stderr) == (compiler != "icx")
+    # Before 21, ThreadSanitizer's pass skips an element of a local array even if the array escapes.
+    sees_local_arrays = compiler in ("clang-21", "clang-23")
+    assert ("the host read byte 252 of counts" in done.stderr) == sees_local_arrays
 
 
 def for_gpu(compiler, source, *flags):
