@@ -1,6 +1,5 @@
 """The same few programs from every compiler, through every door."""
 
-import json
 import re
 
 import numpy as np
@@ -55,10 +54,9 @@ def test_unified_memory_is_required(compiler):
 @every_compiler
 def test_the_checking_commands_find_every_region(compiler):
     program = binary("everyday.c", compiler)
-    listing = json.loads(quiet_output(command("inspect", "--json", program)))
-    (image,) = listing["files"][0]["images"]
     (unit,) = read_units(program, Plugins.discover())
-    assert (len(unit.entries), list(unit.entries)) == (5, image["kernels"])
+    (image,) = unit.images
+    assert (len(unit.entries), list(unit.entries)) == (5, sorted(image.kernels))
     assert command("check", program, "--device", CPU).returncode == 0
 
 

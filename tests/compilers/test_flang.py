@@ -85,6 +85,11 @@ def test_the_report_keeps_variables_apart():
     assert resent == {"rate": 3, "u": 3, "heat": 3}
 
 
+def test_arrays_that_no_clause_names_are_kept_apart_by_their_addresses():
+    resent = [w["variable"] for w in report_of("implicit")["waste"] if w["kind"] == "sent_again"]
+    assert len({name for name in resent if name.startswith("<0x")}) == 2
+
+
 def test_the_descriptors_that_flang_always_sends_are_no_waste():
     assert report_of("thrifty")["waste"] == []
 

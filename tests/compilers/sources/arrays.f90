@@ -51,6 +51,12 @@ program arrays
         heat(i) = heat(i) + rate(i) * u(1, 1)
       end do
     end do
+  else if (scene == 'implicit') then
+    do j = 1, 2
+      !$omp target
+      heat(1) = rate(1)
+      !$omp end target
+    end do
   else if (scene == 'thrifty') then
     !$omp target data map(tofrom: u)
     do j = 1, 4

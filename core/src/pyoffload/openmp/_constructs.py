@@ -64,7 +64,7 @@ def serve(request: str, session: Session, caller: int, words: list[int]) -> int:
         else:
             known = f" at line {location.line} of {location.function}" if location.line else ""
             place = f"in a {what}{known}"
-            if not (known and isinstance(location, FortranLocation)):  # It always has the names.
+            if not (known and isinstance(location, FortranLocation)):  # -g adds no names to it.
                 place += " (build with -g for file and variable names)"
         error.cause = f"{place}: {error.cause}"
         raise
