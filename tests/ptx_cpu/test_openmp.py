@@ -5,6 +5,8 @@ import json
 import platform
 import re
 import shlex
+import subprocess
+from collections import Counter
 from pathlib import Path
 
 import numpy as np
@@ -165,6 +167,16 @@ def test_an_image_of_clang_23_is_refused_by_name():
         library = runtime.load(text.encode())
         with pytest.raises(UnavailableError, match=r"clang 23 or later.*build with clang"):
             library.kernel("f")
+
+
+def test_the_flags_for_a_cpu_and_gpus_build_an_image_for_each(tmp_path):
+    compilers.require(22)
+    line = shlex.split(command("flags", "--for", "host,sm_80,sm_90,gfx90a").stdout)
+    (source := tmp_path / "empty.c").touch()
+    plan = ["clang-22", "-ccc-print-bindings", "-nogpulib", "-nogpuinc", "-c", *line, source]
+    steps = subprocess.run(plan, capture_output=True, text=True, check=True).stderr
+    compiled = Counter(re.findall(r'"(\w+)-[\w-]+" - "clang", inputs: \["\S*empty\.c"', steps))
+    assert compiled == {platform.machine(): 2, "nvptx64": 2, "amdgcn": 1}
 
 
 def test_flags():

@@ -35,6 +35,8 @@ _FAMILIES = {
     "flang": _Family(r"flang version (\d+)", ["22"], ("-fopenmp", "-fopenmp-version=52"), "-g"),
     "icx": _Family(r"oneAPI DPC\+\+/C\+\+ Compiler (\d+)", ["2025"], ("-fiopenmp",)),
 }
+_TARGETS = "-fopenmp-targets="
+_GPU_TRIPLES = {"sm_": "nvptx64-nvidia-cuda", "gfx": "amdgcn-amd-amdhsa"}
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -73,8 +75,28 @@ def main(arguments: argparse.Namespace) -> int:
     if is_strict:
         flags += [_FAMILIES[family].source_lines]
         flags += _instrumenting_flags() if family == "clang" else []
-    print(shlex.join(dict.fromkeys(flags)))
+    print(shlex.join(_for_all_targets(list(dict.fromkeys(flags)))))
     return 0
+
+
+def _for_all_targets(flags: list[str]) -> list[str]:
+    """Beside a named triple, clang would apply each --offload-arch to that. So name the GPU's."""
+    triples = [flag.removeprefix(_TARGETS) for flag in flags if flag.startswith(_TARGETS)]
+    if not triples:
+        return flags
+    rest = []
+    for flag in flags:
+        for start, triple in _GPU_TRIPLES.items():
+            if flag.startswith(f"--offload-arch={start}"):
+                triples.append(triple)
+                rest.append(f"-Xopenmp-target={triple}")
+        rest.append(flag)
+    first = next(flag for flag in rest if flag.startswith(_TARGETS))
+    return [
+        _TARGETS + ",".join(dict.fromkeys(triples)) if flag == first else flag
+        for flag in rest
+        if flag == first or not flag.startswith(_TARGETS)
+    ]
 
 
 def _instrumenting_flags() -> list[str]:
