@@ -31,9 +31,9 @@ class Program:
     def line(self, marker):
         return line_of(self.source, f"// {marker}")
 
-    def play(self, scene, options=("--strict",), **more):
-        report = self._folder / f"{scene}.json"
-        done = run(self.executable, scene, options=[*options, "--report-json", report], **more)
+    def play(self, *scenes, options=("--strict",), **more):
+        report = self._folder / f"{scenes[0]}.json"
+        done = run(self.executable, *scenes, options=[*options, "--report-json", report], **more)
         findings = json.loads(report.read_text())["findings"]
         return Outcome(done.returncode, done.stdout, done.stderr, findings)
 

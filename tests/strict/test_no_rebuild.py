@@ -52,7 +52,7 @@ def test_a_section_that_outruns_its_allocation_is_refused(bugs, scene):
     assert outcome.status == ABORTED
 
 
-@pytest.mark.parametrize("scene", ["scratch_space", "stack_reused", "copied_by_routine"])
-def test_scratch_space_is_not_called_a_result(build, scene):
-    outcome = build("correct.cpp", "-O2", instrumented=False).play(scene)
+def test_scratch_space_is_not_called_a_result(build):
+    program = build("correct.cpp", "-O2", instrumented=False)
+    outcome = program.play("scratch_space", "stack_reused", "copied_by_routine")
     assert (outcome.status, outcome.stderr) == (0, "")

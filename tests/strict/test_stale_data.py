@@ -17,6 +17,7 @@ BUGS = {
     "missing_update_from": ("stale_on_host", "out", "byte 24 ", "target update from(out[0:N])"),
     "initialised_after_mapping": ("stale_on_host", "out", "byte 40 ", "update from(out[0:N])"),
     "result_dropped": ("stale_on_host", "out", "not copied back", "map(tofrom: out[0:N])"),
+    "changed_after_strided_update": ("stale_on_host", "out", "byte 8 ", "map(tofrom: out[0:N])"),
     "half_returned": ("stale_on_host", "out", "byte 7992 ", "exit data map(from: out[0:N])"),
     "written_to_a_file": ("stale_on_host", "out", "byte 76 ", "map(tofrom: out[0:N])"),
     "integers_never_copied": ("never_copied", "counts", "byte 0 ", "map(tofrom: counts)"),
@@ -47,35 +48,39 @@ def scenes_of(name):
     return re.findall(r"SCENE\((\w+)\)", (PROGRAMS / name).read_text())
 
 
-def check_bug(program, scene):
-    kind, variable, message, remedy = BUGS[scene]
-    outcome = program.play(scene)
-    (error,) = outcome.of("error")
-    assert (error["kind"], error["variable"]) == (kind, variable)
-    assert error["line"] == program.line(f"{scene} reads")
-    if f"// {scene} writes" in program.source.read_text():
-        assert error["written_at"]["line"] == program.line(f"{scene} writes")
-    assert message in error["message"]
-    assert remedy in error["remedy"]
-    assert outcome.stderr.count(f"{error['message']}\n{error['remedy']}\n") == 1
+def check_bugs(program, *scenes):
+    outcome = program.play(*scenes)
+    assert len(outcome.of("error")) == len(scenes), outcome.stderr
+    errors = {error["line"]: error for error in outcome.of("error")}
+    for scene in scenes:
+        error = errors[program.line(f"{scene} reads")]
+        kind, variable, message, remedy = BUGS[scene]
+        assert (error["kind"], error["variable"]) == (kind, variable), scene
+        if f"// {scene} writes" in program.source.read_text():
+            assert error["written_at"]["line"] == program.line(f"{scene} writes")
+        assert message in error["message"]
+        assert remedy in error["remedy"]
+        said = f":{error['line']}: {error['message']}\n{error['remedy']}\n"
+        assert outcome.stderr.count(said) == 1
     assert (outcome.status, outcome.stdout.endswith("ended\n")) == (1, True)
 
 
-@pytest.mark.parametrize("scene", BUGS)
-def test_a_bug_is_reported_once_and_fails_the_run_at_its_end(build, scene):
-    check_bug(build("bugs.c"), scene)
+def test_each_bug_is_reported_once_and_fails_the_run_at_its_end(build):
+    check_bugs(build("bugs.c"), *(scene for scene in BUGS if scene != "variable_set_at_start"))
+
+
+def test_a_write_before_the_first_construct_is_seen(build):
+    check_bugs(build("bugs.c"), "variable_set_at_start")
 
 
 @pytest.mark.parametrize(("flag", "version"), [("-O0", 22), ("-O3", 19)])
 def test_other_builds_are_checked_alike(build, flag, version):
     program = build("bugs.c", flag, version=version)
-    for scene in ("missing_update_to", "integers_never_copied", "read_before_taskwait"):
-        check_bug(program, scene)
+    check_bugs(program, "missing_update_to", "integers_never_copied", "read_before_taskwait")
 
 
-@pytest.mark.parametrize("scene", scenes_of("correct.cpp"))
-def test_a_correct_program_hears_nothing(build, scene):
-    outcome = build("correct.cpp", "-O2").play(scene)
+def test_a_correct_program_hears_nothing(build):
+    outcome = build("correct.cpp", "-O2").play(*scenes_of("correct.cpp"))
     assert (outcome.status, outcome.stderr, outcome.findings) == (0, "", [])
 
 
@@ -86,12 +91,23 @@ def test_a_correct_program_hears_nothing(build, scene):
         ("halo_corner", ["never_copied"]),
         ("host_copy_freed_early", ["freed_while_mapped", "stale_on_device"]),
         ("long_allocation", ["too_long"]),
+        ("working_copy", ["stale_on_host"]),
+        ("no_copy_by_default", ["results_discarded", "stale_on_host"]),
+        ("every_other_sent", ["stale_on_device"]),
+        ("every_other_fetched", ["stale_on_host"]),
     ],
 )
 def test_a_check_that_can_be_wrong_is_a_warning(build, scene, kinds):
     outcome = build("doubtful.c").play(scene)
     assert (outcome.status, outcome.of("error")) == (0, [])
     assert [finding["kind"] for finding in outcome.of("warning")] == kinds
+
+
+def test_a_warning_does_not_hide_a_later_error_on_its_line(build):
+    outcome = build("doubtful.c").play("warned_then_wrong")
+    reads = [finding for finding in outcome.findings if finding["kind"] == "stale_on_host"]
+    assert [finding["severity"] for finding in reads] == ["warning", "error"]
+    assert outcome.status == 1
 
 
 def test_the_program_runs_without_pyoffload_and_on_an_ordinary_device(build):

@@ -43,6 +43,18 @@ static void result_dropped(void) {
   show(out[9]); // result_dropped reads
 }
 
+// Neither an earlier stride nor the kernel's other result excuses this.
+static void changed_after_strided_update(void) {
+  double *out = filled(N, 1), last = 0;
+#pragma omp target data map(to : out[0 : N])
+  {
+#pragma omp target update from(out[0 : 4 : 2])
+#pragma omp target map(from : last)
+    last = out[1] = 4; // changed_after_strided_update writes
+  }
+  show(last + out[1]); // changed_after_strided_update reads
+}
+
 static void half_returned(void) {
   double *out = filled(N, 1);
 #pragma omp target enter data map(to : out[0 : N])
@@ -243,4 +255,4 @@ MAIN(SCENE(missing_update_to), SCENE(missing_update_from), SCENE(initialised_aft
      SCENE(read_before_the_start), SCENE(write_into_the_guard), SCENE(write_into_the_slack),
      SCENE(read_before_taskwait), SCENE(write_during_update), SCENE(read_during_copy),
      SCENE(address_reused), SCENE(update_of_nothing), SCENE(length_in_bytes),
-     SCENE(long_copy_back), SCENE(long_static))
+     SCENE(long_copy_back), SCENE(long_static), SCENE(changed_after_strided_update))

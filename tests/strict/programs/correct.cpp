@@ -37,6 +37,24 @@ static void read_from_a_file() {
   }
 }
 
+static void restored_by_the_c_library() {
+  double *values = filled(N, 1), *ones = filled(N, 1), *zeros = filled(N, 0);
+  volatile size_t size = N * sizeof *values;
+#pragma omp target data map(to : values[0 : N], zeros[0 : N])
+  {
+    scribble(values);
+    assert(sscanf("1 1", "%lf %lf", &values[0], &values[5]) == 2 && values[5] == 1);
+#pragma omp target update to(values[0 : N])
+    // What memcpy and memset become with _FORTIFY_SOURCE.
+    scribble(values);
+    __builtin___memcpy_chk(values, ones, size, size);
+    scribble(zeros);
+    __builtin___memset_chk(zeros, 0, size, size);
+    assert(values[5] == 1 && zeros[5] == 0);
+#pragma omp target update to(values[0 : N], zeros[0 : N])
+  }
+}
+
 static void written_without_hooks() {
   double *values = filled(N, 1);
 #pragma omp target data map(to : values[0 : N])
@@ -282,4 +300,5 @@ static void threads_map_neighbours() {
 MAIN(SCENE(read_from_a_file), SCENE(written_without_hooks), SCENE(device_writes_without_hooks),
      SCENE(same_value_written), SCENE(scratch_space), SCENE(stack_reused), SCENE(padding_copied),
      SCENE(attached_pointer_rewritten), SCENE(linked_on_the_device), SCENE(variables_side_by_side), SCENE(copied_by_routine), SCENE(every_way_to_wait),
-     SCENE(atomics_and_classes), SCENE(child_writes), SCENE(threads_map_neighbours))
+     SCENE(atomics_and_classes), SCENE(child_writes), SCENE(threads_map_neighbours),
+     SCENE(restored_by_the_c_library))

@@ -1,4 +1,4 @@
-// A program is a list of scenes, and its first argument names the one to play.
+// A program is a list of scenes, and its arguments name those to play.
 #include <omp.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -13,10 +13,12 @@ enum { N = 1000 };
       const char *name;                                                                            \
       void (*play)(void);                                                                          \
     } scenes[] = {__VA_ARGS__};                                                                    \
-    for (size_t i = 0; i < sizeof scenes / sizeof *scenes; i++)                                    \
-      if (count > 1 && !strcmp(arguments[1], scenes[i].name))                                      \
-        return scenes[i].play(), puts("ended"), 0;                                                 \
-    return 99;                                                                                     \
+    int played = 0;                                                                                \
+    for (int word = 1; word < count; word++)                                                       \
+      for (size_t i = 0; i < sizeof scenes / sizeof *scenes; i++)                                  \
+        if (!strcmp(arguments[word], scenes[i].name)) scenes[i].play(), played++;                  \
+    puts("ended");                                                                                 \
+    return played && played == count - 1 ? 0 : 99;                                                 \
   }
 
 // Out of line, so that the compiler keeps every access of the scenes.

@@ -42,9 +42,10 @@ class Findings:
         where = finding.location
         place = finding.kind, finding.variable, where.file, where.line or where.address
         with self._lock:
-            if place in self._places:
+            # A warning must not hide an error that the same line makes later.
+            if (place, "error") in self._places or (place, finding.severity) in self._places:
                 return
-            self._places.add(place)
+            self._places.add((place, finding.severity))
             self.made.append(finding)
         if not (finding.severity == "error" and report_bug(str(finding))):
             warnings.warn(str(finding), OffloadWarning, stacklevel=caller.stack_level())

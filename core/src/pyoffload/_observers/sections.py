@@ -10,6 +10,7 @@ from pyoffload._device.mapping import Export
 from pyoffload._observers.spelling import PYTHON, Syntax, syntax_of
 
 if TYPE_CHECKING:
+    from pyoffload._device.observers import TargetKind
     from pyoffload._engine.items import MapItem
 
 _NOWHERE = Location()
@@ -46,6 +47,17 @@ class MappedSection(NamedTuple):
         return self.name or f"the host data at {self.host.start:#x}"
 
 
+class Construct:
+    """A directive of a compiled program. Python's calls say more plainly what they copy."""
+
+    def __init__(self, location: Location, kind: TargetKind) -> None:
+        self.location = location
+        self.kind = kind
+        self.too_long: set[int] = set()
+        self.has_result = False
+        """Whether a copy back has changed the host's memory."""
+
+
 @dataclass(eq=False)
 class Mapped:
     """A mapping and what has been done with it, from which advice is made."""
@@ -58,9 +70,16 @@ class Mapped:
     is_associated: bool = False
     """Whether its device memory outlives it."""
     was_sent: bool = False
+    is_by_defaultmap: bool = False
+    """Whether no clause names it, and `defaultmap` has turned its copy back off."""
+    made_by: Construct | None = None
+    skipped_in: Location | None = None
+    """The last update to the device, if that had a stride."""
+    skipped_back: Location | None = None
+    """The last update from the device, if that had a stride and no kernel has run since."""
     launches_before: int = 0
     returned_at: Location = _NOWHERE
-    returned_in: object = None
+    returned_in: Construct | None = None
     """The construct that last copied any of it back."""
     ended_at: Location = _NOWHERE
     copied_nothing_in: Location | None = None
@@ -68,6 +87,13 @@ class Mapped:
     copied_nothing_back: Location | None = None
     region: Any = None
     """Its `struct shadow_region`, until it ends."""
+
+    @property
+    def may_be_working_copy(self) -> bool:
+        """Whether one target region got it as input, and has returned its result in other data."""
+        region = self.made_by
+        is_input = self.was_sent and self.returned_in is None
+        return bool(is_input and region and region.kind == "target" and region.has_result)
 
     def name_at(self, offset: int) -> str:
         """Return its name or, for a struct, that of the member at an offset from its start."""

@@ -36,11 +36,13 @@ def finding_of(record: Any, mapped: Mapped | None, backends: Mapping[int, Backen
     kind = ffi.string(ffi.cast("enum shadow_kind", record.kind)).removeprefix("SHADOW_").lower()
     case = _Case(record, mapped, backends)
     message, remedy = getattr(case, kind)()
+    if intent := _possible_intent(kind, mapped):
+        remedy = f"unless {intent}, {remedy}"
     if not case.location.file:
         remedy += " (build with -gline-tables-only for source lines)"
     return Finding(
         _PUBLIC_KINDS.get(kind, kind),
-        "warning" if _may_be_harmless(kind, record, mapped) else "error",
+        "warning" if intent or _may_be_harmless(kind, record, mapped) else "error",
         case.variable,
         case.location,
         message,
@@ -48,6 +50,21 @@ def finding_of(record: Any, mapped: Mapped | None, backends: Mapping[int, Backen
         case.written_at,
         case.mapped_at,
     )
+
+
+def _possible_intent(kind: str, mapped: Mapped | None) -> str:
+    """Say why the program may mean to read an old copy, if its directives give a reason."""
+    if mapped is None:
+        return ""
+    if kind == "stale_on_device" and mapped.skipped_in:
+        return f"the strided update at {mapped.skipped_in} is meant to skip it"
+    if kind in ("stale_on_host", "lost") and mapped.skipped_back:
+        return f"the strided update at {mapped.skipped_back} is meant to skip it"
+    if kind == "lost" and mapped.is_by_defaultmap:
+        return "`defaultmap` is meant to keep the host's value"
+    if kind == "lost" and mapped.may_be_working_copy:
+        return "the kernel is meant to work on a copy"
+    return ""
 
 
 def _may_be_harmless(kind: str, record: Any, mapped: Mapped | None) -> bool:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import threading
-from collections import deque
+from collections import defaultdict, deque
 from collections.abc import Callable, Iterator, Sequence
 from typing import TYPE_CHECKING
 
@@ -18,6 +18,7 @@ from pyoffload._engine.items import (
     FROM,
     IMPLICIT,
     LITERAL,
+    PART,
     POINTER_SIZE,
     TO,
     WHOLE,
@@ -26,7 +27,7 @@ from pyoffload._observers import extents, poison
 from pyoffload._observers.discards import Discards
 from pyoffload._observers.findings import Finding, Findings
 from pyoffload._observers.queue_order import QueueOrder
-from pyoffload._observers.sections import Mapped, MappedSection
+from pyoffload._observers.sections import Construct, Mapped, MappedSection
 from pyoffload._observers.shadow import DeviceShadow, library, report_findings
 from pyoffload._observers.spelling import syntax_of
 from pyoffload.errors import KernelError, MappingError
@@ -43,18 +44,8 @@ if TYPE_CHECKING:
 _REMEMBERED = 8192
 
 
-class _Construct:
-    """A directive of a compiled program. Python's calls say more plainly what they copy."""
-
-    def __init__(self, location: Location, kind: TargetKind) -> None:
-        self.location = location
-        self.kind = kind
-        self.made: set[Mapped] = set()
-        self.too_long: set[int] = set()
-
-
 class _Current(threading.local):
-    construct: _Construct | None = None
+    construct: Construct | None = None
 
 
 class StrictChecker:
@@ -68,6 +59,7 @@ class StrictChecker:
         self._mappings: dict[Memory, Mapped] = {}
         self._unmapped: deque[MappedSection] = deque(maxlen=_REMEMBERED)
         self._unmatched: deque[tuple[int, str]] = deque(maxlen=_REMEMBERED)
+        self._skipped_back: list[Mapped] = []
         self._current = _Current()
 
     @contextlib.contextmanager
@@ -75,7 +67,7 @@ class StrictChecker:
         self, location: Location, kind: TargetKind = "target", items: Sequence[MapItem] = ()
     ) -> Iterator[None]:
         """Note where the work that this thread does meanwhile comes from, and check its items."""
-        construct = _Construct(location, kind)
+        construct = Construct(location, kind)
         outer, self._current.construct = self._current.construct, construct
         try:
             report_findings()
@@ -101,11 +93,10 @@ class StrictChecker:
         mapped = Mapped(section, bool(entry.item.flags & FROM))
         mapped.launches_before = self._discards.launches
         self._mappings[entry] = mapped
-        construct = self._current.construct
+        construct = mapped.made_by = self._current.construct
+        mapped.is_by_defaultmap = entry.item.flags & (IMPLICIT | FROM) == IMPLICIT
         is_too_long = construct is not None and entry.begin in construct.too_long
         self._shadow.track(mapped, "MAPPED", is_too_long=is_too_long)
-        if construct:
-            construct.made.add(mapped)
 
     def matched(
         self, kind: TargetKind, items: Sequence[MapItem], found: Sequence[MapEntry | None]
@@ -118,6 +109,8 @@ class StrictChecker:
                 self._unmatched.append((item.begin, item.name))
             elif entry and item.size and not item.flags & ATTACH and kind != "update":
                 self._note_match(kind, item, entry)
+        if kind == "update":
+            self._note_strides(items, found)
 
     def unmapped(self, entry: MapEntry) -> None:
         """A mapping left the table. Queued work may still use it."""
@@ -180,6 +173,9 @@ class StrictChecker:
     def launch(self, kernel: str, launch: Launch, run: Callable[[], None]) -> None:
         """Call `run`, which launches the kernel and waits for it."""
         self._shadow.before_launch()
+        skipped, self._skipped_back = self._skipped_back, []
+        for mapped in skipped:
+            mapped.skipped_back = None
         self._discards.launched([value for value in launch.values if type(value) is int])
         try:
             run()
@@ -193,7 +189,7 @@ class StrictChecker:
     def close(self) -> None:
         self._shadow.close()
 
-    def _check_extent(self, item: MapItem, construct: _Construct) -> None:
+    def _check_extent(self, item: MapItem, construct: Construct) -> None:
         if item.size <= 0 or item.flags & (LITERAL | FIRSTPRIVATE | WHOLE | ATTACH):
             return
         location, kind = construct.location, construct.kind
@@ -215,14 +211,14 @@ class StrictChecker:
         if not (mapped := self._mappings.get(entry)):
             return
         whole = mapped.section.variable
-        is_new = construct and mapped in construct.made
+        is_new = construct and mapped.made_by is construct
         if item.name and (
             not whole or (is_new and item.name.startswith((f"{whole}.", f"{whole}->")))
         ):
             mapped.section.members[item.begin] = item.name
         if construct is None:
             return
-        if mapped in construct.made:
+        if is_new:
             if kind == "target" and item.flags & FROM:  # The kernel may run for long.
                 self._note_use(mapped, item.begin, item.size, writes=True)
         elif not item.flags & (ALWAYS | IMPLICIT):
@@ -230,6 +226,22 @@ class StrictChecker:
                 mapped.copied_nothing_in = construct.location
             if item.flags & FROM and kind != "enter_data":
                 mapped.copied_nothing_back = construct.location
+
+    def _note_strides(self, items: Sequence[MapItem], found: Sequence[MapEntry | None]) -> None:
+        """A strided section arrives as parts of one name, with gaps between them."""
+        sections: defaultdict[tuple[Mapped, str, int], list[MapItem]] = defaultdict(list)
+        for item, entry in zip(items, found, strict=True):
+            if entry and (mapped := self._mappings.get(entry)):
+                sections[mapped, item.name, item.flags & (TO | FROM | PART)].append(item)
+        for (mapped, _, flags), runs in sections.items():
+            has_gaps = flags & PART and runs[1:] and runs[0].begin + runs[0].size < runs[1].begin
+            skipped = self._location() if has_gaps else None
+            if flags & TO:
+                mapped.skipped_in = skipped
+            if flags & FROM:
+                if skipped and not mapped.skipped_back:
+                    self._skipped_back.append(mapped)
+                mapped.skipped_back = skipped
 
     def _note_use(self, mapped: Mapped, begin: int, size: int, *, writes: bool) -> None:
         """Tell the thread that queued this construct, if one did, to keep off a host range."""
@@ -251,6 +263,8 @@ class StrictChecker:
             None,
         )
         self._note_use(mapped, begin, size, writes=change.changes_host)
+        if construct and change.changes_host:
+            construct.has_result = True
         if (first := poison.first_poison(begin, size)) is not None:
             self._report_poison(mapped, first)
         elif change.overwritten and construct:

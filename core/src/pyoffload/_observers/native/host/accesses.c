@@ -57,6 +57,16 @@ void forget_results_at(uintptr_t address) {
     if (address - page->begin < page->size) forget_results(page->region);
 }
 
+/* Says whether the host lacks a value in the word that holds an address. */
+bool host_lacks(uintptr_t address) {
+  if (!shadow || !sees_host) return false;
+  FOR_EACH_PAGE(page, table_start(HOST), address) {
+    const struct span span = span_in(page, address, 1);
+    if (span.region && span.region->cells[span.first / WORD] & EACH(HOST_LACKS)) return true;
+  }
+  return false;
+}
+
 /* Such code may write what was there before, so one changed word speaks for the whole region. */
 static bool has_unseen_write(struct shadow_region *region) {
   if (!has_host_memory(region)) return true;

@@ -24,6 +24,7 @@ void mark_host_write(uintptr_t begin, size_t size, uintptr_t site,
                      const struct shadow_region *except);
 void check_host_read(uintptr_t begin, size_t size, uintptr_t site);
 void forget_results_at(uintptr_t address);
+bool host_lacks(uintptr_t address);
 void tell_python(void);
 
 INLINE bool uses_cells(void) { return sees_host || shadow->sees_kernels; }

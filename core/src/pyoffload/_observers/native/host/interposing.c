@@ -5,6 +5,7 @@
 
 #include <dlfcn.h>
 #include <link.h>
+#include <stdarg.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <unistd.h>
@@ -77,6 +78,55 @@ size_t fwrite(const void *buffer, size_t size, size_t count, FILE *file) {
   if (sees_host) check_host_read((uintptr_t)buffer, size * count, CALLER);
   return NEXT(fwrite)(buffer, size, count, file);
 }
+
+/* With _FORTIFY_SOURCE the compiler calls these, where it would otherwise call a hook. An allocator
+ * may call them too, so they must not look for the hidden function. */
+_Noreturn void __chk_fail(void);
+
+void *__memset_chk(void *target, int value, size_t size, size_t room) {
+  if (size > room) __chk_fail();
+  filled(target, size, CALLER);
+  return memset(target, value, size);
+}
+
+#define COPIES(name)                                                                               \
+  void *name(void *target, const void *source, size_t size, size_t room) {                         \
+    if (size > room) __chk_fail();                                                                 \
+    filled(target, size, CALLER);                                                                  \
+    return memmove(target, source, size);                                                          \
+  }
+
+COPIES(__memcpy_chk)
+COPIES(__memmove_chk)
+
+/* Only the format tells how much each conversion stores, so its whole variable gets the benefit. */
+static int scanned(int count, va_list targets) {
+  for (int i = 0; i < count; i++) {
+    const uintptr_t target = (uintptr_t)va_arg(targets, void *);
+    if (host_lacks(target)) forget_results_at(target);
+  }
+  return count;
+}
+
+#define SCANS(name, scan, source, ...)                                                             \
+  int name(__VA_ARGS__, ...) {                                                                     \
+    int scan(void *, const char *, va_list);                                                       \
+    va_list targets, again;                                                                        \
+    va_start(targets, format);                                                                     \
+    va_copy(again, targets);                                                                       \
+    const int count = scanned(NEXT(scan)((void *)source, format, targets), again);                 \
+    va_end(again);                                                                                 \
+    va_end(targets);                                                                               \
+    return count;                                                                                  \
+  }
+/* The C library's headers rename each function after the standard that the program asks for. */
+#define ALL_SCANS(prefix)                                                                          \
+  SCANS(prefix##scanf, prefix##vfscanf, stdin, const char *format)                                 \
+  SCANS(prefix##fscanf, prefix##vfscanf, file, FILE *file, const char *format)                     \
+  SCANS(prefix##sscanf, prefix##vsscanf, text, const char *text, const char *format)
+
+ALL_SCANS(__isoc99_)
+ALL_SCANS(__isoc23_)
 
 /* How much MPI receives depends on its datatypes, so the whole variable gets the benefit. */
 #define RECEIVES(name, buffer) FORWARD(name, forget_results_at(buffer))
