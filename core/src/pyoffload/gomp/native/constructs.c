@@ -159,37 +159,39 @@ EXPORTED void GOACC_data_end(void) {
 }
 
 /* One form serves them all: an argument that a routine lacks is passed on unread, and so is a
-   result. */
-#define ROUTINE(name, construct_kind, map_kind, queue)                                             \
-  EXPORTED void *name(void *address, size_t size, int async) {                                     \
+   result. Another library may have a function of such a name, so only a call that was linked to
+   libgomp's version of the symbol comes here. */
+#define ROUTINE(name, version, construct_kind, map_kind, queue) \
+  __asm__(".symver routine_" #name ", " #name "@OACC_" #version); \
+  EXPORTED void *routine_##name(void *address, size_t size, int async) {                                     \
     const struct hidden_function *hidden = HIDDEN(name);                                           \
     const struct construct construct = {construct_kind, OPENACC(-1), .is_routine = true,           \
                                         .async = queue, .count = 1, .addresses = &address,         \
                                         .sizes = &size, .kinds = &(unsigned short){map_kind}};     \
     void *result;                                                                                  \
-    PERFORM(hidden, &construct, result = CALL(hidden, name)(address, size, async));                \
+    PERFORM(hidden, &construct, result = CALL(hidden, routine_##name)(address, size, async));                \
     return result;                                                                                 \
   }
 
-#define ROUTINES(name, construct_kind, map_kind)                                                   \
-  ROUTINE(name, construct_kind, map_kind, ASYNC_SYNC)                                              \
-  ROUTINE(name##_async, construct_kind, map_kind, async)
+#define ROUTINES(name, version, construct_kind, map_kind)                                                   \
+  ROUTINE(name, version, construct_kind, map_kind, ASYNC_SYNC)                                              \
+  ROUTINE(name##_async, 2.5, construct_kind, map_kind, async)
 
-ROUTINES(acc_copyin, ENTER_DATA, KIND_TO)
-ROUTINES(acc_create, ENTER_DATA, KIND_ALLOC)
-ROUTINES(acc_copyout, EXIT_DATA, KIND_FROM)
-ROUTINES(acc_copyout_finalize, EXIT_DATA, KIND_FROM)
-ROUTINES(acc_delete, EXIT_DATA, KIND_RELEASE)
-ROUTINES(acc_delete_finalize, EXIT_DATA, KIND_DELETE)
-ROUTINES(acc_update_device, UPDATE, KIND_TO)
-ROUTINES(acc_update_self, UPDATE, KIND_FROM)
-ROUTINE(acc_present_or_copyin, ENTER_DATA, KIND_TO, ASYNC_SYNC)
-ROUTINE(acc_present_or_create, ENTER_DATA, KIND_ALLOC, ASYNC_SYNC)
-ROUTINE(acc_pcopyin, ENTER_DATA, KIND_TO, ASYNC_SYNC)
-ROUTINE(acc_pcreate, ENTER_DATA, KIND_ALLOC, ASYNC_SYNC)
+ROUTINES(acc_copyin, 2.0, ENTER_DATA, KIND_TO)
+ROUTINES(acc_create, 2.0, ENTER_DATA, KIND_ALLOC)
+ROUTINES(acc_copyout, 2.0, EXIT_DATA, KIND_FROM)
+ROUTINES(acc_copyout_finalize, 2.5, EXIT_DATA, KIND_FROM)
+ROUTINES(acc_delete, 2.0, EXIT_DATA, KIND_RELEASE)
+ROUTINES(acc_delete_finalize, 2.5, EXIT_DATA, KIND_DELETE)
+ROUTINES(acc_update_device, 2.0, UPDATE, KIND_TO)
+ROUTINES(acc_update_self, 2.0, UPDATE, KIND_FROM)
+ROUTINE(acc_present_or_copyin, 2.0, ENTER_DATA, KIND_TO, ASYNC_SYNC)
+ROUTINE(acc_present_or_create, 2.0, ENTER_DATA, KIND_ALLOC, ASYNC_SYNC)
+ROUTINE(acc_pcopyin, 2.0.1, ENTER_DATA, KIND_TO, ASYNC_SYNC)
+ROUTINE(acc_pcreate, 2.0.1, ENTER_DATA, KIND_ALLOC, ASYNC_SYNC)
 /* A library that was just opened may start by asking after its `declare` variables. */
-ROUTINE(acc_is_present, OTHER, KIND_ALLOC, ASYNC_SYNC)
-ROUTINE(acc_deviceptr, OTHER, KIND_ALLOC, ASYNC_SYNC)
+ROUTINE(acc_is_present, 2.0, OTHER, KIND_ALLOC, ASYNC_SYNC)
+ROUTINE(acc_deviceptr, 2.0, OTHER, KIND_ALLOC, ASYNC_SYNC)
 
 /* With no `async_run` in the plugin, libgomp waits for a `nowait` region. */
 EXPORTED void GOMP_target_ext(int device, void (*region)(void *), CLAUSES, unsigned flags,
