@@ -9,7 +9,7 @@ from types import TracebackType
 from typing import Any, NamedTuple, Protocol
 
 from pyoffload._engine._bindings import ffi
-from pyoffload._native.libraries import packaged_library
+from pyoffload._native.loader import open_packaged
 from pyoffload.errors import BackendError
 from pyoffload.rtl import MemoryKind, NativeOps, PoolLimits
 
@@ -47,6 +47,8 @@ class _Raised(threading.local):
 
 
 _raised = _Raised()
+_lent: set[Any] = set()
+"""An engine that has been released is tiny."""
 _clients: dict[Any, Client] = {}
 
 
@@ -74,6 +76,11 @@ class Engine:
 
     def set_option(self, name: str, on: object) -> None:
         self.lib.engine_set_option(self.pointer, constant(name), bool(on))
+
+    def lend(self) -> Any:
+        """Return the pointer, kept for good, for C that may read it on any thread at any time."""
+        _lent.add(self.pointer)
+        return self.pointer
 
     def new_call(self) -> Any:
         return ffi.new(_CALL, (self.pointer,))
@@ -121,7 +128,7 @@ def constant(name: str) -> int:
 
 @functools.cache
 def _library() -> Any:
-    return ffi.dlopen(packaged_library("libpyoffload-engine.so"))
+    return open_packaged(ffi, "libpyoffload-engine.so")
 
 
 def _keep(_type: object, error: BaseException, trace: TracebackType | None) -> None:

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 
 from pyoffload._debug import INIT
 from pyoffload._native.ffi import ffi
+from pyoffload._native.libraries import packaged_library
 from pyoffload.errors import SymbolError, UnavailableError
 
 _NOW = getattr(os, "RTLD_NOW", 0)  # Windows has no such flag.
@@ -72,6 +73,18 @@ class LibraryLoader:
         self._attempts.append(attempt)
         if INIT.on:
             INIT.log(f"loading {attempt.candidate}: {attempt.error or 'done'}")
+
+
+def open_packaged(bindings: Any, name: str) -> Any:
+    """Open one of our own libraries through its cffi bindings, with every function looked up.
+
+    cffi would look each up at its first call, which takes the loader's lock. A queue's thread
+    cannot have that while a library's constructor, inside dlopen, waits for the queue.
+    """
+    library = bindings.dlopen(packaged_library(name))
+    for symbol in dir(library):
+        getattr(library, symbol)
+    return library
 
 
 def attempts_of(loader: LibraryLoader) -> list[Attempt]:

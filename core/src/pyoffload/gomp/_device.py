@@ -31,8 +31,6 @@ if TYPE_CHECKING:
 
 _MEMORY, _FREE_MEMORY, _NAME, _VENDOR, _DRIVER = 1, 2, 0x10001, 0x10002, 0x10003
 _ONCE = (1, 1, 1)
-_engines: set[Any] = set()
-"""Kept for good, since a thread in C may read the pointer at any time."""
 
 
 class Device:
@@ -190,8 +188,7 @@ class Device:
         self.queued = QueuedWork(context, self.memory, self.number, holds=self._holds_queues)
         self._links = Links(context, self.memory)
         if not session.is_observed and Feature.UNIFIED_MEMORY in context.backend.features:
-            _engines.add(context.engine.pointer)
-            plugin().pyoffload_gomp_publish(self.number, context.engine.pointer)
+            plugin().pyoffload_gomp_publish(self.number, context.engine.lend())
         return context
 
     def _site(self) -> Site | None:

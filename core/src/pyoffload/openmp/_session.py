@@ -34,8 +34,6 @@ if TYPE_CHECKING:
     from pyoffload.openmp._info import Info
 
 _CALL = ffi.typeof("struct engine_call *")
-_engines: set[Any] = set()
-"""Kept for good, since a thread in C may read the pointer at any time. A released one is tiny."""
 _published: weakref.WeakValueDictionary[Any, Context] = weakref.WeakValueDictionary()
 
 
@@ -107,10 +105,9 @@ class Session:
         with self._lock:
             context = self.states[number].context()
             self._load(self.states[number], context)
-            _engines.add(context.engine.pointer)
             _published[context.engine.pointer] = context
             reaches_host = Feature.UNIFIED_MEMORY in context.backend.features
-            standin().pyoffload_publish(number, context.engine.pointer, reaches_host)
+            standin().pyoffload_publish(number, context.engine.lend(), reaches_host)
             self._ready[number] = context
             # A program that requires unified memory has been told that it cannot be strict.
             if context.device.strict or self.state.strict:
