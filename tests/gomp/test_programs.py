@@ -108,6 +108,24 @@ def test_python_opens_and_closes_libraries(options):
     assert quiet_output(done) == "101 102 100\n205 103\n205 104\n"
 
 
+@pytest.mark.parametrize("options", [(), ("--strict", "--trace", "trace.json")])
+def test_a_constructor_inside_dlopen_can_wait_for_a_queue(options, tmp_path):
+    library = build("constructor.c", "-shared", "-fPIC")
+    opens = "import ctypes, sys; ctypes.CDLL(sys.argv[1])"
+    done = run(sys.executable, "-c", opens, library, options=options, cwd=tmp_path)
+    assert quiet_output(done) == "2\n"
+
+
+def test_another_librarys_function_may_have_the_name_of_a_routine(tmp_path):
+    library, program = tmp_path / "accumulator.c", tmp_path / "sums.c"
+    library.write_text("double acc_create(double first, double second) { return first + second; }")
+    program.write_text(
+        "double acc_create(double, double);\nint main(void) { return acc_create(1.5, 2) != 3.5; }"
+    )
+    done = run(build(program, build(library, "-shared", "-fPIC")))
+    assert done.returncode == 0 and "registered no device image" in done.stderr
+
+
 def test_code_from_clang_and_from_gcc_share_one_python_and_one_report(tmp_path):
     source = tmp_path / "both.c"
     source.write_text(

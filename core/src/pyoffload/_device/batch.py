@@ -8,7 +8,8 @@ from typing import TYPE_CHECKING, Any, Protocol
 from pyoffload._device._bindings import ffi
 from pyoffload._device.operation import Operation
 from pyoffload._device.resource import Resource, wait_until
-from pyoffload._native.libraries import LAUNCHER, packaged_library
+from pyoffload._native.libraries import LAUNCHER
+from pyoffload._native.loader import open_packaged
 
 if TYPE_CHECKING:
     from pyoffload._device.worker import Worker
@@ -86,4 +87,4 @@ def pointer_to(value: object) -> Any:
 
 @functools.cache
 def _library() -> Any:
-    return ffi.dlopen(packaged_library(LAUNCHER))
+    return open_packaged(ffi, LAUNCHER)

@@ -6,8 +6,8 @@ import functools
 import os
 from typing import Any, NamedTuple
 
-from pyoffload._native.libraries import GOMP, packaged_library
-from pyoffload._native.loader import NativeLibrary
+from pyoffload._native.libraries import GOMP
+from pyoffload._native.loader import NativeLibrary, open_packaged
 from pyoffload.gomp._bindings import ffi
 
 __all__ = ["DeviceType", "Libgomp", "ffi", "plugin", "type_of"]
@@ -15,7 +15,7 @@ __all__ = ["DeviceType", "Libgomp", "ffi", "plugin", "type_of"]
 # The low byte of an item's kind. The high byte is the logarithm of its alignment.
 ALLOC, TO, FROM, TOFROM = range(4)
 POINTER, DESCRIPTOR, RELEASE, STRUCT, ALWAYS_POINTER = 0x04, 0x05, 0x17, 0x1C, 0x1D
-EMPTY_SECTION = 0x0F
+PRESENT, EMPTY_SECTION = 0x06, 0x0F
 ALWAYS, IMPLICIT, FORCE = 0x10, 0x60, 0x80
 HOLD_NO_RANGE = frozenset({0x0C, 0x0D, 0x0E, 0x0F, 0x10, 0x50, 0x51, 0x52, 0xD1})
 """The kinds of private copies, address lookups and attachments."""
@@ -54,7 +54,7 @@ def type_of(arch: str) -> DeviceType:
 @functools.cache
 def plugin() -> Any:
     """Return the functions and constants of native/bridge.h."""
-    return ffi.dlopen(packaged_library(GOMP))
+    return open_packaged(ffi, GOMP)
 
 
 class Libgomp:
