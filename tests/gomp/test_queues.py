@@ -58,6 +58,15 @@ def test_a_routine_that_queues_a_copy_is_named_too():
     assert f"{place('queues.c', '// by a routine')}: the host changed" in done.stderr
 
 
+def test_unmapped_data_can_be_freed_while_a_queue_keeps_its_device_copy():
+    assert quiet_output(run(build("queues.c"), "freed_beside_a_queue", options=STRICT)) == "done\n"
+
+
+def test_freeing_mapped_data_gets_advice_that_compiles():
+    done = run(build("queues.c"), "freed_while_mapped", options=STRICT)
+    assert "which is still mapped" in done.stderr and "`acc exit data delete(" in done.stderr
+
+
 def test_a_queued_region_can_end_the_program():
     done = run(build("queues.c"), "exits_on_a_queue", options=["--report"])
     assert done.returncode == 5 and "pyoffload report" in done.stderr

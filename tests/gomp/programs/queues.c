@@ -257,6 +257,24 @@ static void changed_under_a_routine(void) {
   acc_wait(1);
 }
 
+static void freed_beside_a_queue(void) {
+  float *values = calloc(64, sizeof *values);
+#pragma acc enter data copyin(values[0:64])
+#pragma acc parallel copy(y) async(1)
+  y[0]++;
+#pragma acc exit data delete(values[0:64])
+  free(values);
+#pragma acc wait
+}
+
+static void freed_while_mapped(void) {
+  float *volatile values = calloc(64, sizeof *values);
+  acc_copyin(values, 64 * sizeof *values);
+  free(values);
+#pragma acc parallel copy(y)
+  y[0]++;
+}
+
 static void print_memory(void) {
   long pages;
   FILE *file = fopen("/proc/self/statm", "r");
@@ -293,4 +311,4 @@ PLAY(SCENE(queues_run_apart), SCENE(a_queued_wait_does_not_block_the_host),
      SCENE(changed_before_returned), SCENE(freed_before_returned), SCENE(never_waited),
      SCENE(shut_down_without_waiting), SCENE(many_regions), SCENE(many_queued_regions),
      SCENE(scalars), SCENE(exits_on_a_queue), SCENE(changed_under_a_routine),
-     SCENE(many_regions_beside_a_queue))
+     SCENE(many_regions_beside_a_queue), SCENE(freed_beside_a_queue), SCENE(freed_while_mapped))

@@ -10,6 +10,7 @@ import threading
 from typing import TYPE_CHECKING, Any
 
 from pyoffload._native.libraries import KERNEL_HOOKS, SHADOW, packaged_library
+from pyoffload._native.loader import open_packaged
 from pyoffload._native.standin import report_bug
 from pyoffload._observers._bindings import ffi
 from pyoffload.errors import BackendError, OffloadError
@@ -101,6 +102,11 @@ class DeviceShadow:
     def mappings(self) -> list[Mapped]:
         return list(self._tracked.values())
 
+    def unmapped(self, mapped: Mapped) -> None:
+        with self._lock:
+            if mapped.region:
+                library().shadow_unmapped(mapped.region)
+
     def untrack(self, mapped: Mapped, *, may_be_read: bool) -> None:
         with self._lock:
             if self._tracked.pop(region := mapped.region, None):
@@ -140,7 +146,7 @@ class DeviceShadow:
 @functools.cache
 def library() -> Any:
     """Return the functions of native/shadow.h. `pyoffload run` may have preloaded them."""
-    return ffi.dlopen(packaged_library(SHADOW))
+    return open_packaged(ffi, SHADOW)
 
 
 def report_findings() -> None:

@@ -105,7 +105,7 @@ class OpenAccSyntax(Syntax):
         return f"acc data {self.clause(map_type, what)}"
 
     def unmap(self, map_type: str, what: str) -> str:
-        return f"acc exit data {self.clause(map_type, what)}"
+        return f"acc exit data {'copyout' if map_type == 'from' else 'delete'}({what})"
 
     def update(self, direction: str, what: str) -> str:
         return f"acc update {'device' if direction == 'to' else 'self'}({what})"

@@ -116,6 +116,7 @@ class StrictChecker:
         """A mapping left the table. Queued work may still use it."""
         self._unmapped.append(self._section(entry))
         if mapped := self._mappings.get(entry):
+            self._shadow.unmapped(mapped)
             mapped.ended_at = where = self._location()
             mapped.has_own_exit = where[:2] != mapped.section.location[:2] and bool(where.address)
 

@@ -71,6 +71,7 @@ struct shadow_region {
   struct page *host_pages, *device_pages;
   size_t host_page_count, device_page_count;
   uint64_t freed_at;
+  atomic_bool is_unmapped; /* It has left the table, and queued work keeps it. */
   bool written, ended, may_be_probe;
   const void
       *stack_owner; /* For one that has ended: the thread and the call whose variable it is. */

@@ -73,6 +73,8 @@ struct shadow_region *shadow_track(const struct shadow_mapping *);
 struct shadow_region *shadow_region_at(uint32_t device, uintptr_t address);
 /* Lists the live regions of a device that need `shadow_settle`, as many as fit. */
 size_t shadow_list_written(uint32_t device, struct shadow_region **, size_t room);
+/* Its mapping has left the table, so the host may free the data while the device keeps its own. */
+void shadow_unmapped(struct shadow_region *);
 void shadow_untrack(struct shadow_region *, bool may_be_read);
 void shadow_forget_device(uint32_t device);
 

@@ -193,7 +193,7 @@ struct shadow_region *shadow_track(const struct shadow_mapping *mapping) {
   if (region) {
     region->mapping = *mapping;
     region->first = first, region->end = first + mapping->size;
-    region->written = region->ended = false;
+    region->written = region->ended = region->is_unmapped = false;
     region->freed_at = 0;
     region->stack_owner = NULL;
     if (!mapping->is_too_long)
@@ -237,6 +237,8 @@ static unsigned depth_of_owner(uintptr_t address) {
     depth--;
   return depth;
 }
+
+void shadow_unmapped(struct shadow_region *region) { region->is_unmapped = true; }
 
 void shadow_untrack(struct shadow_region *region, bool may_be_read) {
   const bool stays = may_be_read && sees_host && !region->freed_at && keep_only_losses(region);
@@ -294,7 +296,7 @@ void note_release(uintptr_t begin, size_t size, uintptr_t site) {
       has_ended_region |= region && region->ended;
       if (!region || region->ended || region->freed_at) continue;
       region->freed_at = site;
-      report(SHADOW_FREED, region, region->first, site, 0);
+      if (!region->is_unmapped) report(SHADOW_FREED, region, region->first, site, 0);
     }
   }
   if (has_ended_region) {
