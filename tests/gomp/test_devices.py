@@ -99,6 +99,14 @@ def test_host_only_openmp_is_untouched():
     assert quiet_output(done) == "3 threads, 0 devices, no Python\n"
 
 
+def test_a_strict_run_of_host_only_openmp_fails_however_it_exits(tmp_path):
+    (source := tmp_path / "threads.c").write_text(
+        "#include <unistd.h>\nint main(void) {\n#pragma omp parallel\nsleep(0);\n_exit(0);\n}"
+    )
+    done = run(build(source, "-fopenmp"), options=["--strict"])
+    assert done.returncode == 1 and "--strict checked nothing" in done.stderr
+
+
 def torch_libgomp():
     return next(TOOLS.glob("torch/torch/lib/libgomp*"), None) or missing("PyTorch")
 

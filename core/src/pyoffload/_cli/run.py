@@ -15,7 +15,7 @@ import sys
 import warnings
 
 from pyoffload._native.abis import SONAMES, abi_of
-from pyoffload._native.executables import needed_libraries, why_unloadable
+from pyoffload._native.executables import has_gcc_constructs, needed_libraries, why_unloadable
 from pyoffload._native.libraries import (
     EMBEDDING,
     FOLDER,
@@ -148,7 +148,7 @@ def _examine(name: str) -> bool:
         message = f"{name} is {kind}, so it cannot offload through this runtime"
         warnings.warn(message, OffloadWarning, stacklevel=1)
         return False
-    return bool(runtimes) or "libgomp.so.1" in needed
+    return bool(runtimes) or has_gcc_constructs(path)
 
 
 def _add_ledger(environment: dict[str, str]) -> list[str]:

@@ -37,23 +37,35 @@ def why_unloadable(path: str) -> str:
 
 def needed_libraries(path: str) -> list[str] | None:
     """Return the sonames that a program needs, or None if it is no readable 64-bit ELF file."""
+    if (dynamic := _dynamic_section(path)) is None:
+        return None
+    starts, names = dynamic
+    return [os.fsdecode(names[start : names.find(b"\0", start)]) for start in starts]
+
+
+def has_gcc_constructs(path: str) -> bool:
+    """Whether a program imports libgomp's functions for offloading, and not just for threads."""
+    _, names = _dynamic_section(path) or ([], b"")
+    return b"\0GOACC_" in names or b"\0GOMP_target" in names
+
+
+def _dynamic_section(path: str) -> tuple[list[int], bytes] | None:
+    """Return where the needed sonames start in the dynamic names, and those names."""
     try:
         with open(path, "rb") as file, mmap.mmap(file.fileno(), 0, prot=mmap.PROT_READ) as data:
-            return _needed(data)
+            return _read_dynamic(data)
     except (OSError, ValueError, IndexError, OverflowError, struct.error):
         return None
 
 
-def _needed(data: mmap.mmap) -> list[str] | None:
+def _read_dynamic(data: mmap.mmap) -> tuple[list[int], bytes] | None:
     magic, width, _, table, count = _HEADER.unpack_from(data)
     if (magic, width) != (_MAGIC, _64_BITS) or not count:
         return None
     sections = list(_SECTION.iter_unpack(data[table : table + count * _SECTION.size]))
-    starts = [
-        sections[strings][1] + value
-        for kind, offset, size, strings in sections
-        if kind == _DYNAMIC
-        for tag, value in struct.iter_unpack("<qQ", data[offset : offset + size])
-        if tag == _NEEDED
-    ]
-    return [os.fsdecode(data[start : data.find(b"\0", start)]) for start in starts]
+    for kind, offset, size, link in sections:
+        if kind == _DYNAMIC:
+            tags = struct.iter_unpack("<qQ", data[offset : offset + size])
+            _, start, length, _ = sections[link]
+            return [value for tag, value in tags if tag == _NEEDED], data[start : start + length]
+    return [], b""
