@@ -1,6 +1,7 @@
 """--strict, --time-limit, --trace and --report, with lines and names."""
 
 import json
+import re
 
 import pytest
 
@@ -47,6 +48,8 @@ def test_an_error_of_libgomps_gets_its_line(options):
     done = run(build("openacc.c"), "absent", options=options)
     assert done.returncode == 1 and "libgomp: present clause" in done.stderr
     assert f"{place('openacc.c', '// is absent')}: in the directive" in done.stderr
+    address = re.search(r"acc_is_present \((0x\w+)", done.stderr)[1]
+    assert re.search(rf"ended here, where \w+ is at {address}\n", done.stderr)
 
 
 def test_a_missing_wait_without_debug_information_names_the_function():

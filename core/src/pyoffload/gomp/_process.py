@@ -15,7 +15,7 @@ from pyoffload._embedding.messages import write_line
 from pyoffload._engine.engine import ffi as engine_ffi
 from pyoffload.errors import OffloadError, OutOfMemoryError
 from pyoffload.gomp import _constructs
-from pyoffload.gomp._abi import Libgomp, ffi, plugin
+from pyoffload.gomp._abi import PRESENT, Libgomp, ffi, is_data, plugin
 from pyoffload.gomp._binary import Binary
 from pyoffload.gomp._device import Device
 from pyoffload.gomp._queues import AsyncQueue
@@ -124,10 +124,19 @@ def _test(handle: int) -> bool:
     return done
 
 
-def _say_where_it_ended(caller: int, is_openacc: int) -> None:
-    source = _session.source
-    site = Site(source.location(source.caller(caller), bool(is_openacc)), "directive or routine")
-    write_line(f"pyoffload: note: {site}: the program ended here")
+def _say_where_it_ended(record: int) -> None:
+    """libgomp's errors give addresses alone, so say which variables are at them."""
+    construct, source = ffi.cast("struct construct *", record), _session.source
+    caller, places = source.caller(construct.caller), {}
+    for index in range(construct.count):
+        address, kind = ffi.cast("uintptr_t *", construct.addresses)[index], construct.kinds[index]
+        has_range = kind & 0xFF == PRESENT or is_data(kind & 0xFF)
+        if has_range and (name := source.name(caller, index, address, construct.sizes[index])):
+            places[address] = f"{name} is at {address:#x}"
+    what = "call" if construct.is_routine else "directive"
+    site = Site(source.location(caller, construct.is_openacc), what)
+    where = f", where {', '.join(places.values())}" if places else ""
+    write_line(f"pyoffload: note: {site}: the program ended here{where}")
 
 
 def _is_on_queue(_unused: int) -> bool:

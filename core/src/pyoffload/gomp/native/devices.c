@@ -55,8 +55,7 @@ static void examine_exit(int status, void *unused) {
   (void)unused;
   const struct construct *construct = current_construct();
   /* libgomp's own errors end the program so, and name no line. */
-  if (status && construct)
-    FORWARD_IF_OPEN("ended inside", construct->caller, construct->is_openacc);
+  if (status && construct) FORWARD_IF_OPEN("ended inside", WORD(construct));
   /* A queued region that calls exit cannot wait for its own queue, or for the lock that libgomp
      holds while the program waits for that. */
   if (!FORWARD_IF_OPEN("is on queue", 0)) return;
