@@ -259,10 +259,10 @@ static void changed_under_a_routine(void) {
 
 static void freed_beside_a_queue(void) {
   float *values = calloc(64, sizeof *values);
-#pragma acc enter data copyin(values[0:64])
+#pragma acc enter data copyin(values[0 : 64])
 #pragma acc parallel copy(y) async(1)
   y[0]++;
-#pragma acc exit data delete(values[0:64])
+#pragma acc exit data delete(values[0 : 64])
   free(values);
 #pragma acc wait
 }
