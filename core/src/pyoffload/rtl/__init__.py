@@ -41,7 +41,7 @@ from pyoffload.rtl._descriptions import (
     RtlInfo,
     Verdict,
 )
-from pyoffload.rtl._event_queue import EventClock, EventQueue
+from pyoffload.rtl._event_queue import DeviceEvents, EventQueue
 from pyoffload.rtl._faults import MemoryFault, StrictBackend
 from pyoffload.rtl._gpu_backend import GpuBackend
 from pyoffload.rtl._hooks import hookimpl
@@ -53,11 +53,11 @@ __all__ = [
     "Container",
     "Convention",
     "DebugCategory",
+    "DeviceEvents",
     "DeviceInfo",
     "Direction",
     "Elf",
     "EntryPoint",
-    "EventClock",
     "EventQueue",
     "Feature",
     "GpuBackend",

@@ -11,78 +11,8 @@ from queue import SimpleQueue
 from pyoffload.rtl._backend import NativeQueue
 
 
-class EventQueue(NativeQueue):
-    """Builds `callback` and `serialize` on events.
-
-    A thread of ours waits for each callback's event. A driver's own host functions would stall the
-    stream, need the GIL on the driver's thread, and not be called at all after a fault.
-    """
-
-    def __init__(self, handle: int) -> None:
-        self.handle = handle
-        self._pending: SimpleQueue[Callable[[], None] | None] = SimpleQueue()
-        self._watcher: threading.Thread | None = None
-
-    @abstractmethod
-    def record(self) -> int:
-        """Return a new event that follows the work so far."""
-
-    @abstractmethod
-    def follow(self, event: int) -> None:
-        """Make later work wait for an event, without blocking."""
-
-    @abstractmethod
-    def wait(self, event: int) -> None:
-        """Block until an event has happened, and raise if the work before it failed."""
-
-    @abstractmethod
-    def discard(self, event: int) -> None:
-        """Destroy an event, which a stream may still be waiting for."""
-
-    def serialize(self, earlier: NativeQueue) -> None:
-        assert isinstance(earlier, EventQueue)
-        event = earlier.record()
-        try:
-            self.follow(event)
-        finally:
-            earlier.discard(event)
-
-    def callback(self, done: Callable[[Exception | None], None]) -> None:
-        if self._watcher is None:
-            watcher = threading.Thread(target=self._watch, name="event watcher", daemon=True)
-            watcher.start()
-            self._watcher = watcher
-        self._pending.put(functools.partial(self._report, self.record(), done))
-
-    def close(self) -> None:
-        """End the thread. A subclass calls this, and then destroys its stream."""
-        watcher, self._watcher = self._watcher, None
-        if watcher:
-            self._pending.put(None)
-            watcher.join()
-
-    def _watch(self) -> None:
-        while report := self._pending.get():
-            report()
-            del report  # It holds the work's buffers.
-
-    def _report(self, event: int, done: Callable[[Exception | None], None]) -> None:
-        try:
-            try:
-                self.wait(event)
-            finally:
-                self.discard(event)
-        except Exception as error:
-            done(error)
-        else:
-            done(None)
-
-
-class EventClock(ABC):
-    """A device's time, for a driver that gives only the interval between two events.
-
-    An interval has few digits, so each is taken from the event that was read last.
-    """
+class DeviceEvents(ABC):
+    """The events of one device, as integers. The queues of a backend share one of these."""
 
     def __init__(self) -> None:
         self._lock = threading.Lock()
@@ -90,8 +20,12 @@ class EventClock(ABC):
         self._seconds = 0.0
 
     @abstractmethod
+    def create(self, timed: bool) -> int:
+        """Return a new event. Only a `timed` one is passed to `between`."""
+
+    @abstractmethod
     def wait(self, event: int) -> None:
-        """Block until an event has happened."""
+        """Block until an event has happened, and raise if the work before it failed."""
 
     @abstractmethod
     def between(self, start: int, end: int) -> float:
@@ -99,10 +33,18 @@ class EventClock(ABC):
 
     @abstractmethod
     def discard(self, event: int) -> None:
-        """Destroy an event."""
+        """Destroy an event, which a stream may still be waiting for."""
 
-    def read(self, event: int) -> float:
-        """Take over an event, and return when it happened."""
+    def close(self) -> None:
+        last, self._last = self._last, 0
+        if last:
+            self.discard(last)
+
+    def _time_of(self, event: int) -> float:
+        """Take over an event, and return when it happened.
+
+        A driver gives only intervals, with few digits, so each starts at the event read last.
+        """
         with self._lock:
             try:
                 self.wait(event)
@@ -114,7 +56,74 @@ class EventClock(ABC):
                     self.discard(event)
             return self._seconds
 
+
+class EventQueue(NativeQueue):
+    """Builds `callback`, `serialize` and `timestamp` on events.
+
+    A thread of ours waits for each callback's event. A driver's own host functions would stall the
+    stream, need the GIL on the driver's thread, and not be called at all after a fault.
+    """
+
+    def __init__(self, handle: int, events: DeviceEvents) -> None:
+        self.handle = handle
+        self._events = events
+        self._pending: SimpleQueue[Callable[[], None] | None] = SimpleQueue()
+        self._watcher: threading.Thread | None = None
+
+    @abstractmethod
+    def record(self, event: int) -> None:
+        """Make an event happen once the work so far has ended."""
+
+    @abstractmethod
+    def follow(self, event: int) -> None:
+        """Make later work wait for an event, without blocking."""
+
+    def serialize(self, earlier: NativeQueue) -> None:
+        assert isinstance(earlier, EventQueue)
+        event = earlier._mark()  # noqa: SLF001
+        try:
+            self.follow(event)
+        finally:
+            self._events.discard(event)
+
+    def callback(self, done: Callable[[Exception | None], None]) -> None:
+        if self._watcher is None:
+            watcher = threading.Thread(target=self._watch, name="event watcher", daemon=True)
+            watcher.start()
+            self._watcher = watcher
+        self._pending.put(functools.partial(self._report, self._mark(), done))
+
+    def timestamp(self) -> Callable[[], float]:
+        return functools.partial(self._events._time_of, self._mark(timed=True))  # noqa: SLF001
+
     def close(self) -> None:
-        last, self._last = self._last, 0
-        if last:
-            self.discard(last)
+        """End the thread. A subclass calls this, and then destroys its stream."""
+        watcher, self._watcher = self._watcher, None
+        if watcher:
+            self._pending.put(None)
+            watcher.join()
+
+    def _mark(self, *, timed: bool = False) -> int:
+        event = self._events.create(timed)
+        try:
+            self.record(event)
+        except BaseException:
+            self._events.discard(event)
+            raise
+        return event
+
+    def _watch(self) -> None:
+        while report := self._pending.get():
+            report()
+            del report  # It holds the work's buffers.
+
+    def _report(self, event: int, done: Callable[[Exception | None], None]) -> None:
+        try:
+            try:
+                self._events.wait(event)
+            finally:
+                self._events.discard(event)
+        except Exception as error:
+            done(error)
+        else:
+            done(None)

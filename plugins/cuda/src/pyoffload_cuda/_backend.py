@@ -10,7 +10,7 @@ from pyoffload.errors import OutOfMemoryError
 from pyoffload.rtl import Feature, NativeQueue
 from pyoffload_cuda._driver import Context, Driver, address_of, ffi, native
 from pyoffload_cuda._module import CudaModule
-from pyoffload_cuda._streams import Clock, Stream
+from pyoffload_cuda._streams import Events, Stream
 
 _LIMITS = {
     "LIBOMPTARGET_STACK_SIZE": "CU_LIMIT_STACK_SIZE",
@@ -46,7 +46,7 @@ class CudaBackend(rtl.GpuBackend):
         )
         self._driver, self._cu = driver, driver.cu
         self._context = context = Context(driver, device)
-        self._clock = Clock(context)
+        self._events = Events(context)
         try:
             for name, limit in _LIMITS.items():
                 if size := rtl.setting(name, _byte_count, 0, expected="a number of bytes"):
@@ -69,7 +69,7 @@ class CudaBackend(rtl.GpuBackend):
 
     def close(self) -> None:
         try:
-            self._clock.close()
+            self._events.close()
         finally:
             self._context.close()
 
@@ -119,10 +119,10 @@ class CudaBackend(rtl.GpuBackend):
         return CudaModule(self._context, image, self._most_group_memory)
 
     def create_queue(self) -> Stream:
-        return Stream(self._context, self._gpu, self._clock)
+        return Stream(self._context, self._gpu, self._events)
 
     def wrap_queue(self, handle: int) -> Stream:
-        return Stream(self._context, self._gpu, self._clock, handle)
+        return Stream(self._context, self._gpu, self._events, handle)
 
     def _owner(self, address: int) -> int | None:
         """Return the GPU for which memory was allocated or pinned."""

@@ -1,20 +1,23 @@
-"""Streams as queues, and events as a clock."""
+"""Streams as queues, and their events."""
 
 from __future__ import annotations
 
-import functools
-from collections.abc import Callable
 from typing import Any
 
 from pyoffload.errors import ArgumentError
-from pyoffload.rtl import EventClock, EventQueue
+from pyoffload.rtl import DeviceEvents, EventQueue
 from pyoffload_cuda._driver import Context, address_of, ffi, native
 
 
-class Clock(EventClock):
+class Events(DeviceEvents):
     def __init__(self, context: Context) -> None:
         super().__init__()
         self._context = context
+
+    def create(self, timed: bool) -> int:
+        cu = self._context.cu
+        flags = cu.CU_EVENT_BLOCKING_SYNC | (0 if timed else cu.CU_EVENT_DISABLE_TIMING)
+        return address_of(self._context.get("CUevent", "cuEventCreate", flags))
 
     def wait(self, event: int) -> None:
         self._context.call("cuEventSynchronize", ffi.cast("CUevent", event))
@@ -29,16 +32,16 @@ class Clock(EventClock):
 
 class Stream(EventQueue):
     def __init__(
-        self, context: Context, gpu: Any, clock: Clock, foreign: int | None = None
+        self, context: Context, gpu: Any, events: Events, foreign: int | None = None
     ) -> None:
-        self._context, self._gpu, self._clock, self._owned = context, gpu, clock, foreign is None
+        self._context, self._gpu, self._owned = context, gpu, foreign is None
         if foreign is None:
             self._stream = context.get(
                 "CUstream", "cuStreamCreate", context.cu.CU_STREAM_NON_BLOCKING
             )
         else:
             self._stream = _checked(context, foreign or context.cu.CU_STREAM_LEGACY)
-        super().__init__(address_of(self._stream))
+        super().__init__(address_of(self._stream), events)
 
     def test(self) -> bool:
         status = native.gpu_query(self._gpu, self.handle)
@@ -50,35 +53,16 @@ class Stream(EventQueue):
         if status := native.gpu_wait(self._gpu, self.handle):
             raise self._context.driver.error(status)
 
-    def record(self) -> int:
-        return self._record(self._context.cu.CU_EVENT_DISABLE_TIMING)
+    def record(self, event: int) -> None:
+        self._context.call("cuEventRecord", ffi.cast("CUevent", event), self._stream)
 
     def follow(self, event: int) -> None:
         self._context.call("cuStreamWaitEvent", self._stream, ffi.cast("CUevent", event), 0)
-
-    def wait(self, event: int) -> None:
-        self._clock.wait(event)
-
-    def discard(self, event: int) -> None:
-        self._clock.discard(event)
-
-    def timestamp(self) -> Callable[[], float]:
-        return functools.partial(self._clock.read, self._record(0))
 
     def close(self) -> None:
         super().close()
         if self._owned:
             self._context.release("cuStreamDestroy_v2", self._stream)
-
-    def _record(self, flags: int) -> int:
-        context = self._context
-        event = context.get("CUevent", "cuEventCreate", flags | context.cu.CU_EVENT_BLOCKING_SYNC)
-        try:
-            context.call("cuEventRecord", event, self._stream)
-        except BaseException:
-            context.release("cuEventDestroy_v2", event)
-            raise
-        return address_of(event)
 
 
 def _checked(context: Context, handle: int) -> Any:

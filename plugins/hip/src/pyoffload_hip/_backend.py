@@ -11,7 +11,7 @@ from pyoffload.rtl import Feature, NativeQueue
 from pyoffload_hip._api import Gpu, address_of, ffi
 from pyoffload_hip._module import CONSTRUCTOR, DESTRUCTOR, HipModule
 from pyoffload_hip._ops_bindings import ffi as ops_ffi
-from pyoffload_hip._streams import Clock, Stream
+from pyoffload_hip._streams import Events, Stream
 
 _ops = ops_ffi.dlopen(os.path.join(os.path.dirname(__file__), "lib", "libpyoffload_hip.so"))
 
@@ -29,7 +29,7 @@ class HipBackend(rtl.GpuBackend):
         if gpu.attribute("PageableMemoryAccess"):
             self.features |= Feature.UNIFIED_MEMORY
         self._most_group_memory = gpu.attribute("MaxSharedMemoryPerBlock")
-        self._clock, traits = Clock(gpu), _traits_of(gpu)
+        self._events, traits = Events(gpu), _traits_of(gpu)
         if not (state := _ops.gpu_open(os.fsencode(library), ordinal)):
             raise OutOfMemoryError("there is no host memory to open the GPU")
         self._state = ops_ffi.gc(state, _ops.gpu_free)
@@ -45,7 +45,7 @@ class HipBackend(rtl.GpuBackend):
 
     def close(self) -> None:
         try:
-            self._clock.close()
+            self._events.close()
         finally:
             status = _ops.gpu_destroy_streams(self._state)
         error = self._gpu.error(status, "hipStreamDestroy") if status else None
@@ -95,10 +95,10 @@ class HipBackend(rtl.GpuBackend):
         return HipModule(self._gpu, image, self._most_group_memory)
 
     def create_queue(self) -> Stream:
-        return Stream(self._gpu, self._clock)
+        return Stream(self._gpu, self._events)
 
     def wrap_queue(self, handle: int) -> Stream:
-        return Stream(self._gpu, self._clock, handle)
+        return Stream(self._gpu, self._events, handle)
 
     def _launch_error(self, status: int, kernel: rtl.EntryPoint, launch: rtl.Launch) -> Exception:
         lib, error = self._gpu.lib, self._gpu.error(status, f"the launch of {kernel.handle}")

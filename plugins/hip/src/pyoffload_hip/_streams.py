@@ -1,36 +1,38 @@
-"""Streams as queues, and events as a clock."""
+"""Streams as queues, and their events."""
 
 from __future__ import annotations
 
-import functools
-from collections.abc import Callable
 from typing import Any
 
 from pyoffload.errors import ArgumentError
-from pyoffload.rtl import EventClock, EventQueue
+from pyoffload.rtl import DeviceEvents, EventQueue
 from pyoffload_hip._api import Gpu, address_of, ffi
 
 
-class Clock(EventClock):
+class Events(DeviceEvents):
     def __init__(self, gpu: Gpu) -> None:
         super().__init__()
         self._gpu = gpu
+
+    def create(self, timed: bool) -> int:
+        lib = self._gpu.lib
+        flags = lib.hipEventBlockingSync | (0 if timed else lib.hipEventDisableTiming)
+        return address_of(self._gpu.get("hipEvent_t", "hipEventCreateWithFlags", flags))
 
     def wait(self, event: int) -> None:
         self._gpu.call("hipEventSynchronize", _event(event))
 
     def between(self, start: int, end: int) -> float:
-        return (
-            float(self._gpu.get("float", "hipEventElapsedTime", *map(_event, (start, end)))) / 1e3
-        )
+        events = _event(start), _event(end)
+        return float(self._gpu.get("float", "hipEventElapsedTime", *events)) / 1000
 
     def discard(self, event: int) -> None:
         self._gpu.release("hipEventDestroy", "hipEvent_t", event)
 
 
 class Stream(EventQueue):
-    def __init__(self, gpu: Gpu, clock: Clock, foreign: int | None = None) -> None:
-        self._gpu, self._clock, self._owned = gpu, clock, foreign is None
+    def __init__(self, gpu: Gpu, events: Events, foreign: int | None = None) -> None:
+        self._gpu, self._owned = gpu, foreign is None
         lib = gpu.lib
         if foreign is None:
             self._stream = gpu.get(
@@ -40,7 +42,7 @@ class Stream(EventQueue):
             self._stream = (
                 ffi.NULL if foreign in (0, lib.hipStreamLegacy) else _checked(gpu, foreign)
             )
-        super().__init__(address_of(self._stream) or lib.hipStreamLegacy)
+        super().__init__(address_of(self._stream) or lib.hipStreamLegacy, events)
 
     def test(self) -> bool:
         busy = (self._gpu.lib.hipErrorNotReady,)
@@ -49,37 +51,16 @@ class Stream(EventQueue):
     def synchronize(self) -> None:
         self._gpu.call("hipStreamSynchronize", self._stream)
 
-    def record(self) -> int:
-        return self._record(self._gpu.lib.hipEventDisableTiming)
+    def record(self, event: int) -> None:
+        self._gpu.call("hipEventRecord", _event(event), self._stream)
 
     def follow(self, event: int) -> None:
         self._gpu.call("hipStreamWaitEvent", self._stream, _event(event), 0)
-
-    def wait(self, event: int) -> None:
-        self._clock.wait(event)
-
-    def discard(self, event: int) -> None:
-        self._clock.discard(event)
-
-    def timestamp(self) -> Callable[[], float]:
-        return functools.partial(self._clock.read, self._record(0))
 
     def close(self) -> None:
         super().close()
         if self._owned:
             self._gpu.release("hipStreamDestroy", "hipStream_t", self.handle)
-
-    def _record(self, flags: int) -> int:
-        gpu = self._gpu
-        event = gpu.get(
-            "hipEvent_t", "hipEventCreateWithFlags", flags | gpu.lib.hipEventBlockingSync
-        )
-        try:
-            gpu.call("hipEventRecord", event, self._stream)
-        except BaseException:
-            self.discard(address_of(event))
-            raise
-        return address_of(event)
 
 
 def _event(handle: int) -> Any:
