@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import ctypes
 import os
+import sys
 from typing import Any, NamedTuple
 
 from pyoffload._debug import INIT
@@ -12,6 +13,7 @@ from pyoffload._native.libraries import packaged_library
 from pyoffload.errors import SymbolError, UnavailableError
 
 _NOW = getattr(os, "RTLD_NOW", 0)  # Windows has no such flag.
+_NOT_FOUND = "cannot open shared object file", "Error loading shared library"
 
 
 class Attempt(NamedTuple):
@@ -65,8 +67,12 @@ class LibraryLoader:
             else:
                 self._remember(Attempt(candidate, None))
                 return library
+        # A library that is there and broken says more than one that is absent.
+        tried = self._attempts[-len(candidates) :]
+        if found := [each for each in tried if _is_present(each)]:
+            candidates, tried = (found[0].candidate,), found[:1]
         raise UnavailableError(
-            f"cannot load {' or '.join(candidates)} ({self._attempts[-1].error})", remedy=remedy
+            f"cannot load {' or '.join(candidates)} ({tried[-1].error})", remedy=remedy
         )
 
     def _remember(self, attempt: Attempt) -> None:
@@ -85,6 +91,13 @@ def open_packaged(bindings: Any, name: str) -> Any:
     for symbol in dir(library):
         getattr(library, symbol)
     return library
+
+
+def _is_present(attempt: Attempt) -> bool:
+    """Say whether a library that failed to load exists. For a bare name, the error tells."""
+    if os.sep in attempt.candidate:
+        return os.path.exists(attempt.candidate)
+    return sys.platform == "linux" and not (attempt.error or "").startswith(_NOT_FOUND)
 
 
 def attempts_of(loader: LibraryLoader) -> list[Attempt]:
