@@ -4,6 +4,7 @@
 #include <stdatomic.h>
 #include <stdint.h>
 #include <stdlib.h>
+#include <string.h>
 
 struct spied {
   atomic_int calls, successes;
@@ -12,6 +13,13 @@ struct spied {
 };
 
 static void *real(const char *name) { return dlsym(dlopen(REAL_HIP, RTLD_NOW), name); }
+
+/* Gives the first GPU the processor in SPY_HIP_PROCESSOR. The offset is that of gcnArchName. */
+static void pretend(const char *function, char *properties, int ordinal) {
+  if (strcmp(function, "hipGetDevicePropertiesR0600") || ordinal) return;
+  const char *processor = getenv("SPY_HIP_PROCESSOR");
+  if (processor) strcpy(properties + 1160, processor);
+}
 
 /* No function has more arguments than these, or a floating-point one. */
 typedef uintptr_t w;
@@ -25,6 +33,7 @@ typedef uintptr_t w;
       return spied->status;                                                          \
     const w result = ((w(*)(PARAMETERS))real(#name))(a, b, c, d, e, f, g, h, i, j, k); \
     spied->successes += !(int)result;                                                \
+    pretend(#name, (char *)a, b);                                                   \
     return result;                                                                   \
   }
 #include "exports.h"

@@ -95,6 +95,26 @@ def test_another_major_version_is_refused(machine, number, version):
     assert plugin(env)["reason"].endswith(f"is HIP {version}")
 
 
+def test_a_broken_hip_is_named_and_not_the_absent_ones(tmp_path):
+    (tmp_path / "lib").mkdir()
+    (broken := tmp_path / "lib" / "libamdhip64.so.7").write_text("cut short")
+    found = plugin({"ROCM_PATH": str(tmp_path), "PYOFFLOAD_PLUGINS": "hip"})
+    if found["state"] == "ready":
+        pytest.skip("this machine has an AMD GPU")
+    assert f"cannot load {broken} (file too short)" in found["reason"]
+
+
+def test_a_gpu_that_is_newer_than_the_rules_leaves_the_others_usable(machine):
+    env = machine() | {"PYOFFLOAD_HIP_LIBRARY": spy.library(), "SPY_HIP_PROCESSOR": "gfx1999"}
+    script = """
+        import pyoffload
+        print([d.properties["ordinal"] for d in pyoffload.Runtime().devices if d.rtl == "hip"])
+    """
+    done = python(script, env=env, warnings="default")
+    assert done.stdout == "[1]\n"
+    assert "leaving out AMD GPU 0: its driver has a gfx1999" in done.stderr
+
+
 def test_the_stubs_rules_get_this_hips_version(machine):
     done = pyoffload("check", "--json", SAMPLES / "hip_generic.hipfb", env=machine(gpus=1))
     assert "needs ROCm 6.4, not ROCm 6.3" in done.stdout
@@ -128,3 +148,27 @@ def test_a_forked_child_is_told_that_hip_is_lost(machine):
     done = python(script, env=machine(gpus=1), warnings="default", timeout=60)
     assert (done.returncode, done.stdout) == (0, "host\n4\n"), done.stderr
     assert "HIP cannot be used after a fork; use 'spawn'" in done.stderr
+
+
+def test_a_forked_child_hears_nothing_where_there_was_no_gpu(machine):
+    script = """
+        import os, pyoffload
+        pyoffload.Runtime().close()
+        if not os.fork():
+            print(pyoffload.Runtime().devices[0].rtl, flush=True)
+            os._exit(0)
+        os.wait()
+    """
+    env = machine(kfd_errno=errno.ENOENT)
+    assert quiet_output(python(script, env=env, warnings="default", timeout=60)) == "host\n"
+
+
+def test_loading_hip_on_another_thread_warns_of_its_crash(machine):
+    script = """
+        import os, threading, pyoffload
+        thread = threading.Thread(target=lambda: pyoffload.Runtime().devices)
+        thread.start(), thread.join()
+        os._exit(0)
+    """
+    done = python(script, env=machine(gpus=1), warnings="default")
+    assert "make the first Runtime on the main thread" in done.stderr

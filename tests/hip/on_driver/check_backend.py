@@ -140,13 +140,18 @@ def test_an_image_with_an_undefined_variable_names_it(runtime, device, tmp_path)
 
 
 @pytest.mark.parametrize("queued", [False, True])
-def test_a_fault_that_hip_reports_is_a_kernel_error(calls, library, runtime, device, queued):
-    """HIP 7 answers every call so after a fault. HIP 6 aborts, so the spy must pretend."""
+@pytest.mark.parametrize(
+    ("status", "words"), [(700, "IllegalAddress"), (999, "Unknown"), (1, "InvalidValue")]
+)
+def test_a_fault_that_hip_reports_is_a_kernel_error(
+    calls, library, runtime, device, queued, status, words
+):
+    """After a fault, HIP 7 fails every call with one status. HIP 6 aborts, so the spy pretends."""
     queue, state = device.queue() if queued else None, device.allocate(4)
     kernel = library.kernel("conform_churn", device)
     for name in calls.keys() - {"hipGetErrorName", "hipGetErrorString"}:
-        calls.fail(name, 700)
-    with pytest.raises(QueueError if queued else KernelError, match=r"IllegalAddress.*new process"):
+        calls.fail(name, status)
+    with pytest.raises(QueueError if queued else KernelError, match=f"{words}.*new process"):
         kernel.launch(state, 3, 1, queue=queue, **ONE)
         device.synchronize()
     runtime.close()

@@ -25,7 +25,7 @@ _KINDS: dict[str, tuple[type[OffloadError], str]] = {
     "InvalidImage": _BAD_IMAGE,
     "InvalidKernelFile": _BAD_IMAGE,
     "SharedObjectInitFailed": _BAD_IMAGE,
-    "NoBinaryForGpu": _BAD_IMAGE,  # The core chose it for this GPU, and HIP says this of any fault.
+    "NoBinaryForGpu": _BAD_IMAGE,  # The core chose it for this GPU, so the file must be at fault.
     "NotSupported": (UnavailableError, "this GPU or its ROCm cannot do that"),
     "ECCNotCorrectable": _FAULT,
     "IllegalAddress": _FAULT,
@@ -65,8 +65,11 @@ class Hip:
     def error(self, status: int, what: str = "work on the GPU") -> OffloadError:
         texts = self.lib.hipGetErrorName(status), self.lib.hipGetErrorString(status)
         name, meaning = (ffi.string(text).decode() for text in texts)
-        kind, remedy = self._kinds.get(status, _OTHER)
+        kind, remedy = self._kind_of(status)
         return kind(f"{what} failed with HIP error {status}, {name} ({meaning})", remedy=remedy)
+
+    def _kind_of(self, status: int) -> tuple[type[OffloadError], str]:
+        return self._kinds.get(status, _OTHER)
 
 
 class Gpu(Hip):
@@ -95,3 +98,10 @@ class Gpu(Hip):
         """Destroy something, unless a fault has made HIP refuse all calls."""
         with contextlib.suppress(KernelError):
             self.call(function, ffi.cast(type_, handle))
+
+    def _kind_of(self, status: int) -> tuple[type[OffloadError], str]:
+        # HIP 7 gives some faults an ordinary status, such as hipErrorUnknown or InvalidValue.
+        # Only a fault makes it fail a call that otherwise cannot fail.
+        if self.lib.hipGetDevice(ffi.new("int *")) == status:
+            return _FAULT
+        return super()._kind_of(status)

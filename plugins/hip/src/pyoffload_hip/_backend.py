@@ -103,7 +103,7 @@ class HipBackend(rtl.GpuBackend):
     def _launch_error(self, status: int, kernel: rtl.EntryPoint, launch: rtl.Launch) -> Exception:
         lib, error = self._gpu.lib, self._gpu.error(status, f"the launch of {kernel.handle}")
         too_large = lib.hipErrorInvalidConfiguration, lib.hipErrorLaunchOutOfResources
-        if status not in (*too_large, lib.hipErrorInvalidValue):
+        if isinstance(error, KernelError) or status not in (*too_large, lib.hipErrorInvalidValue):
             return error
         across = min(_MOST_ITEMS // launch.group_size[0], (1 << 31) - 1)
         groups = f"({across}, {(1 << 21) - 1}, {(1 << 21) - 1})"

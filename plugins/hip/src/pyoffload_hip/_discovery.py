@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import dataclasses
 import errno
-import functools
 import os
+import threading
 import warnings
 from collections.abc import Callable
 
@@ -19,11 +19,17 @@ _KFD = "/dev/kfd"
 _FIRST_RENDER_NODE, _RENDER_NODES = 128, 64
 _VISIBILITY = ("ROCR_VISIBLE_DEVICES", "HIP_VISIBLE_DEVICES", "CUDA_VISIBLE_DEVICES")
 
+_starter: int | None = None
+"""The process in which HIP found GPUs, and so started its threads."""
 
-def find_devices(library: NativeLibrary, describe: Callable[[str], DeviceInfo]) -> list[DeviceInfo]:
+
+def find_devices(
+    library: NativeLibrary, describe: Callable[[str], DeviceInfo], *, just_loaded: bool
+) -> list[DeviceInfo]:
+    global _starter
     if not library.address("hipRuntimeGetVersion"):
         raise UnavailableError(f"{library.path} is not HIP's runtime", remedy=_INSTALL)
-    if _starter() != os.getpid():
+    if _starter not in (None, os.getpid()):
         # Its queues and threads stayed with the parent, so any work would hang.
         error = UnavailableError("HIP cannot be used after a fork", remedy="use 'spawn'")
         warnings.warn(str(error), OffloadWarning, stacklevel=1)  # Else it takes the CPU in silence.
@@ -38,15 +44,39 @@ def find_devices(library: NativeLibrary, describe: Callable[[str], DeviceInfo]) 
         none = hip.lib.hipErrorNoDevice, hip.lib.hipErrorInvalidDevice
         if not hip.call("hipGetDeviceCount", count, allow=none) or not count[0]:
             raise _why_no_gpu()
-        return [_device(hip, ordinal, release, describe) for ordinal in range(count[0])]
+        _starter = os.getpid()
+        if just_loaded:
+            _check_loading_thread(release)
+        return _usable_devices(hip, count[0], release, describe)
     except OffloadError as error:
         raise UnavailableError(error.cause, remedy=error.remedy) from None
 
 
-@functools.cache
-def _starter() -> int:
-    """Return the process that first called this."""
-    return os.getpid()
+def _check_loading_thread(release: str) -> None:
+    if release == "6.3" and threading.current_thread() is not threading.main_thread():
+        warnings.warn(
+            "HIP 6.3 may crash at exit, because a thread other than the main one loaded it; "
+            "make the first Runtime on the main thread",
+            OffloadWarning,
+            stacklevel=1,
+        )
+
+
+def _usable_devices(
+    hip: Hip, count: int, release: str, describe: Callable[[str], DeviceInfo]
+) -> list[DeviceInfo]:
+    """A GPU that is newer than the stub's rules must not take the others with it."""
+    devices, problems = [], {}
+    for ordinal in range(count):
+        try:
+            devices.append(_device(hip, ordinal, release, describe))
+        except UnavailableError as error:
+            problems[ordinal] = error
+    if not devices:
+        raise problems[0]
+    for ordinal, problem in problems.items():
+        warnings.warn(f"leaving out AMD GPU {ordinal}: {problem}", OffloadWarning, stacklevel=1)
+    return devices
 
 
 def _release(hip: Hip) -> str:

@@ -20,15 +20,17 @@ def pyoffload_rtl() -> RtlInfo:
 def pyoffload_devices(
     loader: LibraryLoader, describe: Callable[[str], DeviceInfo]
 ) -> list[DeviceInfo]:
+    # Two copies of HIP cannot share a process, so one that PyTorch has loaded comes first.
+    loaded = list(filter(_is_loaded, _SONAMES))
     library = loader.load(
-        *_candidates(),
+        *(loaded or _candidates()),
         override="PYOFFLOAD_HIP_LIBRARY",
         remedy="install ROCm 6 or 7, or name its folder in ROCM_PATH",
     )
     # Only now, so that a machine with no ROCm pays for nothing more.
     from pyoffload_hip._discovery import find_devices
 
-    return find_devices(library, describe)
+    return find_devices(library, describe, just_loaded=not loaded)
 
 
 @hookimpl
@@ -48,9 +50,6 @@ def pyoffload_conformance_kernels() -> str:
 
 
 def _candidates() -> list[str]:
-    # Two copies of HIP cannot share a process, so one that PyTorch has loaded comes first.
-    if loaded := list(filter(_is_loaded, _SONAMES)):
-        return loaded
     chosen = os.environ.get("ROCM_PATH")
     roots = [chosen, None] if chosen else [None, "/opt/rocm"]
     return [
