@@ -12,11 +12,16 @@ SOURCES = {
 NAMES = tuple(SOURCES)
 
 
+def flags_for(name, architectures):
+    """Return the flags that a program needs, on a GPU of either vendor."""
+    # It calls a function that only the device has, so it can have no host versions of its regions.
+    only_there = ["-fopenmp-offload-mandatory"] * (name == "regions")
+    targets = f"--offload-arch={','.join(architectures)}"
+    return "-fopenmp", "-fopenmp-extensions", targets, *only_there
+
+
 def build(name, version, architectures=("sm_80",), source=None):
     """The images keep their PTX, so that the software driver can execute them."""
     compilers.require(version)
-    flags = "-O2", "-fopenmp", "-fopenmp-extensions", "-foffload-lto", "-gline-tables-only"
-    targets = f"--offload-arch={','.join(architectures)}"
-    # It calls a function that only the device has, so it can have no host versions of its regions.
-    only_there = ["-fopenmp-offload-mandatory"] * (name == "regions")
-    return nvidia.openmp(source or SOURCES[name], version, *flags, *only_there, targets)
+    flags = "-O2", "-foffload-lto", "-gline-tables-only", *flags_for(name, architectures)
+    return nvidia.openmp(source or SOURCES[name], version, *flags)

@@ -5,8 +5,7 @@ from pathlib import Path
 import pytest
 
 from tests.conformance import running
-from tests.support.processes import pytest_session
-from tests.support.tools import ROOT
+from tests.support.drivers import run_checks
 
 CHECKS = sorted(Path(__file__).with_name("on_driver").glob("check_*.py"))
 
@@ -18,7 +17,4 @@ def test_it_conforms(machine):
 
 @pytest.mark.parametrize("file", CHECKS, ids=lambda path: path.stem)
 def test_in_the_drivers_process(machine, file):
-    done = pytest_session("-q", "-rs", file, cwd=ROOT, env=machine())
-    assert done.returncode == 0, done.stdout + done.stderr
-    if "SKIPPED" in done.stdout:
-        pytest.skip(done.stdout[done.stdout.index("SKIPPED") :].splitlines()[0])
+    run_checks(file, machine())

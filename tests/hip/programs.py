@@ -10,7 +10,5 @@ NAMES = tuple(SOURCES)
 
 def build(name, version, architectures=("gfx1100",), source=None, flags=("-O2",)):
     compilers.require(version)
-    flags = *flags, "-fopenmp", "-fopenmp-extensions", f"--offload-arch={','.join(architectures)}"
-    # It calls a function that only the device has, so it can have no host versions of its regions.
-    only_there = ["-fopenmp-offload-mandatory"] * (name == "regions")
-    return amd.openmp(source or SOURCES[name], version, *flags, *only_there)
+    flags = *flags, *on_nvidia.flags_for(name, architectures)
+    return amd.openmp(source or SOURCES[name], version, *flags)

@@ -1,29 +1,10 @@
 """Has the C compiler compare the plugin's declarations with the real headers of HIP 6 and 7."""
 
-import re
-import subprocess
-
 import pytest
 
 from tests.hip.spy import DECLARATIONS
 from tests.support import nvidia, tools
-
-
-def assertions(declarations):
-    for name, value in re.findall(r"\b((?:hip|HIP)\w+) = (\d+)", declarations):
-        yield f'_Static_assert((long){name} == {value}, "{name}");'
-    yield from re.findall(r"typedef (?!enum)[^;{]+;", declarations)  # C allows only the same again.
-    for members, name in re.findall(r"typedef struct (\{.*?\}) (\w+);", declarations, re.S):
-        ours = f"struct our_{name}"
-        yield f'{ours} {members};\n_Static_assert(sizeof({ours}) == sizeof({name}), "{name}");'
-        for member in re.findall(r" ([a-z]\w*)(?:\[\d+\])?;", members):
-            for measure in "__builtin_offsetof({}, {})", "sizeof((({} *)0)->{})":
-                both = (measure.format(type_, member) for type_ in (ours, name))
-                yield f'_Static_assert({" == ".join(both)}, "{member}");'
-    prototypes = r"^(hipError_t |const char \*)(hip\w+)\(([^)]*)\);"
-    for result, name, parameters in re.findall(prototypes, declarations, re.M):
-        yield f"#ifdef {name}\n#error {name} has a newer version\n#endif"
-        yield f"{result}(*check_{name})({parameters}) = {name};"
+from tests.support.drivers import assertions, compiler_complaints
 
 
 def complaints(declarations, major):
@@ -34,9 +15,7 @@ def complaints(declarations, major):
         f'_Static_assert(HIP_VERSION_MAJOR == {major}, "the version");',
         *assertions(declarations),
     ]
-    flags = "-Werror", "-fsyntax-only", "-D__HIP_PLATFORM_AMD__", "-isystem", headers
-    command = [tools.require("gcc"), *flags, "-x", "c", "-"]
-    return subprocess.run(command, input="\n".join(lines), capture_output=True, text=True).stderr
+    return compiler_complaints(lines, "-D__HIP_PLATFORM_AMD__", "-isystem", headers)
 
 
 @pytest.mark.parametrize("major", [6, 7])

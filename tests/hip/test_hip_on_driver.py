@@ -8,8 +8,8 @@ import pytest
 from tests.conformance import running
 from tests.hip import spy
 from tests.support import amd
-from tests.support.processes import pytest_session, python
-from tests.support.tools import ROOT
+from tests.support.drivers import run_checks
+from tests.support.processes import python
 
 CHECKS = sorted(Path(__file__).with_name("on_driver").glob("check_*.py"))
 
@@ -21,11 +21,7 @@ def test_it_conforms(machine):
 
 @pytest.mark.parametrize("file", CHECKS, ids=lambda path: path.stem)
 def test_in_hips_process(machine, file):
-    env = machine() | {"PYOFFLOAD_HIP_LIBRARY": spy.library()}
-    done = pytest_session("-q", "-rs", file, cwd=ROOT, env=env)
-    assert done.returncode == 0, done.stdout + done.stderr
-    if "SKIPPED" in done.stdout:
-        pytest.skip(done.stdout[done.stdout.index("SKIPPED") :].splitlines()[0])
+    run_checks(file, machine() | {"PYOFFLOAD_HIP_LIBRARY": spy.library()})
 
 
 @pytest.mark.parametrize(

@@ -4,9 +4,9 @@ python -m tests.level_zero.with_driver [--loader debian] pyoffload conform level
 """
 
 import argparse
-import os
 
 from tests.level_zero import software_driver
+from tests.support.drivers import run_command
 
 
 def main():
@@ -14,15 +14,7 @@ def main():
     parser.add_argument("--loader", choices=software_driver.LOADERS)
     parser.add_argument("--runtime", choices=software_driver.RUNTIMES)
     parser.add_argument("--machine", help="drivers and devices, as in driver/README.md")
-    parser.add_argument("command", nargs=argparse.REMAINDER)
-    options = parser.parse_args()
-    command = options.command[options.command[:1] == ["--"] :]
-    if not command:
-        parser.error("name a command to run")
-    variables = software_driver.environment(
-        options.loader, runtime=options.runtime, machine=options.machine
-    )
-    os.execvpe(command[0], command, {**os.environ, **variables})
+    run_command(parser, software_driver.environment)
 
 
 if __name__ == "__main__":

@@ -7,12 +7,11 @@ import types
 import warnings
 from pathlib import Path
 
-import numpy as np
-
 import pyoffload
 import pyoffload_cuda
 from pyoffload.errors import OffloadError
 from tests.cuda.driver.machine import handles
+from tests.support.drivers import use_everything
 
 # If one of these fails, one object stays until its context goes.
 RELEASES = re.compile("Free|Destroy|Unload|Unregister|PushCurrent")
@@ -23,24 +22,10 @@ def workload(kernels):
         if runtime.devices[0].rtl != "cuda":
             return None
         device, other = runtime.devices[:2]
-        library, state = runtime.load(kernels), np.ones(1, np.uint32)
-        churn = library.kernel("conform_churn", device)
-        buffers = [device.allocate(8, kind) for kind in ("device", "host", "shared")]
-        for pattern in b"a", b"ab", b"abcd":
-            device.fill(buffers[0], pattern)
-        device.copy(other.allocate(8), buffers[0])
-        lent = types.SimpleNamespace(__cuda_array_interface__=buffers[0].__cuda_array_interface__)
+        buffer = device.allocate(8)
+        lent = types.SimpleNamespace(__cuda_array_interface__=buffer.__cuda_array_interface__)
         device.fill(lent, b"a")
-        library.symbol("conform_counter", device).read()
-        with device.lock(state), device.queue() as first, device.map(tofrom=state):
-            with device.queue(handle=first.handle) as second:
-                start = first.record()
-                churn.launch(state, 3, 1, groups=1, group_size=1, queue=first)
-                second.wait(first)
-                end = second.record()
-            end.seconds_since(start)
-            churn.launch(state, 3, 1, groups=1, group_size=1)
-        return int(state[0])
+        return use_everything(device, other, runtime.load(kernels))
 
 
 def test_no_failure_hangs_or_leaves_a_handle(driver, kernels, cu, monkeypatch):

@@ -4,11 +4,10 @@ import ctypes
 import threading
 import warnings
 
-import numpy as np
-
 import pyoffload
 from pyoffload.errors import OffloadError
 from pyoffload_hip.plugin import pyoffload_conformance_kernels
+from tests.support.drivers import use_everything
 
 UNKNOWN_ERROR = 999
 CANNOT_FAIL = {"hipGetErrorName", "hipGetErrorString", "hipGetLastError"}
@@ -21,22 +20,7 @@ def workload():
         if runtime.devices[0].rtl != "hip":
             return None
         other, device = runtime.devices[:2]
-        library, state = runtime.load(pyoffload_conformance_kernels()), np.ones(1, np.uint32)
-        churn = library.kernel("conform_churn", device)
-        buffers = [device.allocate(8, kind) for kind in ("device", "host", "shared")]
-        for pattern in b"a", b"ab", b"abcd":
-            device.fill(buffers[0], pattern)
-        device.copy(other.allocate(8), buffers[0])
-        library.symbol("conform_counter", device).read()
-        with device.lock(state), device.queue() as first, device.map(tofrom=state):
-            with device.queue(handle=first.handle) as second:
-                start = first.record()
-                churn.launch(state, 3, 1, groups=1, group_size=1, queue=first)
-                second.wait(first)
-                end = second.record()
-            end.seconds_since(start)
-            churn.launch(state, 3, 1, groups=1, group_size=1)
-        return int(state[0])
+        return use_everything(device, other, runtime.load(pyoffload_conformance_kernels()))
 
 
 def test_no_failure_hangs_or_leaves_a_handle(calls, hip):
