@@ -61,6 +61,10 @@ def test_a_program_behaves_as_under_llvm(machine, tmp_path, name, version):
     done = run(program, env=machine(gpus=gpus, trace=tmp_path / "ours") | ONLY_GPUS)
     assert (done.returncode, done.stderr, done.stdout) == (0, "", expected.stdout)
     assert traced(tmp_path / "llvm")[0] and traced(tmp_path / "ours") == traced(tmp_path / "llvm")
+    if (name, version) == ("regions", 22):  # An observed launch has its geometry chosen in Python.
+        env = machine(trace=tmp_path / "observed") | ONLY_GPUS
+        assert run(program, options=["--trace", tmp_path / "timeline"], env=env).returncode == 0
+        assert traced(tmp_path / "observed") == traced(tmp_path / "llvm")
 
 
 @pytest.mark.parametrize("level", ["-O0", "-O2"])
@@ -72,18 +76,12 @@ def test_an_image_is_constructed_and_destroyed_once_and_knows_its_device(machine
     assert (len(kernels), kernels[::3]) == (4, ["amdgcn.device.init", "amdgcn.device.fini"])
 
 
-def test_the_exit_is_clean_when_another_thread_offloads_first(machine):
-    program = build("", 22, source=SOURCES["lifetime"].with_name("second_thread.c"))
+def test_the_flags_build_a_program_whose_second_thread_offloads_first(machine):
+    """HIP 6.3 by itself would then crash at exit."""
+    flags = shlex.split(pyoffload("flags", "--for", "gfx1100").stdout)
+    program = amd.openmp(SOURCES["lifetime"].with_name("second_thread.c"), 22, "-O2", *flags)
     done = run(program, env=machine(gpus=1) | ONLY_GPUS)
     assert (done.returncode, done.stderr, done.stdout) == (0, "", "2\n")
-
-
-def test_observed_launches_have_the_geometry_of_native_ones(machine, tmp_path):
-    program = build("regions", 22)
-    for name, options in ("native", []), ("observed", ["--trace", tmp_path / "timeline"]):
-        env = machine(trace=tmp_path / name) | ONLY_GPUS
-        assert run(program, options=options, env=env).returncode == 0
-    assert traced(tmp_path / "native") == traced(tmp_path / "observed")
 
 
 def test_a_heap_that_does_not_fit_names_its_variable(machine):
@@ -98,10 +96,3 @@ def test_the_stack_follows_llvms_variable(machine):
 
     assert "beyond the stack" in with_stack(2048).stderr
     assert "set LIBOMPTARGET_STACK_SIZE to fewer" in fatal_message(with_stack(1 << 30))
-
-
-def test_the_flags_build_a_program_that_runs(machine):
-    flags = shlex.split(pyoffload("flags", "--for", "gfx1100").stdout)
-    program = amd.openmp(SOURCES["tasks_and_vtables"], 22, "-O2", *flags)
-    done = run(program, env=machine(gpus=1) | ONLY_GPUS)
-    assert (done.returncode, done.stderr, done.stdout) == (0, "", RIGHT["tasks_and_vtables"])

@@ -109,6 +109,7 @@ int serve(kfd_ioctl_unmap_memory_from_gpu_args &request) {
 
 int serve(kfd_ioctl_svm_args &request) {
   if (request.op != KFD_IOCTL_SVM_OP_SET_ATTR) return 0;
+  if (request.size > 16ull << 30) return ENOMEM; // The host's memory, as the topology gives it.
   const std::lock_guard guard(state.lock);
   for (u64 offset = 0; offset < request.size; offset += PAGE)
     state.shared_pages.insert((request.start_addr + offset) / PAGE);

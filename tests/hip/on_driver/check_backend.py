@@ -56,6 +56,12 @@ def test_another_library_does_not_hear_of_our_failures(hip, library, device):
     assert hip.hipGetLastError() == 0
 
 
+@pytest.mark.parametrize("kind", ["host", "shared"])
+def test_more_than_the_hosts_memory_is_refused(device, kind):
+    with pytest.raises(MemoryError):
+        device.allocate(1 << 46, kind)
+
+
 def test_a_queue_wraps_a_stream_of_its_own_gpu(theirs, library, runtime):
     with runtime.devices[1].queue(handle=theirs) as queue:
         assert (queue.handle, churned(library, queue.device, queue)) == (theirs, 1664528)
