@@ -2,6 +2,7 @@
 
 import ctypes
 import gc
+import inspect
 import itertools
 import os
 import sys
@@ -78,6 +79,9 @@ def test_ctrl_c_anywhere_in_a_load_leaves_a_usable_runtime_and_no_leak(build):
     image, before = build("saxpy.c").read_bytes(), held()
 
     def interrupt(frame, _event, _argument):
+        # A generator is also entered to be thrown away, and Python drops what is raised there.
+        if frame.f_code.co_flags & inspect.CO_GENERATOR:
+            return
         # Not the parsing of the image, which is long and holds nothing.
         file = Path(frame.f_code.co_filename)
         if file.parent.name == "pyoffload_host" and file.stem != "_symbols" and not next(left):
