@@ -19,7 +19,7 @@ PAGES = [ROOT / "README.md", ROOT / "CONTRIBUTING.md", *sorted(ROOT.glob("docs/*
 )
 def test_the_python_examples_run(tmp_path, page, tests):
     runpy.run_path(str(ROOT / "examples" / "saxpy" / "demo.py"))["build"](tmp_path)
-    shutil.copy(ROOT / "examples/saxpy/prebuilt/saxpy.sm_80.ptx", tmp_path / "saxpy.ptx")
+    shutil.copy(ROOT / "examples/saxpy/prebuilt/saxpy.sm_80.ptx", tmp_path)
     source = "\n".join(blocks(page, "python"))
     assert "assert" in source
     (tmp_path / "test_page.py").write_text(f"{source}\ndef test_it_was_run(): pass\n")
