@@ -14,6 +14,7 @@ from tests.support.sources import SHARED, compile_c
 # By scene: the kind, the variable, a part of the message and a part of the remedy.
 BUGS = {
     "missing_update_to": ("stale_on_device", "in", "byte 56 ", "target update to(in[0:N])"),
+    "stale_across_pages": ("stale_on_device", "bytes", "byte 4089 ", "update to(bytes[0:8192])"),
     "missing_update_from": ("stale_on_host", "out", "byte 24 ", "target update from(out[0:N])"),
     "initialised_after_mapping": ("stale_on_host", "out", "byte 40 ", "update from(out[0:N])"),
     "result_dropped": ("stale_on_host", "out", "not copied back", "map(tofrom: out[0:N])"),

@@ -16,6 +16,19 @@ static void missing_update_to(void) {
   show(sum);
 }
 
+// The device's copy starts a page, so the read begins in one that is current and ends in the next.
+static void stale_across_pages(void) {
+  char *bytes = (char *)filled(2048, 1) + 1000;
+  long word = 0;
+#pragma omp target data map(to : bytes[0 : 8192])
+  {
+    bytes[4096] = 5; // stale_across_pages writes
+#pragma omp target map(from : word)
+    memcpy(&word, bytes + 4089, sizeof word); // stale_across_pages reads
+  }
+  show(word);
+}
+
 static void missing_update_from(void) {
   double *out = filled(N, 1);
 #pragma omp target data map(tofrom : out[0 : N])
@@ -255,4 +268,5 @@ MAIN(SCENE(missing_update_to), SCENE(missing_update_from), SCENE(initialised_aft
      SCENE(read_before_the_start), SCENE(write_into_the_guard), SCENE(write_into_the_slack),
      SCENE(read_before_taskwait), SCENE(write_during_update), SCENE(read_during_copy),
      SCENE(address_reused), SCENE(update_of_nothing), SCENE(length_in_bytes),
-     SCENE(long_copy_back), SCENE(long_static), SCENE(changed_after_strided_update))
+     SCENE(long_copy_back), SCENE(long_static), SCENE(changed_after_strided_update),
+     SCENE(stale_across_pages))

@@ -155,7 +155,7 @@ INLINE cell mask_of(size_t size, unsigned byte) {
 
 INLINE void on_read(uintptr_t address, size_t size, uintptr_t site) {
   const struct page *page = first_page(address);
-  if (!page) return;
+  if (!page || LIKELY(address - page->begin < page->current)) return;
   unsigned byte;
   cell *cells;
   if (find_cells(page, address, size, &cells, &byte)) {

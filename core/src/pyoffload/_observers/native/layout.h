@@ -49,11 +49,14 @@ INLINE uint16_t host_sum(uint32_t word) {
 
 INLINE uint8_t device_sum(uint32_t word) { return host_sum(word) % 255 + 1; }
 
-enum { PAGE_BITS = 12, PAGE = 1 << PAGE_BITS, HOST = 0 };
+enum { PAGE_BITS = 12, PAGE = 1 << PAGE_BITS, HOST = 0, WIDEST_ACCESS = 16 };
 
 /* The part of a region that lies in one page of one side. An empty one is a guard. */
 struct page {
   uintptr_t begin;
+  /* A kernel's read at a smaller offset needs no look at the cells. It is 0 unless the device lacked
+   * nothing here after the last copy in, and at each launch since. */
+  size_t current;
   size_t size;
   bool written;   /* By the host, since the last launch. */
   char *position; /* That of `begin`, as an offset from its region's cells. */

@@ -127,9 +127,27 @@ void set_initial_state(struct shadow_region *region) {
   if (region->mapping.origin == SHADOW_VARIABLE) compare_initial_values(region);
 }
 
+/* Renews `current` in the device's pages that meet a span. */
+static void note_current_pages(struct span span) {
+  struct shadow_region *region = span.region;
+  if (!uses_cells() || !region->device_page_count) return;
+  const uintptr_t begin = region->mapping.address + span.first - region->first;
+  const uintptr_t first_page = region->device_pages->begin / PAGE;
+  for (uintptr_t at = begin / PAGE; at * PAGE < begin + (span.end - span.first); at++) {
+    struct page *page = &region->device_pages[at - first_page];
+    const struct span part = span_in(page, page->begin, page->size);
+    cell states = 0;
+    FOR_EACH_WORD(word, part)
+      states |= region->cells[word];
+    const bool is_current = !(states & EACH(DEVICE_LACKS)) && page->size >= WIDEST_ACCESS;
+    page->current = is_current ? page->size - WIDEST_ACCESS + 1 : 0;
+  }
+}
+
 void shadow_copied_in(struct shadow_region *region, uintptr_t begin, size_t size) {
   const struct span span = span_of(region, begin, size);
   set_states(span, SAME);
+  note_current_pages(span);
   note_host_words(span);
 }
 
@@ -165,12 +183,14 @@ static void settle_host_writes(struct span span) {
 }
 
 void shadow_settle(struct shadow_region *region) {
-  if (!has_host_memory(region)) return;
+  const bool is_readable = has_host_memory(region);
   for (struct page *page = region->host_pages; page < region->host_pages + region->host_page_count;
        page++) {
     if (!page->written) continue;
     page->written = false;
-    settle_host_writes(span_in(page, page->begin, page->size));
+    const struct span span = span_in(page, page->begin, page->size);
+    if (is_readable) settle_host_writes(span);
+    note_current_pages(span);
   }
 }
 
