@@ -30,9 +30,9 @@ def regions():
 
     for case, work in REGIONS.items():
         theirs = timing(program, case)
-        harness.compare(f"HIP: {work}", ours(case), theirs, peer="LLVM 22", goal=1, rounds=5)
+        harness.compare(f"HIP: {work}", ours(case), theirs, peer="LLVM 22", goal=1)
     bare = timing(*hip_alone())
-    harness.compare(f"HIP: {REGIONS['empty']}", ours("empty"), bare, peer="HIP alone", rounds=5)
+    harness.compare(f"HIP: {REGIONS['empty']}", ours("empty"), bare, peer="HIP alone")
 
 
 def hip_alone():

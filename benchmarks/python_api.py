@@ -55,7 +55,7 @@ def launch(library: pyoffload.Library) -> None:
     add = library.kernel("add")
     with add.device.map(to=[x, y], from_=[z]):
         ours = harness.timed(lambda: add.launch(x, y, z, groups=1, group_size=ITEMS), repeat=2000)
-        harness.compare(work, ours, theirs, peer="pyopencl on PoCL", goal=0.5)
+        harness.compare(work, ours, theirs, peer="pyopencl on PoCL", goal=0.4)
     assert (z == 2).all()
 
 
