@@ -192,7 +192,7 @@ def test_a_plugin_that_answers_nonsense_is_blamed(site, monkeypatch, hook, answe
     package = f"nonsense{zlib.crc32(f'{hook}{answer}'.encode())}"
     site.add(package, f"@hookimpl\ndef pyoffload_{hook}(): return {answer}")
     monkeypatch.syspath_prepend(site.folder)
-    plugin = Plugin(Advertised("toy", package, package, "1"))
+    plugin = Plugin(Advertised("toy", package))
     arguments = dict.fromkeys(getattr(plugin._manager.hook, f"pyoffload_{hook}").spec.argnames)
     with pytest.warns(OffloadWarning, match=f"skipping the toy plugin: pyoffload_{hook} returned"):
         assert plugin.ask(f"pyoffload_{hook}", **arguments) is None

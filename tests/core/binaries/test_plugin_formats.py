@@ -48,7 +48,7 @@ def crate(payload):
 
 
 def listing(data):
-    return scan([data], Plugins([Plugin(Offer("acme", "", "acme", "1"))]))[0]
+    return scan([data], Plugins([Plugin(Offer("acme", "acme"))]))[0]
 
 
 @pytest.mark.parametrize(

@@ -1,5 +1,8 @@
 """The plugin API. A plugin imports this module and `pyoffload.errors`, and nothing else."""
 
+from importlib import import_module
+from typing import TYPE_CHECKING
+
 from pyoffload._debug import DebugCategory
 from pyoffload._environment import cache_directory, setting
 from pyoffload._forks import cached_property, delaying_forks
@@ -21,7 +24,6 @@ from pyoffload.rtl._backend import (
     Direction,
     EntryPoint,
     Feature,
-    GpuTraits,
     KernelAttributes,
     KernelDescription,
     Launch,
@@ -41,10 +43,25 @@ from pyoffload.rtl._descriptions import (
     RtlInfo,
     Verdict,
 )
-from pyoffload.rtl._event_queue import DeviceEvents, EventQueue
 from pyoffload.rtl._faults import MemoryFault, StrictBackend
-from pyoffload.rtl._gpu_backend import GpuBackend
 from pyoffload.rtl._hooks import hookimpl
+
+if TYPE_CHECKING:
+    from pyoffload.rtl._event_queue import DeviceEvents, EventQueue
+    from pyoffload.rtl._gpu_backend import GpuBackend, GpuTraits
+else:  # Every program imports this module as it starts, and only a GPU's backend needs these.
+    _HOMES = {
+        "DeviceEvents": "_event_queue",
+        "EventQueue": "_event_queue",
+        "GpuBackend": "_gpu_backend",
+        "GpuTraits": "_gpu_backend",
+    }
+
+    def __getattr__(name: str) -> object:
+        if name not in _HOMES:
+            raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+        return getattr(import_module(f"{__name__}.{_HOMES[name]}"), name)
+
 
 __all__ = [
     "API_VERSION",

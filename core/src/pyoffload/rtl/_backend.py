@@ -13,6 +13,7 @@ from pyoffload.errors import UnavailableError
 
 if TYPE_CHECKING:
     from pyoffload._images.records import Image
+    from pyoffload.rtl._gpu_backend import GpuTraits
 
 MemoryKind = Literal["device", "host", "shared"]
 Direction = Literal["to_device", "to_host", "on_device"]
@@ -82,25 +83,6 @@ class KernelDescription:
 
     signature: Sequence[Parameter] | None = None
     attributes: KernelAttributes = KernelAttributes()
-
-
-@dataclass(frozen=True, kw_only=True)
-class GpuTraits:
-    """What the core must know of a GPU to serve the OpenMP images that clang builds for it."""
-
-    warp_size: int
-    resident_warps: int
-    """How many the whole device can run at once."""
-    default_groups: int
-    default_group_size: int
-    largest_grid: int = (1 << 31) - 1
-    clock_rate: int = 10**9
-    """The ticks in a second of the clock that the image reads."""
-    heap_size: int = 0
-    """The bytes for `malloc` in an image that has no heap of its own and none from the driver."""
-    constructor: str = ""
-    """The kernel that runs an image's constructors, unless the driver does that."""
-    destructor: str = ""
 
 
 @dataclass(frozen=True)

@@ -13,10 +13,23 @@ class Advertised(NamedTuple):
 
     name: str
     target: str
-    package: str
-    version: str
+    distribution: metadata.Distribution | None = None
+    """Its metadata is slow to parse, so it is read only for a message or a listing."""
     given: object = None
     """What a program passed in place of an entry point."""
+
+    @property
+    def package(self) -> str:
+        module = self.target.partition(":")[0].removesuffix(".plugin")
+        return self._field("Name") or module.rpartition(".")[2]
+
+    @property
+    def version(self) -> str:
+        return self._field("Version")
+
+    def _field(self, name: str) -> str:
+        about: Any = self.distribution.metadata if self.distribution else {}
+        return str(about.get(name, ""))
 
     def load(self) -> Any:
         if self.given is not None:
@@ -27,7 +40,10 @@ class Advertised(NamedTuple):
 def advertised(*groups: str) -> list[list[Advertised]]:
     """Return the entry points of each group. Of a package installed twice, the first counts."""
     installed = metadata.entry_points()
-    return [list(map(_described, installed.select(group=group))) for group in groups]
+    return [
+        [Advertised(point.name, point.value, point.dist) for point in installed.select(group=group)]
+        for group in groups
+    ]
 
 
 def offer_of(plugin: object, installed: Iterable[Advertised]) -> Advertised:
@@ -36,16 +52,8 @@ def offer_of(plugin: object, installed: Iterable[Advertised]) -> Advertised:
         target = plugin.__name__
         if known := next((offer for offer in installed if offer.target == target), None):
             return known
-        package = target.removesuffix(".plugin").rpartition(".")[2]
     else:
-        target = package = type(plugin).__name__
-    name = getattr(plugin, "name", None)
-    default = package.removeprefix("pyoffload_").lower()
-    return Advertised(name if isinstance(name, str) else default, target, package, "", plugin)
-
-
-def _described(point: metadata.EntryPoint) -> Advertised:
-    about: Any = point.dist.metadata if point.dist else {}
-    return Advertised(
-        point.name, point.value, about.get("Name", point.module), about.get("Version", "")
-    )
+        target = type(plugin).__name__
+    offer, name = Advertised("", target, given=plugin), getattr(plugin, "name", None)
+    default = offer.package.removeprefix("pyoffload_").lower()
+    return offer._replace(name=name if isinstance(name, str) else default)

@@ -7,6 +7,7 @@ import itertools
 import struct
 import sys
 from abc import abstractmethod
+from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from pyoffload._native.ffi import address_of, ffi
@@ -16,7 +17,6 @@ from pyoffload.rtl._backend import (
     Direction,
     EntryPoint,
     Feature,
-    GpuTraits,
     Launch,
     MemoryKind,
     NativeOps,
@@ -27,6 +27,25 @@ from pyoffload.rtl._backend import (
 _DIRECTIONS = {"to_device": 0, "to_host": 1, "on_device": 2}
 _LAUNCH = "Q6I6Q"
 """`struct launch` of the manual."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class GpuTraits:
+    """What the core must know of a GPU to serve the OpenMP images that clang builds for it."""
+
+    warp_size: int
+    resident_warps: int
+    """How many the whole device can run at once."""
+    default_groups: int
+    default_group_size: int
+    largest_grid: int = (1 << 31) - 1
+    clock_rate: int = 10**9
+    """The ticks in a second of the clock that the image reads."""
+    heap_size: int = 0
+    """The bytes for `malloc` in an image that has no heap of its own and none from the driver."""
+    constructor: str = ""
+    """The kernel that runs an image's constructors, unless the driver does that."""
+    destructor: str = ""
 
 
 class GpuBackend(Backend):

@@ -50,8 +50,7 @@ class Plugin:
 
     def __init__(self, source: Advertised) -> None:
         self.name = source.name
-        self.package = source.package
-        self.version = source.version
+        self._source = source
         self.info = RtlInfo(api_version=API_VERSION)
         self.broken = False
         self.base: Plugin | None = None
@@ -66,6 +65,14 @@ class Plugin:
         self._manager.add_hookspecs(_hooks)
         with diverted(native=True):
             self._register(source)
+
+    @property
+    def package(self) -> str:
+        return self._source.package
+
+    @property
+    def version(self) -> str:
+        return self._source.version
 
     def ask(self, hook: str, **arguments: object) -> Any:
         """Return the plugin's answer, or None. One that raises or answers nonsense is broken.
@@ -304,7 +311,7 @@ def _selected(offers: list[Advertised]) -> list[Advertised]:
     """Apply PYOFFLOAD_PLUGINS, which limits and orders the RTLs."""
     wanted = chosen_rtls()
     if not wanted:
-        return sorted(offers)
+        return sorted(offers, key=lambda offer: (offer.name, offer.target))
     installed = sorted({offer.name for offer in offers})
     for name in wanted:
         if name not in installed:
