@@ -11,11 +11,19 @@ import itertools
 import threading
 from collections.abc import Mapping
 
-Clock = Mapping[int, int]
+
+class Timeline:
+    """One queue, as clocks know it. It holds the host's tick, so that both go with the queue."""
+
+    def __init__(self, queue_id: int) -> None:
+        self.queue_id = queue_id
+        self.awaited = 0
+
+
+Clock = Mapping[Timeline, int]
 
 is_running = False
 _ticks = itertools.count(1)
-_host: dict[int, int] = {}
 _lock = threading.Lock()
 
 
@@ -28,18 +36,19 @@ def tick() -> int:
     return next(_ticks)
 
 
-def advanced(clock: Clock, queue: int, awaited: Clock) -> Clock:
+def advanced(clock: Clock, queue: Timeline, awaited: Clock) -> Clock:
     """Return the clock of a queue's next operation, which may wait for another."""
     both = {q: max(clock.get(q, 0), awaited.get(q, 0)) for q in (*clock, *awaited)}
-    return {**{q: at for q, at in both.items() if at > _host.get(q, 0)}, queue: tick()}
+    return {**{q: at for q, at in both.items() if at > q.awaited}, queue: tick()}
 
 
 def note_wait(clock: Clock) -> None:
     """The host has seen the end of the operation that has this clock."""
     if clock:
         with _lock:
-            _host.update({q: at for q, at in clock.items() if at > _host.get(q, 0)})
+            for queue, at in clock.items():
+                queue.awaited = max(queue.awaited, at)
 
 
-def has_passed(queue: int, at: int, clock: Clock) -> bool:
-    return at <= max(_host.get(queue, 0), clock.get(queue, 0))
+def has_passed(queue: Timeline, at: int, clock: Clock) -> bool:
+    return at <= max(queue.awaited, clock.get(queue, 0))

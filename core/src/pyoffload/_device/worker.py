@@ -45,6 +45,7 @@ class Worker(Resource):
     def __init__(self, context: Context, foreign: NativeQueue | None = None) -> None:
         self.context = context
         self.id = next(_ids)
+        self.timeline = clocks.Timeline(self.id)
         self.clock: clocks.Clock = {}
         self.lock = threading.RLock()  # Taken directly: Ctrl-C can split a Condition's `with`.
         self.changed = threading.Condition(self.lock)
@@ -89,7 +90,9 @@ class Worker(Resource):
                 self.end_batch()
                 if clocks.is_running:
                     awaited = operation.after.clock if operation.after else {}
-                    self.clock = operation.clock = clocks.advanced(self.clock, self.id, awaited)
+                    self.clock = operation.clock = clocks.advanced(
+                        self.clock, self.timeline, awaited
+                    )
                 operation.failure = self.failure
                 self.changed.notify_all()
                 self.last, queued = operation, True

@@ -26,7 +26,7 @@ class _Pending(NamedTuple):
 class QueueOrder:
     def __init__(self, findings: Findings) -> None:
         self._findings = findings
-        self._pending: dict[tuple[int, range, str], _Pending] = {}
+        self._pending: dict[tuple[clocks.Timeline, range, str], _Pending] = {}
         """By queue, device addresses and kind of use, the last work that nobody has waited for."""
         self._lock = threading.Lock()
         clocks.start()
@@ -38,7 +38,7 @@ class QueueOrder:
         with self._lock:
             earlier = self._conflict(use, queue) if use.access != "kernel" else None
             if queue:
-                self._pending[queue.id, use.addresses, use.access] = _Pending(
+                self._pending[queue.timeline, use.addresses, use.access] = _Pending(
                     clocks.tick(), use, location
                 )
                 if len(self._pending) > _MOST_PENDING:
@@ -62,10 +62,11 @@ class QueueOrder:
                 max(addresses.start, use.addresses.start) < min(addresses.stop, use.addresses.stop)
                 and not access == use.access == "read"
                 and not (
-                    own and (own.id == other or clocks.has_passed(other, pending.tick, own.clock))
+                    own
+                    and (own.timeline is other or clocks.has_passed(other, pending.tick, own.clock))
                 )
             ):
-                found = other, pending
+                found = other.queue_id, pending
         return found
 
 

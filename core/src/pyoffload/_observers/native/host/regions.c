@@ -266,6 +266,9 @@ void shadow_forget_device(uint32_t device) {
     if (region->mapping.device == device) drop(region);
   FOR_EACH_REGION(region, &registry.ended)
     if (region->mapping.device == device) drop(region);
+  /* Each device uses other pages of the table. */
+  if (shadow && TAILQ_EMPTY(&registry.live) && TAILQ_EMPTY(&registry.ended))
+    madvise(shadow->table, sizeof shadow->table, MADV_REMOVE);
   pthread_mutex_unlock(&lock);
 }
 
