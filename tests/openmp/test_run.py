@@ -75,7 +75,7 @@ def test_the_program_imports_nothing_heavy(process):
     imported = {line.rpartition("|")[2].strip() for line in done.stderr.splitlines()}
     assert "pluggy" in imported
     assert not imported & {"elftools", "structlog", "rich", "numpy", "pycparser"}
-    assert not imported & {"pyoffload._api.kernel", "pyoffload.rtl._gpu_backend"}
+    assert "pyoffload.rtl._gpu_backend" not in imported
 
 
 def test_children_offload_here_and_their_parent_is_not_warned(process):

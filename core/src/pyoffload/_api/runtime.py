@@ -8,6 +8,7 @@ from collections.abc import Iterable
 from typing import TYPE_CHECKING, TypeVar
 
 from pyoffload._api.device import Device, state_of_device
+from pyoffload._api.library import Library
 from pyoffload._api.runtime_state import RuntimeState, open_runtimes
 from pyoffload._binaries.abi import abi_of_file
 from pyoffload._binaries.reading import copy_of, units_in
@@ -18,7 +19,6 @@ from pyoffload.errors import ArgumentError, OffloadError, OffloadWarning
 from pyoffload.rtl._plugins import Plugins
 
 if TYPE_CHECKING:
-    from pyoffload._api.library import Library
     from pyoffload._native.ffi import BufferLike
     from pyoffload._observers.events import Tool
 
@@ -75,8 +75,6 @@ class Runtime:
         """Register a binary, given as a path or as bytes, on the devices that accept an image."""
         self._state.check()
         with delaying_forks():
-            from pyoffload._api.library import Library  # A program under `run` has no use for it.
-
             name, data = copy_of(source)
             units = units_in(name, data, self._state.plugins)
             abi = abi_of_file(name, data, units)
