@@ -5,6 +5,7 @@ from __future__ import annotations
 import functools
 import io
 import os
+import threading
 from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any
 
@@ -24,7 +25,7 @@ def line_at(elf: Elf, address: int) -> Line | None:
     if not elf.section(".debug_line"):
         return None
     try:
-        dwarf = _dwarf(elf)
+        dwarf = _dwarf(elf, threading.get_ident())
         # The unit that claims the address goes first, which spares reading the others' tables.
         units = sorted(dwarf.iter_CUs(), key=lambda unit: not _holds(unit.get_top_DIE(), address))
         for unit in units:
@@ -40,7 +41,8 @@ def line_at(elf: Elf, address: int) -> Line | None:
 
 
 @functools.lru_cache(maxsize=4)
-def _dwarf(elf: Elf) -> Any:
+def _dwarf(elf: Elf, _thread: int) -> Any:
+    """A reader has one file position, so threads must not share it."""
     from elftools.elf.elffile import ELFFile  # Slow to import, and needed only to report a bug.
 
     return ELFFile(io.BytesIO(elf.data)).get_dwarf_info(relocate_dwarf_sections=False)

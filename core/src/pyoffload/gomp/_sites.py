@@ -104,11 +104,12 @@ class Source:
 
     def _info(self, binary: Binary) -> DebugInfo | None:
         if binary not in self._debug_info:
-            self._debug_info[binary] = None
+            info = None
             if binary.elf.section(".debug_info"):
                 from pyoffload.gomp._debug_info import DebugInfo
 
-                self._debug_info[binary] = DebugInfo(binary.elf, binary.bias)
+                info = DebugInfo(binary.elf, binary.bias)
+            self._debug_info.setdefault(binary, info)
         return self._debug_info[binary]
 
     def _names_in_frames(self, caller: int, address: int, size: int) -> Iterator[tuple[int, str]]:
