@@ -37,6 +37,8 @@ _GRANTING = {
 _WARNING = {"__kmpc_push_num_teams": "__pyow_push_num_teams"}
 # These ask libomp for the team's number behind our back.
 _UNSERVED = ("__kmpc_dist_", "__kmpc_team_static_init", "omp_get_num_teams_")
+_callbacks: list[Any] = []
+"""Keeps alive each one that LIBRARY was given. Threads that race may give it one each."""
 
 
 def redirect(elf: Elf, *, grants: bool) -> bool:
@@ -64,12 +66,12 @@ def redirect(elf: Elf, *, grants: bool) -> bool:
 
 
 @functools.cache
-def hear_of_shortfalls() -> Any:
-    """Make LIBRARY warn in this process. The cache keeps the callback alive."""
+def hear_of_shortfalls() -> None:
+    """Make LIBRARY warn in this process."""
     library = NativeLibrary(packaged(LIBRARY), mode=os.RTLD_NOW | os.RTLD_GLOBAL)
     callback = ffi.callback("void(*)(char *, int, int, int)", _warn)
+    _callbacks.append(callback)
     ffi.cast("void **", library.address("pyoffload_on_shortfall"))[0] = callback
-    return callback
 
 
 def _warn(source: Any, teams: int, threads: int, most: int) -> None:
