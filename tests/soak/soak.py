@@ -151,6 +151,15 @@ def one_round(images, seed):
     neighbours.reuse_descriptors(images["host"])
 
 
+def import_what_the_work_needs(images):
+    """Ctrl-C inside an import can leave Python's own import lock held, and other threads hung."""
+    generator = random.Random(0)
+    with pyoffload.Runtime(simulate="host") as runtime:
+        (device,) = runtime.devices
+        for _ in range(20):
+            work(device, images["host"], {device: (runtime, np.arange(8))}, generator)
+
+
 def resident_bytes():
     gc.collect()
     return int(Path("/proc/self/statm").read_text().split()[1]) * os.sysconf("SC_PAGE_SIZE")
@@ -167,6 +176,7 @@ def main(seconds):
         command = ["cc", "-shared", "-fPIC", "-xc", "-", "-o", folder / "add.so"]
         subprocess.run(command, input=SOURCE, check=True)
         images = {"fake": IMAGE, "host": (folder / "add.so").read_bytes()}
+        import_what_the_work_needs(images)
         sizes, descriptors, until = [], [], time.monotonic() + seconds
         while len(sizes) < 3 or time.monotonic() < until:
             faulthandler.dump_traceback_later(60, exit=True)
