@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 import torch
 
-from pyoffload.errors import ArgumentError
+from pyoffload.errors import ArgumentError, MappingError
 from pyoffload.testing import Gate
 
 
@@ -31,6 +31,51 @@ def test_a_mapping_keeps_the_storage_that_a_tensor_gives_up(count):
         tensor.data = torch.zeros(1, dtype=torch.int64)
         del values
         assert alive() is not None
+
+
+MOVES = {
+    "grown": lambda tensor: tensor.resize_(1 << 20),
+    "emptied": lambda tensor: tensor.untyped_storage().resize_(0),
+    "shared": lambda tensor: tensor.share_memory_(),
+}
+
+
+@pytest.mark.parametrize("move", MOVES)
+def test_a_region_does_not_copy_into_memory_that_a_tensor_has_left(count, move):
+    device, tensor, other = count.device, torch.zeros(4, dtype=torch.int64), np.int64([0])
+    region = device.map(tofrom=[tensor, other])
+    count.launch(other)
+    MOVES[move](tensor)
+    with pytest.raises(MappingError, match=r"tensor\)? was resized or moved"):
+        region.close()
+    assert (other.tolist(), device.memory_statistics().in_use) == ([1], 0)
+
+
+@pytest.mark.parametrize("move", MOVES)
+def test_a_tensor_that_has_moved_can_only_be_unmapped(count, move):
+    device, tensor = count.device, torch.zeros(4, dtype=torch.int64)
+    device.map(to=tensor), device.map(to=tensor)
+    MOVES[move](tensor)
+    for call, clause in (device.update, "to"), (device.map, "to"), (device.unmap, "from_"):
+        with pytest.raises(MappingError, match="was resized or moved"):
+            call(**{clause: tensor})
+    device.unmap(release=tensor)
+    assert device.memory_statistics().in_use == 0
+
+
+def test_a_resize_that_keeps_the_memory_is_harmless(count):
+    tensor = torch.zeros(4, dtype=torch.int64)
+    with count.device.map(tofrom=tensor):
+        count.launch(tensor.resize_(2))
+    assert tensor.tolist() == [1, 0]
+
+
+@pytest.mark.parametrize("size", [0, 4])
+def test_a_tensor_without_its_storage_is_refused(count, size):
+    tensor = torch.zeros(4)
+    tensor.untyped_storage().resize_(size)
+    with pytest.raises(ArgumentError, match="its storage is absent, or too small"):
+        count.device.map(to=tensor)
 
 
 def test_queued_work_keeps_a_tensors_memory(count):

@@ -5,9 +5,11 @@ from __future__ import annotations
 from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING, Any, Literal
 
-from pyoffload._api.host_arrays import host_item
+from pyoffload._api.host_arrays import described, host_item, is_freed
 from pyoffload._device import caller
+from pyoffload._device.mapping import Export
 from pyoffload._engine.items import ALWAYS, FROM, PRESENT, MapItem
+from pyoffload.errors import MappingError
 
 if TYPE_CHECKING:
     from pyoffload._device.context import Context
@@ -64,7 +66,11 @@ def items_of(
         listed = isinstance(arrays, list | tuple)
         for index, array in enumerate(arrays if listed else [arrays]):
             label = f"{keyword}[{index}]" if listed else keyword
-            item = host_item(array, label, flags | modifiers, named=named)
+            entry = context.table.by_object.get(id(array))
+            if entry and is_freed(entry.item):  # The table knows it by its old address.
+                item = entry.item._replace(flags=flags | modifiers, name=label)
+            else:
+                item = host_item(array, label, flags | modifiers, named=named)
             if item.size:
                 items.append(item)
     return items
@@ -76,5 +82,21 @@ def construct(
     items: Sequence[MapItem],
     queue: Worker | None,
 ) -> None:
+    lost = list(filter(is_freed, items))
+    if lost and kind != "exit_data":
+        raise _resized(lost[0], "unmap it with release=, and map it again")
+    if lost:  # They are unmapped all the same, since other arrays may come to lie there.
+        items = [i._replace(flags=i.flags & ~FROM) if is_freed(i) else i for i in items]
     with context.construct(kind, caller.location):
         context.table.perform(kind, items, queue)
+    for item in lost:
+        if item.flags & FROM:
+            raise _resized(item, "nothing was copied back into it; unmap it before a resize")
+
+
+def _resized(item: MapItem, remedy: str) -> MappingError:
+    assert isinstance(item.owner, Export)
+    return MappingError(
+        f"{described(item.owner.source, item.name)} was resized or moved while it was mapped",
+        remedy=remedy,
+    )

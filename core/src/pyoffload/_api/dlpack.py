@@ -24,6 +24,15 @@ class Tensor(NamedTuple):
     is_contiguous: bool
     is_read_only: bool
     keeper: object
+    storage: Any = None
+    """PyTorch's, which `tensor.data = other` would free: its capsule holds only the tensor."""
+
+    @property
+    def is_freed(self) -> bool:
+        """Whether a resize has taken the memory away, which no reference can prevent."""
+        if self.storage is None or not self.size:
+            return False
+        return not 0 <= self.address - self.storage.data_ptr() <= self.storage.nbytes() - self.size
 
 
 class _Description(ctypes.Structure):
@@ -77,10 +86,12 @@ def tensor_of(value: Any, stream: int | None = None) -> Tensor:
     shape = found.shape[: found.dimensions]
     strides = found.strides[: found.dimensions] if found.strides else None
     size = -(-math.prod(shape) * found.bits * found.lanes // 8)
-    is_read_only = bool(flags & _READ_ONLY)
-    # PyTorch's capsule holds only the tensor, whose storage goes with `tensor.data = other`.
-    keeper = capsule, hasattr(value, "untyped_storage") and value.untyped_storage()
-    return Tensor(found.data + found.offset, size, is_dense(shape, strides), is_read_only, keeper)
+    address, is_read_only = found.data + found.offset, bool(flags & _READ_ONLY)
+    storage = value.untyped_storage() if hasattr(value, "untyped_storage") else None
+    tensor = Tensor(address, size, is_dense(shape, strides), is_read_only, capsule, storage)
+    if (size and not found.data) or (tensor.is_contiguous and tensor.is_freed):
+        raise BufferError("its storage is absent, or too small for its shape")
+    return tensor
 
 
 def is_dense(shape: Sequence[int], strides: Sequence[int] | None, step: int = 1) -> bool:

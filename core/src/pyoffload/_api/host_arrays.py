@@ -37,6 +37,12 @@ def host_item(array: Any, label: str, flags: int = 0, *, named: bool = False) ->
     return MapItem(begin, begin, size, flags, name, Export(array, data))
 
 
+def is_freed(item: MapItem) -> bool:
+    """Return whether an item is of a tensor that has since left that memory."""
+    data = item.owner.data if isinstance(item.owner, Export) else None
+    return isinstance(data, dlpack.Tensor) and data.is_freed
+
+
 def place_of(value: Any, label: str) -> tuple[int, int] | None:
     """Return a tensor's device as DLPack numbers it, or None for what is no tensor."""
     if not hasattr(value, "__dlpack_device__"):
