@@ -103,6 +103,16 @@ def test_reading_an_array_waits_for_its_queued_work(device, count):
         assert total.to_numpy().tolist() == [7]
 
 
+def test_reading_an_array_waits_for_a_copy_into_its_view(device):
+    array, other = device.array([0, 0], "shared"), device.array([0], "shared")
+    with device.queue() as queue:
+        gate = Gate(queue)
+        device.copy(np.asarray(array)[1:], device.array([5]), queue=queue)
+        assert other.to_numpy().tolist() == [0]
+        threading.Timer(0.05, gate.open).start()
+        assert array.to_numpy().tolist() == [0, 5]
+
+
 def test_a_queued_call_reads_an_array_after_other_queues_work(device, count):
     total, seen = device.array([0]), []
     with device.queue() as first, device.queue() as second:

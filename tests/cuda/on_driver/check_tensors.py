@@ -172,6 +172,15 @@ def test_queued_work_keeps_a_tensor_alive(churn, device, neighbour, protocol):
     assert alive() is None
 
 
+@pytest.mark.parametrize("protocol", ["dlpack", "interface"])
+def test_reading_an_array_waits_for_a_launch_on_its_view(churn, device, neighbour, protocol):
+    array, queue = device.array(np.uint32([1])), device.queue()
+    tensor, gate = lent(protocol, array, neighbour), neighbour.hold(queue.handle)
+    churn(tensor, queue)
+    threading.Timer(0.1, gate.set).start()
+    assert array.to_numpy().tolist() == [CHURNED]
+
+
 def test_tensors_are_the_ends_of_copies_and_fills(device, neighbour):
     array, host = device.empty(2, np.uint32), np.zeros(2, np.uint32)
     device.fill(Tensor(array, neighbour), np.uint32(9))

@@ -12,6 +12,7 @@ from pyoffload._api import dlpack
 from pyoffload._device.heap import Allocation, Memory
 from pyoffload._device.operation import Operation
 from pyoffload._device.resource import Resource, this_thread
+from pyoffload._engine.items import MapItem
 from pyoffload._native.ffi import ffi
 from pyoffload.errors import ArgumentError
 
@@ -24,6 +25,16 @@ if TYPE_CHECKING:
 
 _NO_ORDERING = -1
 """As DLPack's stream."""
+
+
+class Loan(Resource):
+    """Keeps another library's tensor alive for as long as an operation holds this."""
+
+    def __init__(self, tensor: dlpack.Tensor, stream: int | None = None) -> None:
+        super().__init__()
+        self.tensor = tensor
+        self.stream = stream
+        """The owner's, whose later work must follow ours."""
 
 
 class DeviceMemory:
@@ -150,10 +161,19 @@ class DeviceMemory:
         """What uses the memory, less what cannot end before the queued call that asks."""
         self._memory.check()
         own = this_thread.worker
-        found = [user for user in list(self._memory.users) if isinstance(user, Operation)]
+        found = _operations_on(self._memory)
+        found += filter(self._is_given_a_view, _operations_on(self._context))
         for operation in found:
             operation.hurry()
         return [operation for operation in found if not (own and own.holds_up(operation))]
+
+    def _is_given_a_view(self, operation: Operation) -> bool:
+        """Such an operation holds another library's array, and not the memory behind it."""
+        tensors = (each.tensor for each in operation.resources if isinstance(each, Loan))
+        ranges = [(tensor.address, tensor.size) for tensor in tensors]
+        if isinstance(host := operation.owner, MapItem):
+            ranges.append((host.begin, host.size))
+        return any(-size < begin - self.address < self._bytes for begin, size in ranges)
 
     def _await_work(self) -> None:
         for operation in self._queued_work():
@@ -179,6 +199,10 @@ class DeviceMemory:
                 operation.await_issue()
             for worker in {operation.worker for operation in pending}:
                 worker.precede(theirs)
+
+
+def _operations_on(resource: Resource) -> list[Operation]:
+    return [user for user in list(resource.users) if isinstance(user, Operation)]
 
 
 def memory_of(buffer: DeviceMemory) -> tuple[Context, Resource]:

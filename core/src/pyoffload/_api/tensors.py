@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 from pyoffload._api import dlpack
 from pyoffload._api.array import Array
 from pyoffload._api.buffer import Buffer
+from pyoffload._api.exports import Loan
 from pyoffload._api.host_arrays import check_tensor, described, place_of, shared_tensor
 from pyoffload._device.resource import Resource, this_thread
 from pyoffload._native.ffi import ffi
@@ -21,16 +22,6 @@ if TYPE_CHECKING:
 
 _PER_THREAD = 2
 """The calling thread's default stream, which no queue can wrap."""
-
-
-class _Loan(Resource):
-    """Keeps a tensor alive for as long as an operation holds this."""
-
-    def __init__(self, tensor: dlpack.Tensor, stream: int | None = None) -> None:
-        super().__init__()
-        self.tensor = tensor
-        self.stream = stream
-        """The owner's, whose later work must follow ours."""
 
 
 def buffer_of(
@@ -56,7 +47,7 @@ def buffer_of(
 
 def hand_back(memory: Iterable[Resource], queue: Worker | None) -> None:
     """Make the owners' streams wait for the work that was just queued, where a protocol asks."""
-    streams = {each.stream for each in memory if isinstance(each, _Loan) and each.stream}
+    streams = {each.stream for each in memory if isinstance(each, Loan) and each.stream}
     # In a queued call, the work lies behind the caller.
     if not (streams and queue and (last := queue.last)) or this_thread.worker is queue:
         return
@@ -71,7 +62,7 @@ def hand_back(memory: Iterable[Resource], queue: Worker | None) -> None:
 
 def _by_dlpack(
     value: Any, place: tuple[int, int], label: str, context: Context, queue: Worker | None
-) -> _Loan | None:
+) -> Loan | None:
     own = context.backend.dlpack_device
     is_managed = place[0] == dlpack.CUDA_MANAGED
     is_here = place == own or (is_managed and own and own[0] == dlpack.CUDA)
@@ -83,16 +74,16 @@ def _by_dlpack(
     if queue and (stream := queue.share_native()):
         if (place[0], stream) == (dlpack.ROCM, 1):  # DLPack calls ROCm's default stream 0.
             stream = 0
-        return _Loan(shared_tensor(value, label, stream))
+        return Loan(shared_tensor(value, label, stream))
     with context.waiting_stream() as native:  # The owner makes it wait for the tensor.
-        loan = _Loan(shared_tensor(value, label, native.handle))
+        loan = Loan(shared_tensor(value, label, native.handle))
         native.synchronize()
     return loan
 
 
 def _by_interface(
     value: Any, interface: Mapping[str, Any], label: str, context: Context, queue: Worker | None
-) -> _Loan:
+) -> Loan:
     import numpy
 
     backend, (address, is_read_only) = context.backend, interface["data"]
@@ -107,7 +98,7 @@ def _by_interface(
     if stream:
         _follow(stream, context, queue)
     is_dense = dlpack.is_dense(shape, interface.get("strides"), step)
-    return _Loan(dlpack.Tensor(address or 0, size, is_dense, is_read_only, value), stream)
+    return Loan(dlpack.Tensor(address or 0, size, is_dense, is_read_only, value), stream)
 
 
 def _follow(stream: int, context: Context, queue: Worker | None) -> None:
