@@ -168,6 +168,15 @@ def test_a_large_package_takes_two_screens_unless_more_is_asked_for(write, comma
     assert short.count("package.whl") == (command != "diff")
 
 
+def test_a_package_without_one_vendor_still_shows_what_it_serves(write):
+    wheel = write("x.whl", make.wheel({f"lib{n}.so": library(k="80") for n in range(20)}))
+    lines = run("check", wheel, "-d", "A100,MI300X").stdout.splitlines()
+    assert lines[0].split() == [str(wheel), "A100", "MI300X"]
+    assert all(line.split()[1:] == ["all", "none"] for line in lines[1:17])
+    assert lines[17].strip() == "and 4 more, 4 of them failing"
+    assert lines[-1] == "FAIL: 1 failure in 20 binaries"
+
+
 def test_failures_come_first_and_alike_ones_are_grouped(write):
     members = {"a.so": library(k="80 90"), "b.so": library(k="80"), "c.so": library(j="80")}
     lines = run("check", write("x.whl", make.wheel(members)), "-d", "H100").stdout.splitlines()

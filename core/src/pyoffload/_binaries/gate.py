@@ -193,9 +193,9 @@ class Gate:
                 self._failures.append(_failure(finding))
         unserved = [column for column in expected if column not in package.columns]
         for column in () if listing.errors else unserved:
-            row = Row("", listing.path, listing.path, {})
-            row = next(iter(rows.values())) if listing.is_bare and rows else rows.setdefault(0, row)
-            row.cells[column] = "none"
+            rows = rows or {0: Row("", listing.path, listing.path, {})}
+            for row in rows.values():
+                row.cells[column] = "none"
             demand = self._demands[column]
             details: tuple[str, ...] = ("it has no kernel from that image's vendor",)
             if isinstance(demand, Target):

@@ -102,7 +102,7 @@ class Layout:
             packages.setdefault(row.package, []).append([row.name, *cells])
         for number, (package, table) in enumerate(packages.items(), 1):
             if number == len(packages) and (rest := rows[len(shown) :]):
-                failed = sum(row.path in failing for row in rest)
+                failed = sum(row.path in failing or "none" in row.cells.values() for row in rest)
                 which = f"{failed} of them failing" if failed else "all passing"
                 table.append([f"and {len(rest)} more, {which}", *("" for _ in self.columns)])
             yield Table([package or "file", *self.columns], table)
