@@ -88,6 +88,31 @@ def test_the_stubs_rules_get_this_drivers_version(machine):
     assert "needs a driver for CUDA 13.0, not 12.2" in result["reasons"][0]
 
 
+@pytest.mark.parametrize(
+    ("version", "gpu", "name", "status"),
+    [
+        (12090, "sm_86", "cuda_sm80.cubin", 200),
+        (12090, "sm_86", "cuda12_sm80.cubin", 0),
+        (12090, "sm_100", "cuda_sm100f.cubin", 200),
+        (12090, "sm_100", "cuda12_sm100a.cubin", 0),
+        (11080, "sm_86", "cuda12_sm80.cubin", 200),
+        (13000, "sm_87", "cuda_sm80.cubin", 209),
+        (13020, "sm_87", "cuda_sm80.cubin", 0),
+    ],
+)
+def test_the_driver_loads_the_cubins_that_check_accepts(machine, version, gpu, name, status):
+    script = f"""
+        import ctypes, pathlib, pyoffload
+        cu, handle = ctypes.CDLL("libcuda.so.1"), ctypes.c_void_p()
+        assert not (cu.cuInit(0) or cu.cuDevicePrimaryCtxRetain(ctypes.byref(handle), 0))
+        cu.cuCtxSetCurrent(handle)
+        data = pathlib.Path({str(SAMPLES / name)!r}).read_bytes()
+        print(cu.cuModuleLoadData(ctypes.byref(handle), data), pyoffload.check(data).passed)
+    """
+    said = quiet_output(python(script, env=machine(gpus=gpu, version=version)))
+    assert said == f"{status} {not status}\n"
+
+
 def test_bitcode_is_refused_before_the_driver_sees_it(machine):
     done = pyoffload("check", "--json", SAMPLES / "omp_jit.so", env=machine(gpus="sm_90"))
     assert "loads only cubins and PTX" in done.stdout

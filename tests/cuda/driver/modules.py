@@ -18,6 +18,7 @@ from tests.cuda.driver.streams import stream_at
 _FATBIN = b"\x50\xed\x55\xba"
 _LOG, _LOG_SIZE = 5, 6
 _NEWEST_PTX = {11: (7, 8), 12: (8, 8)}
+_TEGRA = {32, 53, 62, 72, 87, 88, 101, 110}
 
 
 def _image_at(address):
@@ -33,12 +34,23 @@ def _image_at(address):
     return ctypes.string_at(address, max(ends))
 
 
+def _toolkit_of(cubin):
+    """Return the major version of the CUDA that built it, which the driver's must reach."""
+    if cubin.abi_version < 8:
+        return cubin.version // 10
+    note = cubin.section(".note.nv.tkinfo")
+    found = note and re.search(rb"release (\d+)\.", note.data)
+    return int(found[1]) if found else 12  # The first to write this layout.
+
+
 def _rank(data, sm):
     """Return how well code suits a GPU, or raise."""
     if cubin := Elf.of(data):
         built = cubin.flags >> 8 & 0xFF if cubin.abi_version >= 8 else cubin.flags & 0xFF
         require(built // 10 == sm // 10 and built <= sm, machine.NO_BINARY)
-        require(built != 87 or sm == 87, machine.NO_BINARY)
+        is_mixed = built != sm and {built, sm} & _TEGRA
+        require(not is_mixed or (sm // 10 == 8 and state.version >= 13020), machine.NO_BINARY)
+        require(_toolkit_of(cubin) <= state.version // 1000, machine.INVALID_IMAGE)
         return 1, built
     found = re.search(rb"\.version (\d+)\.(\d+)\s+(?://.*\s+)*\.target sm_(\d+)([af]?)", data)
     require(found, machine.INVALID_IMAGE)
