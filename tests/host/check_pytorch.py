@@ -122,6 +122,14 @@ def test_it_shares_an_arrays_memory(count, strict):
     assert (tensor.data_ptr(), array.to_numpy().tolist()) == (array.address, [[12, 12]])
 
 
+def test_what_numpy_cannot_read_can_be_copied_as_bytes(count):
+    device, tensor = count.device, torch.ones(1, dtype=torch.bfloat16)
+    with pytest.raises(ArgumentError, match=r"BFloat16.*device\.copy"):
+        device.array(tensor)
+    device.copy(buffer := device.allocate(2), tensor)
+    assert buffer.read() == b"\x80\x3f"
+
+
 def test_a_copy_does_not_transpose(count):
     with pytest.raises(ArgumentError, match="not in C order"):
         count.device.copy(count.device.empty((2, 2), np.float32), torch.zeros(2, 2).T)

@@ -236,6 +236,13 @@ def test_a_host_tensor_maps_like_an_array(device, count, wrap):
 
 
 @ordinary
+def test_an_array_is_made_from_a_host_tensor(device):
+    assert device.array(Tensor(np.arange(4)[::2])).to_numpy().tolist() == [0, 2]
+    with pytest.raises(ArgumentError, match="NumPy cannot read source"):
+        device.array([[1], [1, 2]])
+
+
+@ordinary
 def test_bad_host_tensors_are_refused(device, count):
     frozen = np.zeros(1)
     frozen.flags.writeable = False

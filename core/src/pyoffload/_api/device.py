@@ -13,7 +13,7 @@ from pyoffload._api import transfers
 from pyoffload._api.array import Array
 from pyoffload._api.buffer import Buffer
 from pyoffload._api.data_region import DataRegion, construct, items_of
-from pyoffload._api.host_arrays import host_item
+from pyoffload._api.host_arrays import as_numpy, host_item
 from pyoffload._api.queue import Queue, worker_of
 from pyoffload._device.heap import MemoryStatistics
 from pyoffload._device.resource import call_all
@@ -96,12 +96,10 @@ class Device:
         return Array(self._context(), shape, dtype, _checked_kind(kind))
 
     def array(
-        self, source: ArrayLike, kind: MemoryKind = "device", *, queue: Queue | None = None
+        self, source: ArrayLike | Tensor, kind: MemoryKind = "device", *, queue: Queue | None = None
     ) -> Array:
-        """Return a copy on this device of anything that `numpy.asarray` takes."""
-        import numpy
-
-        host = numpy.asarray(source, order="C")
+        """Return a copy on this device of a host tensor, or of what `numpy.asarray` takes."""
+        host = as_numpy(source, "source")
         array = self.empty(host.shape, host.dtype, kind)
         self.copy(array, host, queue=queue)
         return array

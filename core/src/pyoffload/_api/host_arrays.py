@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from pyoffload._api import dlpack
 from pyoffload._api.exports import DeviceMemory
@@ -11,6 +11,9 @@ from pyoffload._device.mapping import Export
 from pyoffload._engine.items import FROM, MapItem
 from pyoffload._native.ffi import address_of, ffi
 from pyoffload.errors import ArgumentError
+
+if TYPE_CHECKING:
+    from numpy.typing import NDArray
 
 _REFUSALS = BufferError, RuntimeError, TypeError, ValueError
 """What libraries raise for a tensor that DLPack cannot carry."""
@@ -35,6 +38,20 @@ def host_item(array: Any, label: str, flags: int = 0, *, named: bool = False) ->
         begin, size = data.address, data.size
     name = (named and caller.name_of(array)) or label
     return MapItem(begin, begin, size, flags, name, Export(array, data))
+
+
+def as_numpy(value: Any, label: str) -> NDArray[Any]:
+    """Return the values in C order."""
+    import numpy
+
+    is_tensor = hasattr(value, "__dlpack__") and not hasattr(value, "__array__")
+    try:  # `asarray` does not speak DLPack.
+        return numpy.asarray(numpy.from_dlpack(value) if is_tensor else value, order="C")
+    except _REFUSALS as error:
+        raise ArgumentError(
+            f"NumPy cannot read {described(value, label)}: {error}",
+            remedy="convert it, or copy its bytes to a Buffer with device.copy",
+        ) from error
 
 
 def is_freed(item: MapItem) -> bool:
