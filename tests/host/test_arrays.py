@@ -1,6 +1,7 @@
 """Typed arrays, and memory that is shared with NumPy and PyTorch."""
 
 import copy
+import ctypes
 import gc
 import threading
 from pathlib import Path
@@ -138,9 +139,16 @@ def test_reading_an_array_raises_if_its_queued_work_was_skipped(device, count):
 
 def test_a_fill_does_not_reinterpret(device):
     array = device.empty(2, np.float64)
-    with pytest.raises(ArgumentError, match="holds float64, and the pattern float32"):
-        device.fill(array, np.float32(1))
-    device.fill(array, b"\0"), device.fill(array, np.float64(3))
+    for pattern in np.float32(1), ctypes.c_float(1):
+        with pytest.raises(ArgumentError, match="holds float64, and the pattern float32"):
+            device.fill(array, pattern)
+    with pytest.raises(ArgumentError, match=r"as in numpy\.float64\(0\)"):
+        device.fill(array, 0)
+    (
+        device.fill(array, b"\0"),
+        device.fill(array, ctypes.c_double(1)),
+        device.fill(array, np.float64(3)),
+    )
     assert array.to_numpy().tolist() == [3, 3]
 
 

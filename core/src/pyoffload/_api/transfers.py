@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
+import ctypes
 from typing import TYPE_CHECKING, Any
 
 from pyoffload._api.array import Array
 from pyoffload._api.buffer import Buffer
 from pyoffload._api.exports import memory_of
-from pyoffload._api.host_arrays import host_item
+from pyoffload._api.host_arrays import as_numpy, host_item
 from pyoffload._api.tensors import buffer_of, hand_back
 from pyoffload._device.operation import Operation
 from pyoffload._engine.items import FROM, MapItem
@@ -54,9 +55,15 @@ def copy(context: Context, target: Any, source: Any, queue: Worker | None) -> No
 
 
 def fill(context: Context, target: Any, pattern: Any, queue: Worker | None) -> None:
+    if type(pattern) in (int, float, bool):
+        dtype = target.dtype if isinstance(target, Array) else "float32"
+        raise ArgumentError(
+            f"the pattern is the Python {type(pattern).__name__} {pattern}, whose size is unknown",
+            remedy=f"give it a type, as in numpy.{dtype}({pattern})",
+        )
     if isinstance(target, Array) and _element(pattern) not in ("", _element(target)):
         raise ArgumentError(
-            f"the target holds {target.dtype}, and the pattern {pattern.dtype}",
+            f"the target holds {target.dtype}, and the pattern {_element(pattern)}",
             remedy="convert the pattern, or repeat its bytes as they are through array.buffer",
         )
     target = buffer_of(target, "target", context, queue, written=True)
@@ -98,6 +105,8 @@ def _layout(value: Any) -> str:
 
 
 def _element(value: Any) -> str:
+    if isinstance(value, ctypes._SimpleCData):
+        value = as_numpy(value, "pattern")
     return str(getattr(value, "dtype", "")).removeprefix("torch.")
 
 
