@@ -6,7 +6,7 @@ import pytest
 
 import pyoffload_host.plugin
 from pyoffload import Runtime
-from pyoffload.errors import ArgumentError, UnavailableError
+from pyoffload.errors import ArgumentError, DeviceSpecError, UnavailableError
 from pyoffload.rtl import RtlInfo, hookimpl
 from tests.core.runtime.kernels import IMAGE, ints
 from tests.support import fake_driver
@@ -53,6 +53,11 @@ def test_only_those_given_and_their_bases_are_used(monkeypatch):
     assert rtls(Toy(), "host", simulate="A100") == ["cuda_stub"]
 
 
+def test_an_installed_plugin_that_was_left_out_is_named():
+    with pytest.raises(DeviceSpecError, match=r"add 'cuda_stub' if Runtime\(plugins="):
+        rtls("host", simulate="sm_80")
+
+
 @pytest.mark.parametrize(
     ("plugins", "error", "words"),
     [
@@ -61,6 +66,7 @@ def test_only_those_given_and_their_bases_are_used(monkeypatch):
         ([Toy], ArgumentError, "pass an instance"),
         ([Toy(), Toy()], ArgumentError, "one name"),
         (["hots"], UnavailableError, "did you mean host"),
+        (["zzz"], UnavailableError, "install the package that has it"),
         ([Faulty()], UnavailableError, "pyoffload_devices raised ZeroDivisionError"),
         ([object()], UnavailableError, "no pyoffload_rtl hook"),
     ],

@@ -7,11 +7,14 @@ code be listed as unknown with a remedy, and never make a device take an image.
 from __future__ import annotations
 
 import re
+from importlib.util import find_spec
 from typing import NamedTuple
 
 from pyoffload._environment import chosen_rtls
 from pyoffload._images.elf import Elf
 from pyoffload._images.records import Image
+
+_BUILT_IN = "host", "level_zero", "cuda_stub", "amdgpu_stub", "cuda", "hip", "ptx_cpu"
 
 
 class Signature(NamedTuple):
@@ -30,11 +33,15 @@ class Signature(NamedTuple):
 
 
 def how_to_get(rtl: str) -> str:
-    """Return the remedy for a built-in plugin that is not in use."""
+    """Return the remedy for a plugin that is not in use."""
+    if rtl not in _BUILT_IN:
+        return "install the package that has it; `pyoffload plugins` lists those that are installed"
     package = f"pyoffload-{rtl.replace('_', '-')}"
     install = f"install the {package} package (plugins/{rtl} in the source tree)"
     if (chosen := chosen_rtls()) and rtl not in chosen:
         return f"add {rtl} to PYOFFLOAD_PLUGINS, which leaves it out; if it is missing, {install}"
+    if find_spec(f"pyoffload_{rtl}"):
+        return f"add {rtl!r} if Runtime(plugins=...) leaves it out, or else {install} again"
     return install
 
 
