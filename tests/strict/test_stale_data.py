@@ -9,7 +9,7 @@ from tests.openmp.running import run
 from tests.strict.conftest import PROGRAMS
 from tests.support import compilers
 from tests.support.manual import blocks
-from tests.support.sources import SHARED, compile_c
+from tests.support.tools import require_library
 
 # By scene: the kind, the variable, a part of the message and a part of the remedy.
 BUGS = {
@@ -121,10 +121,14 @@ def test_the_program_runs_without_pyoffload_and_on_an_ordinary_device(build):
     assert (ordinary.returncode, ordinary.stderr) == (0, "")
 
 
-def test_what_mpi_receives_is_the_hosts_newest_value(build, tmp_path):
-    library = compile_c(tmp_path / "libmpi.so", *SHARED, "-DLIBRARY", PROGRAMS / "messages.c")
-    outcome = build("messages.c", str(library)).play("halo_received")
-    assert (outcome.status, outcome.stdout, outcome.stderr) == (0, "0\n1011\nended\n", "")
+def test_what_mpi_receives_is_the_hosts_newest_value(build):
+    require_library("libmpi.so.40")
+    program = build("messages.c", "-l:libmpi.so.40")
+    alone = {"OMPI_MCA_btl": "self", "OMPI_MCA_ess_singleton_isolated": "1"}
+    outcome = program.play("halo_received", env=alone)
+    assert (outcome.status, outcome.stdout, outcome.findings) == (0, "1\n" * 4 + "ended\n", [])
+    (finding,) = program.play("halo_forgotten", env=alone).of("error")
+    assert finding["kind"] == "stale_on_host"
 
 
 def test_the_text_report_starts_with_the_bugs(build):

@@ -1,4 +1,4 @@
-/* Finds the functions that this library stands in front of, and watches files and messages. */
+/* Finds the functions that this library stands in front of, and watches files. */
 #undef _FORTIFY_SOURCE
 #undef _FILE_OFFSET_BITS
 #include "host.h"
@@ -127,21 +127,3 @@ static int scanned(int count, va_list targets) {
 
 ALL_SCANS(__isoc99_)
 ALL_SCANS(__isoc23_)
-
-/* How much MPI receives depends on its datatypes, so the whole variable gets the benefit. */
-#define RECEIVES(name, buffer) FORWARD(name, forget_results_at(buffer))
-
-RECEIVES(MPI_Allgather, d)
-RECEIVES(MPI_Allgatherv, d)
-RECEIVES(MPI_Allreduce, b)
-RECEIVES(MPI_Alltoall, d)
-RECEIVES(MPI_Alltoallv, e)
-RECEIVES(MPI_Bcast, a)
-RECEIVES(MPI_Gather, d)
-RECEIVES(MPI_Gatherv, d)
-RECEIVES(MPI_Irecv, a)
-RECEIVES(MPI_Recv, a)
-RECEIVES(MPI_Reduce, b)
-RECEIVES(MPI_Scatter, d)
-RECEIVES(MPI_Scatterv, e)
-RECEIVES(MPI_Sendrecv, f)
