@@ -63,6 +63,7 @@ def test_an_installed_plugin_that_was_left_out_is_named():
     [
         ("host", ArgumentError, "pass a list"),
         (fake_driver, ArgumentError, "pass a list"),
+        ([None], ArgumentError, "is None"),
         ([Toy], ArgumentError, "pass an instance"),
         ([Toy(), Toy()], ArgumentError, "one name"),
         (["hots"], UnavailableError, "did you mean host"),

@@ -326,6 +326,8 @@ def _offers(given: Iterable[object], installed: list[Advertised]) -> list[Advert
         raise ArgumentError(f"plugins is {given!r}", remedy="pass a list, as in plugins=[plugin]")
     offers: list[Advertised] = []
     for plugin in given:
+        if plugin is None:
+            raise ArgumentError("one of the plugins is None", remedy="pass an object or a name")
         if isinstance(plugin, type):
             raise ArgumentError(f"{plugin.__name__} is a class", remedy="pass an instance of it")
         if not isinstance(plugin, str):
