@@ -15,6 +15,7 @@ _METADATA_TEXTS = (1, 4, 35)  # One string, a node's name, and all the strings.
 _TRIPLE, _SECTION_NAME, _VARIABLE, _FUNCTION = 2, 5, 7, 8
 _STRING, _NUL_ENDED_STRING = 8, 9
 _KERNEL_CONVENTIONS = (71, 76, 91)
+_TARGETS_THAT_MARK_KERNELS = ("nvptx", "spir", "amdgcn", "amdgpu")
 
 
 class Bitcode:
@@ -51,7 +52,12 @@ class Bitcode:
         return ""
 
     def kernels(self) -> list[str] | None:
-        """Return None if it has kernels whose names are kept where they are not read."""
+        """Return None if it may have kernels whose names cannot be read."""
+        found = self._marked_kernels()
+        # On another target, a plugin may launch any function.
+        return found if found or self.triple.startswith(_TARGETS_THAT_MARK_KERNELS) else None
+
+    def _marked_kernels(self) -> list[str] | None:
         self._read()
         if not self._names:  # Before LLVM 5 a function's record did not start with its name.
             conventions = (values[1] for values in self._functions)
