@@ -43,3 +43,9 @@ def test_bitcode_whose_target_does_not_mark_kernels_still_counts(acme):
     command = [require("clang-22"), "--target=hexagon", "-xc", "-", "-c", "-emit-llvm", "-o-"]
     built = subprocess.run(command, input=b"void k(void) {}", capture_output=True, check=True)
     assert [r.verdict for r in pyoffload.check(built.stdout, devices="acme").results] == ["all"]
+
+
+@pytest.mark.parametrize("spec", ["acme[2]", "acme:tiles=[4]", "acme:sub-arch=3", "acme:name='a'"])
+def test_a_spec_reaches_its_plugin_as_it_was_typed(acme, spec):
+    with pyoffload.Runtime(simulate=f"{spec}, ['acme']") as runtime:
+        assert [device.arch for device in runtime.devices] == [spec, "acme"]

@@ -14,8 +14,9 @@ _SYNTAX = (
     (r"^[\s\ufeff]*(GPU \d+|(Marketing |Product )?Name) *: +", ""),
     # nvidia-smi's CSV has a header, and a column for the memory.
     (r"^\ufeff?name(, *memory\.total( \[MiB\])?)?\s*$|, *\d+ ?[MG]i?B *(?=[,;\r]|$)", ""),
-    (r"(-gencode|--generate-code)[= ]+arch=\w+,code=|--?(offload-arch|arch)[= ]", ","),
-    (r"""\\?["'\[\]\ufeff]""", ""),
+    (r"(-gencode|--generate-code)[= ]+arch=\w+,code=|(?<![\w-])--?(offload-arch|arch)[= ]", ","),
+    # Brackets and quotes that open inside an entry, as in acme[2], are a plugin's own syntax.
+    (r"""((?<=[\w=:])\[[^\[\],;]*\]|=(["'])[^"',;]*\2)|\\?["'\[\]\ufeff]""", r"\1"),
 )
 
 
