@@ -118,6 +118,7 @@ def test_a_library_split_by_kpack_says_so():
         ("gfx942", "gfx942, GFX942, MI300X, mi300x, AMD Instinct MI300X, MI-300X"),
         ("gfx942", "AMD Instinct MI300X OAM, AMD Instinct MI300X VF"),
         ("gfx90a", "AMD Instinct MI250X/MI250"),
+        ("gfx900", "RX Vega 56, RXVega64"),
         ("gfx1100", "RX 7900 XTX, rx7900xt, AMD Radeon RX 7900 GRE, Radeon PRO W7900"),
         ("gfx90a:sramecc+:xnack-", "gfx90a:xnack-:sramecc+, MI250X:sramecc+:xnack-"),
         ("gfx90a:xnack-", "amdgcn-amd-amdhsa--gfx90a:xnack-"),

@@ -134,7 +134,10 @@ def test_ptx_may_follow_a_long_licence():
         (89, "NVIDIA RTX 6000 Ada Generation"),
         (90, "sm_90a, 9.0a, H100, NVIDIA H100 80GB HBM3, Hopper, Hopper+PTX"),
         (75, "Tesla T4, Turing, Quadro RTX 6000"),
-        (87, "Orin, Ampere+Tegra"),
+        (87, "Orin, Ampere+Tegra, Ampere + Tegra"),
+        (37, "Kepler+Tesla"),
+        (89, "Ada Generation, NVIDIA Ada GPU"),
+        (121, "DGX Spark, DGXSpark"),
         (120, "12.0, sm_120f, RTX 5090, NVIDIA RTX PRO 6000 Blackwell Server Edition"),
     ],
 )

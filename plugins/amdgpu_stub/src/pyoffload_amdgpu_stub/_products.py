@@ -53,7 +53,7 @@ EXAMPLES = (
 def processor_of(name: str) -> tuple[str, str] | None:
     """Return a product's processor and its model, from a name in lower case."""
     name = _SECOND_MODEL.sub("", _BEFORE_THE_GPU.sub("", name))
-    words = re.sub(r"\brx(?=\d)|(?<=\d)(?:xtx?|gre)\b|[\s_()-]+", " ", name)
+    words = re.sub(r"\brx(?=\d|vega)|(?<=\d)(?:xtx?|gre)\b|[\s_()-]+", " ", name)
     model = _DECORATION.sub(" ", words).split()
     key = "pro5600m" if "pro 5600m" in words else "".join(model)  # Unlike the RX 5600M.
     if re.fullmatch("[0-9]{3}", key) and not re.search("rx|radeon", name):

@@ -33,7 +33,7 @@ _FAMILIES = (
     (100, "b100|g?b200"),
     (103, "g?b300"),
     (107, "(vera)?rubin|vr200"),
-    (121, "gb10|spark"),
+    (121, "gb10|(dgx)?spark"),
     # GeForce
     (30, "gtx(6[5-9]|7[67])0"),
     (35, "gtx780|gtxtitan(black|z)?"),
@@ -71,9 +71,14 @@ EXAMPLES = (
 
 def capability_of(name: str) -> tuple[int, str] | None:
     """Return a product's compute capability and its model, from a name in lower case."""
-    words = re.sub(r"[\s_()-]+", " ", _VIRTUAL_PROFILE.sub("", name))
-    words = re.sub(r"(?<=\d)(ti|super)\b", "", words)
-    model = _DECORATION.sub(" ", words).split()
+    model = plain_words(name)
     key = "".join(model)
     found = (sm for sm, pattern in _FAMILIES if re.fullmatch(pattern, key))
     return next(((sm, " ".join(model).upper()) for sm in found), None)
+
+
+def plain_words(name: str) -> list[str]:
+    """Return the words of a name in lower case, less those that say nothing of its architecture."""
+    words = re.sub(r"[\s_()-]+", " ", _VIRTUAL_PROFILE.sub("", name))
+    words = re.sub(r"(?<=\d)(ti|super)\b", "", words)
+    return _DECORATION.sub(" ", words).split()

@@ -8,7 +8,7 @@ import warnings
 from pyoffload.errors import DeviceSpecError, OffloadWarning
 from pyoffload_cuda_stub._code import Version
 from pyoffload_cuda_stub._devices import CudaDevice, ptx_is_forced
-from pyoffload_cuda_stub._products import EXAMPLES, capability_of
+from pyoffload_cuda_stub._products import EXAMPLES, capability_of, plain_words
 from pyoffload_cuda_stub._releases import CAPABILITIES, NEWEST_BRANCH, OLDEST, provided_by
 
 # The names that TORCH_CUDA_ARCH_LIST takes, each for several capabilities.
@@ -60,7 +60,7 @@ def parse(spec: str) -> list[CudaDevice] | None:
         numbers, name = product[:1], product[1]
     elif found := _NUMBER.fullmatch(model):
         numbers = (_capability(spec, found),)
-    elif name := _GENERATION_KEYS.get(bare.removeprefix("nvidia "), ""):
+    elif name := _generation(bare):
         numbers = _GENERATIONS[name]
     elif model in _ALL:
         numbers = _ALL[model]
@@ -92,6 +92,12 @@ def promised_images(entry: str) -> list[str] | None:
     if entry.endswith("+ptx") and (devices := parse(entry)):
         return [*(f"{device.arch} cubin" for device in devices), f"{devices[-1].arch} ptx"]
     return [f"{device.arch} cubin" for device in parse(entry) or ()] or None
+
+
+def _generation(name: str) -> str:
+    # Tesla is decoration, except in Kepler+Tesla.
+    words = name.removeprefix("nvidia ").split() if "+" in name else plain_words(name)
+    return _GENERATION_KEYS.get("".join(words), "")
 
 
 def _capability(spec: str, number: re.Match[str]) -> int:
