@@ -111,7 +111,8 @@ class Worker(Resource):
         """Queue a mark that also reads the device's clock, where there is one."""
 
         def stamp(native: NativeQueue | None) -> None:
-            operation.read_clock = native.timestamp() if native else None
+            if native and Feature.TIMESTAMPS in self.context.backend.features:
+                operation.read_clock = native.timestamp()
 
         operation = Operation(self, "an event", [self.context], stamp, on_device=True)
         return self.submit(operation)

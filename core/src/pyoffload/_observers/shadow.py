@@ -14,7 +14,7 @@ from pyoffload._native.loader import open_packaged
 from pyoffload._native.standin import report_bug
 from pyoffload._observers._bindings import ffi
 from pyoffload.errors import BackendError, OffloadError
-from pyoffload.rtl import Backend, StrictBackend
+from pyoffload.rtl import Backend, Feature, StrictBackend
 
 if TYPE_CHECKING:
     from pyoffload._observers.findings import Findings
@@ -39,6 +39,7 @@ class DeviceShadow:
     def __init__(self, backend: Backend, findings: Findings) -> None:
         self.backend = backend
         self._strict = backend if isinstance(backend, StrictBackend) else None
+        self._viewer = self._strict if Feature.VIEWS in backend.features else None
         self.findings = findings
         self.sees_kernels = False
         self._number = next(_numbers) % _MOST_DEVICES + 1
@@ -93,7 +94,7 @@ class DeviceShadow:
 
     def view(self, address: int, size: int) -> int:
         """Return where this process can read live device memory, or 0."""
-        return (self._strict and self._strict.view(address, size)) or 0
+        return (self._viewer and self._viewer.view(address, size)) or 0
 
     def at(self, address: int) -> Mapped | None:
         """Return the mapping that holds a device address."""

@@ -49,6 +49,10 @@ class Feature(enum.Flag):
     """`launch` honours `Launch.group_memory`."""
     STRUCTS = enum.auto()
     """`launch` takes arguments of the type s: the bytes of a struct or a vector."""
+    TIMESTAMPS = enum.auto()
+    """Its queues have `timestamp`."""
+    VIEWS = enum.auto()
+    """It is a `StrictBackend` that has `view`."""
 
 
 @dataclass(frozen=True)
@@ -250,6 +254,7 @@ class NativeQueue(ABC):
 
         The core calls the result exactly once, after that work has ended or failed. It gives the
         seconds on a clock that all queues of this backend share, and releases the mark.
+        See `Feature.TIMESTAMPS`.
         """
         return None
 

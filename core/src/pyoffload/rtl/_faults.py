@@ -27,7 +27,7 @@ class StrictBackend(Backend):
         """Treat the first `padding` bytes of a new allocation as out of bounds."""
 
     def view(self, address: int, size: int) -> int | None:
-        """Return where this process can read a live device range, which spares the core a copy."""
+        """Return where this process can read a live device range. See `Feature.VIEWS`."""
         return None
 
     def watch_accesses(

@@ -60,6 +60,7 @@ class GpuBackend(Backend):
         | Feature.QUEUES
         | Feature.GROUP_MEMORY
         | Feature.STRUCTS
+        | Feature.TIMESTAMPS
     )
 
     def __init__(self, ops: NativeOps, traits: GpuTraits) -> None:

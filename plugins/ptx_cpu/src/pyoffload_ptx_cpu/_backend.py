@@ -44,6 +44,7 @@ class PtxBackend(StrictBackend):
             | Feature.PEER_COPY
             | Feature.GROUP_MEMORY
             | Feature.STRUCTS
+            | Feature.VIEWS
             | (Feature.NONE if options.strict else Feature.UNIFIED_MEMORY)
         )
 

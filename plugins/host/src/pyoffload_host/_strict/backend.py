@@ -14,6 +14,7 @@ from pyoffload.rtl import (
     Direction,
     Elf,
     EntryPoint,
+    Feature,
     Image,
     Launch,
     MemoryKind,
@@ -45,6 +46,8 @@ _SUBJECTS = {
 
 
 class StrictHostBackend(CpuBackend, StrictBackend):
+    features = CpuBackend.features | Feature.VIEWS
+
     def __init__(self, time_limit: float | None) -> None:
         self._time_limit = time_limit
         self._native = native()

@@ -113,6 +113,7 @@ def a_wrapped_stream_is_shared_and_left_alive(rig: Rig) -> None:
 
 
 def timestamps_are_the_devices(rig: Rig) -> None:
+    rig.needs(Feature.TIMESTAMPS)
     queue, state, rounds = _queue(rig), rig.upload(words(1)), rig.slow
     before = time.perf_counter()
     if not (start := queue.timestamp()):
