@@ -19,7 +19,7 @@ bench soak fuzz published hardware-kit: .venv/.tox
 compilers: .venv/.tox
 	bash .ci/install-tools
 	bash .ci/install-compilers
-	$(BIN)/tox run -e $@ -- $(ARGS)
+	$(BIN)/tox run -e $@,gcc13,gcc14 -- $(ARGS)
 
 clean:
 	rm -rf .venv .tox build

@@ -2,6 +2,7 @@
 
 import functools
 import io
+import os
 import struct
 import subprocess
 import tempfile
@@ -14,6 +15,8 @@ from tests.support.tools import TOOLS, missing, require, require_machine
 
 PROGRAMS = Path(__file__).parent / "programs"
 _COMPILERS = {".c": "gcc", ".cpp": "g++", ".f90": "gfortran"}
+RELEASE = int(os.environ.get("PYOFFLOAD_TEST_GCC", "0"))
+"""A GCC from .ci/install-compilers, whose programs run on libgomp 14. 0 is the system's."""
 _scratch = tempfile.TemporaryDirectory(prefix="pyoffload-gomp-")
 
 
@@ -35,8 +38,11 @@ def require_plugins():
 def build(name, *flags, debug="-g"):
     require_plugins()
     source, folder = PROGRAMS / name, _folder()
-    model = "-fopenmp" if name in ("openmp.c", "host_only.c") else "-fopenacc"
-    command = [require(_COMPILERS[source.suffix]), "-O1", debug, model, source, *flags]
+    model = "-fopenmp" if name in ("openmp.c", "host_only.c", "unified.c") else "-fopenacc"
+    compiler = _COMPILERS[source.suffix] + (f"-{RELEASE}" if RELEASE else "")
+    command = [require(compiler), "-O1", debug, model, source, *flags]
+    if RELEASE:
+        command += f"-B{libgomp_14()}/", f"-Wl,-rpath,{libgomp_14()}"
     if source.suffix != ".f90" and "-DFOLDED" not in flags:
         command.append("-fno-builtin-acc_on_device")
     if not any(str(flag).startswith("-foffload=") for flag in flags):
@@ -60,7 +66,7 @@ def build_for_nvidia(name):
         missing("gcc-12-offload-nvptx")
     tools = f"-B{root}/lib/gcc/x86_64-linux-gnu/12/", f"-B{root}/bin/"
     target = "-foffload=nvptx-none", "-foffload-options=nvptx-none=-misa=sm_80"
-    return build(name, *tools, *target, "-no-pie")
+    return build(name, *(() if RELEASE else tools), *target, "-no-pie")
 
 
 def place(name, marker):
@@ -88,6 +94,7 @@ def libgomp_14():
         for version in (needed["GLIBC_2.38"], needed["GLIBC_2.34"])
     )
     (library := _folder() / "libgomp.so.1").write_bytes(data.replace(old, new))
+    library.with_name("libgomp.so").symlink_to(library)
     return library.parent
 
 

@@ -48,7 +48,7 @@ def test_an_error_of_libgomps_gets_its_line(options):
     done = run(build("openacc.c"), "absent", options=options)
     assert done.returncode == 1 and "libgomp: present clause" in done.stderr
     assert f"{place('openacc.c', '// is absent')}: in the directive" in done.stderr
-    address = re.search(r"acc_is_present \((0x\w+)", done.stderr)[1]
+    address = re.search(r"libgomp: present clause.*?(0x\w+)", done.stderr)[1]
     assert re.search(rf"ended here, where \w+ is at {address}\n", done.stderr)
 
 

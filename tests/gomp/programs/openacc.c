@@ -79,7 +79,12 @@ static void separate_memory(void) {
   double *values = calloc(N, sizeof *values), sum = 0;
   struct vector vector = {N, values};
   _Alignas(64) char odd[7] = "abcdef";
+#if __GNUC__ >= 13 /* In one directive it attaches the member before it maps the struct. */
+#pragma acc data copy(vector)
+#pragma acc data copy(vector.values[0 : N])
+#else
 #pragma acc data copy(vector, vector.values[0 : N])
+#endif
   {
 #pragma acc parallel loop reduction(+ : sum) copy(odd[1 : 3])
     for (int i = 0; i < N; i++)

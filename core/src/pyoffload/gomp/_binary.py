@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import os
 import struct
+from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 from pyoffload._forks import cached_property
@@ -95,9 +96,19 @@ class Binary:
         if strings := self.elf.section(".debug_str"):
             # C++ describes the header's inline function only where it is used.
             return b"\0" + _ON_DEVICE + b"\0" in b"\0" + bytes(strings.data)
+        return any(_ON_DEVICE in text for _, text in self.sources())
+
+    def sources(self) -> Iterator[tuple[str, bytes]]:
+        """Yield the path and text of each source file that is still where it can be found."""
         names = {symbol.name for symbol in self.elf.symbols() if symbol.type == _SOURCE_FILE}
-        folders = {os.path.dirname(self.path), os.curdir}
-        return any(_mentions_on_device(os.path.join(f, name)) for f in folders for name in names)
+        paths = self.elf.section(".debug_line_str")
+        recorded = os.fsdecode(bytes(paths.data)).split("\0") if paths else []
+        folders = [folder for folder in recorded if os.path.isabs(folder)]
+        for folder in dict.fromkeys([*folders, os.path.dirname(self.path), os.curdir]):
+            with contextlib.suppress(OSError), os.scandir(folder) as entries:
+                for entry in (each for each in entries if each.name in names and each.is_file()):
+                    with contextlib.suppress(OSError), open(entry, "rb") as source:
+                        yield entry.path, source.read()
 
     def _symbol_at(self, address: int, kind: int) -> ElfSymbol | None:
         offset = address - self.bias
@@ -141,11 +152,3 @@ def _find_file(record: Any) -> tuple[str, str]:
         f"{given} was removed or replaced after it was loaded, so no device can have a copy of it",
         remedy="leave the file in place until its first offload construct has run",
     )
-
-
-def _mentions_on_device(path: str) -> bool:
-    if not os.path.isfile(path):
-        return False
-    with contextlib.suppress(OSError), open(path, "rb") as source:
-        return _ON_DEVICE in source.read()
-    return False

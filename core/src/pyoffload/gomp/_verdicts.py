@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 import warnings
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
@@ -21,6 +22,8 @@ if TYPE_CHECKING:
     from pyoffload.rtl._plugins import Plugins
 
 _REQUIREMENTS = {0x20: "unified_shared_memory", 0x80: "reverse_offload"}
+_DIRECTIVE = r"(?im)^[ \t]*(?:#[ \t]*pragma|!\$)[ \t]*omp[ \t]+"
+_REQUIRES = rf"{_DIRECTIVE}requires\b.*\b({'|'.join(_REQUIREMENTS.values())})"
 
 
 def runs_cpu_code(device: DeviceState, image: Image) -> bool:
@@ -72,12 +75,28 @@ def check_requirements(binary: Binary) -> None:
             )
 
 
+def _unrecorded_requirement(binary: Binary) -> str:
+    """Only a GPU image records `requires`. A source's directive may be under an `#if`."""
+    if "GOMP_target_ext" in binary.imports and "GOMP_offload_register_ver" not in binary.imports:
+        for path, text in binary.sources():
+            if found := re.search(_REQUIRES.encode(), text):
+                return f"{path} requires {found[1].decode().lower()}"
+    return ""
+
+
 def warn_of_untruths(binary: Binary) -> None:
     """Say what will be wrong in the regions of a binary that is about to run one."""
     if binary.has_folded_on_device():
         warnings.warn(
             f"acc_on_device answers as on the host in the regions of {binary}, because GCC worked "
             "it out at compile time; build with -fno-builtin-acc_on_device",
+            OffloadWarning,
+            stacklevel=1,
+        )
+    if required := _unrecorded_requirement(binary):
+        warnings.warn(
+            f"{required}, which no device offers to GCC's programs, so regions of {binary} may "
+            "crash or give wrong results; drop the requirement, or set OMP_TARGET_OFFLOAD=disabled",
             OffloadWarning,
             stacklevel=1,
         )
