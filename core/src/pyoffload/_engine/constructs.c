@@ -21,7 +21,8 @@ enum mark {
 /* A device copy keeps the host address's remainder, so that the members of a struct stay aligned. */
 enum { ALIGNMENT = 16 };
 
-#define FOR_EACH_ITEM(item) for (struct engine_item *item = call->items; item < call->items + call->count; item++)
+#define FOR_EACH_ITEM(item) \
+  for (struct engine_item *item = call->items, *const end = item + call->count; item < end; item++)
 #define FOR_EACH_ITEM_BACKWARDS(item)                                                                       \
   for (struct engine_item *item = call->items + call->count; item > call->items && item--;)
 

@@ -156,24 +156,23 @@ bool store_pointer(struct engine_call *call, struct engine_item *item, struct en
 bool launch_kernel(struct engine_call *call) {
   const enum engine_hidden_argument hidden = call->kernel.hidden_argument;
   const struct engine_item *const end = call->items + call->count;
-  size_t count = hidden != ENGINE_HIDDEN_NONE;
-  for (const struct engine_item *item = call->items; item < end; item++)
-    count += !!(item->type & MAP_TARGET_PARAM);
-  uint64_t words[count + 1];
-  void *values[count + 1];
-  uint32_t sizes[count + 1];
-  char types[count + 1];
-  for (size_t i = 0; i < count; i++) /* All ones says that there is no launch environment. */
-    words[i] = UINT64_MAX, values[i] = &words[i], sizes[i] = sizeof *words, types[i] = 'P';
-  types[count] = 0;
-  size_t at = hidden == ENGINE_HIDDEN_FIRST;
+  uint64_t words[call->count + 1];
+  void *values[call->count + 1];
+  uint32_t sizes[call->count + 1];
+  char types[call->count + 2];
+  size_t count = hidden == ENGINE_HIDDEN_FIRST;
   for (const struct engine_item *item = call->items; item < end; item++) {
     if (!(item->type & MAP_TARGET_PARAM)) continue;
-    if (item->type & MAP_LITERAL) types[at] = 'Q';
-    if (item->type & MAP_BYTES)
-      types[at] = 's', values[at] = (void *)item->begin, sizes[at] = item->size;
-    words[at++] = item->value;
+    const bool is_bytes = item->type & MAP_BYTES;
+    words[count] = item->value;
+    values[count] = is_bytes ? (void *)item->begin : &words[count];
+    sizes[count] = is_bytes ? (size_t)item->size : sizeof *words;
+    types[count++] = is_bytes ? 's' : item->type & MAP_LITERAL ? 'Q' : 'P';
   }
+  const size_t at = hidden == ENGINE_HIDDEN_LAST ? count++ : 0;
+  if (hidden != ENGINE_HIDDEN_NONE) /* All ones says that there is no launch environment. */
+    words[at] = UINT64_MAX, values[at] = &words[at], sizes[at] = sizeof *words, types[at] = 'P';
+  types[count] = 0;
   struct engine_launch *launch = &call->launch;
   launch->kernel = call->kernel.native;
   launch->count = count, launch->values = values, launch->sizes = sizes, launch->types = types;
@@ -187,8 +186,6 @@ bool launch_kernel(struct engine_call *call) {
     return CALL_BACK(call, launch);
   const struct engine_region *region = &call->kernel.region;
   if (region->warp_size) engine_choose_geometry(region, launch);
-  if (region->reduction_size &&
-      !make_launch_environment(call, &words[hidden == ENGINE_HIDDEN_LAST ? count - 1 : 0]))
-    return false;
+  if (region->reduction_size && !make_launch_environment(call, &words[at])) return false;
   return native_succeeded(call, native->launch(native->state, (void *)call->stream, launch));
 }

@@ -22,6 +22,12 @@ static struct site site_of(struct origin origin, const struct ident *ident, int6
   return (struct site){origin, WORD(ident ? ident->source : NULL), resolve_device(device), clauses};
 }
 
+/* An initialiser becomes `rep stos` on x86-64, which is a sixth of an empty region's time. */
+static void start_call(struct engine_call *call, enum engine_construct construct) {
+  explicit_bzero(call, sizeof *call);
+  call->construct = construct;
+}
+
 static bool is_bound(struct engine_call *call) {
   return call->construct != ENGINE_TARGET ||
          engine_find_kernel(call->engine, call->kernel.key, &call->kernel);
@@ -88,7 +94,9 @@ int run_region(struct origin origin, const struct ident *ident, int64_t device, 
   struct clauses clauses = {kernel->count, kernel->bases, kernel->begins, kernel->sizes,
                             kernel->types, kernel->names, kernel->mappers};
   const struct site site = site_of(origin, ident, device, &clauses);
-  struct engine_call call = {.construct = ENGINE_TARGET, .kernel.key = WORD(region)};
+  struct engine_call call;
+  start_call(&call, ENGINE_TARGET);
+  call.kernel.key = WORD(region);
   const enum place place = find_engine(&call, &site, kernel->version);
   if (place != ON_DEVICE) return place == ON_HOST ? -1 : 0;
   /* Clang writes -1 where there is no teams construct, and 0 where there is no count. */
@@ -124,7 +132,9 @@ void run_data_construct(struct origin origin, enum engine_construct construct,
                         const struct ident *ident, int64_t device, const struct clauses *clauses) {
   if (construct == ENGINE_EXIT_DATA && is_late_release(clauses)) return;
   const struct site site = site_of(origin, ident, device, clauses);
-  struct engine_call call = {.construct = construct, .claimant = current_claimant()};
+  struct engine_call call;
+  start_call(&call, construct);
+  call.claimant = current_claimant();
   if (find_engine(&call, &site, NO_VERSION) == ON_DEVICE) perform(&call, &site);
 }
 

@@ -3,7 +3,6 @@
 
 #include <stddef.h>
 #include <stdio.h>
-#include <string.h>
 
 struct call {
   const struct kernel *kernel;
@@ -76,7 +75,8 @@ void pyoffload_launch(const struct frame *frame) {
 static int64_t widened(const void *value, uint32_t size, char type) {
   if (size == sizeof(int64_t)) return *(const int64_t *)value;
   uint64_t bits = 0;
-  memcpy(&bits, value, size);
+  for (uint32_t i = size; i--;) /* Little-endian. A call of memcpy would slow the case above. */
+    bits = bits << 8 | ((const uint8_t *)value)[i];
   const uint64_t sign = (uint64_t)(type == 'b' || type == 'h' || type == 'i') << (8 * size - 1);
   return (bits ^ sign) - sign;
 }
@@ -87,6 +87,10 @@ int pyoffload_native_launch(void *state, void *stream, const struct native_launc
   pyoffload_slot_ slots[launch->count + 1];
   for (size_t i = 0; i < launch->count; i++)
     slots[i].integer = widened(launch->values[i], launch->sizes[i], launch->types[i]);
+  if (launch->kernel->style == CALLED_ONCE) { /* As most are, and they need no grid. */
+    pyoffload_call_once(launch->kernel->function, launch->count, slots, launch->types);
+    return 0;
+  }
   const uint32_t *groups = launch->groups, *size = launch->group_size;
   const pyoffload_grid_ grid = {{groups[0], groups[1], groups[2]}, {size[0], size[1], size[2]}};
   run(&(struct call){launch->kernel, &grid, launch->count, slots, launch->types});
