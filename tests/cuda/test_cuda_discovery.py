@@ -95,6 +95,8 @@ def test_the_stubs_rules_get_this_drivers_version(machine):
         (12090, "sm_86", "cuda12_sm80.cubin", 0),
         (12090, "sm_100", "cuda_sm100f.cubin", 200),
         (12090, "sm_100", "cuda12_sm100a.cubin", 0),
+        (12090, "sm_103", "cuda12_sm100a.cubin", 209),
+        (13000, "sm_103", "cuda_sm100f.cubin", 0),
         (11080, "sm_86", "cuda12_sm80.cubin", 200),
         (13000, "sm_87", "cuda_sm80.cubin", 209),
         (13020, "sm_87", "cuda_sm80.cubin", 0),

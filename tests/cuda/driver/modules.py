@@ -43,11 +43,19 @@ def _toolkit_of(cubin):
     return int(found[1]) if found else 12  # The first to write this layout.
 
 
+def _is_for_one_gpu(cubin):
+    if cubin.abi_version < 8:
+        return cubin.flags & 0x800
+    note = cubin.section(".note.nv.tkinfo")
+    return cubin.flags & 8 or (note and re.search(rb"-arch sm_\d+a", note.data))
+
+
 def _rank(data, sm):
     """Return how well code suits a GPU, or raise."""
     if cubin := Elf.of(data):
         built = cubin.flags >> 8 & 0xFF if cubin.abi_version >= 8 else cubin.flags & 0xFF
         require(built // 10 == sm // 10 and built <= sm, machine.NO_BINARY)
+        require(built == sm or not _is_for_one_gpu(cubin), machine.NO_BINARY)
         is_mixed = built != sm and {built, sm} & _TEGRA
         require(not is_mixed or (sm // 10 == 8 and state.version >= 13020), machine.NO_BINARY)
         require(_toolkit_of(cubin) <= state.version // 1000, machine.INVALID_IMAGE)
