@@ -27,6 +27,10 @@ def test_streams_and_exit_status_are_passed_on(process):
     assert done.stderr == "to standard error\n"
 
 
+def test_a_large_mapper_needs_no_large_stack(build):
+    assert quiet_output(run(build("small_stack.c", "-pthread"))) == "2\n"
+
+
 @pytest.mark.parametrize("separator", [["--"], []])
 def test_arguments_are_passed_on_untouched(separator):
     words = ["--strict", "", "two words", "--", "-h"]

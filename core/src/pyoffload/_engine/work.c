@@ -156,10 +156,13 @@ bool store_pointer(struct engine_call *call, struct engine_item *item, struct en
 bool launch_kernel(struct engine_call *call) {
   const enum engine_hidden_argument hidden = call->kernel.hidden_argument;
   const struct engine_item *const end = call->items + call->count;
-  uint64_t words[call->count + 1];
-  void *values[call->count + 1];
-  uint32_t sizes[call->count + 1];
-  char types[call->count + 2];
+  size_t room = 1; /* Not one for each item: a mapper can make millions. */
+  for (const struct engine_item *item = call->items; item < end; item++)
+    room += !!(item->type & MAP_TARGET_PARAM);
+  uint64_t words[room];
+  void *values[room];
+  uint32_t sizes[room];
+  char types[room + 1];
   size_t count = hidden == ENGINE_HIDDEN_FIRST;
   for (const struct engine_item *item = call->items; item < end; item++) {
     if (!(item->type & MAP_TARGET_PARAM)) continue;
