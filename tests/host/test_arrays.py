@@ -1,5 +1,6 @@
 """Typed arrays, and memory that is shared with NumPy and PyTorch."""
 
+import array as standard
 import copy
 import ctypes
 import gc
@@ -139,7 +140,7 @@ def test_reading_an_array_raises_if_its_queued_work_was_skipped(device, count):
 
 def test_a_fill_does_not_reinterpret(device):
     array = device.empty(2, np.float64)
-    for pattern in np.float32(1), ctypes.c_float(1):
+    for pattern in np.float32(1), ctypes.c_float(1), standard.array("f", [1]):
         with pytest.raises(ArgumentError, match="holds float64, and the pattern float32"):
             device.fill(array, pattern)
     with pytest.raises(ArgumentError, match=r"as in numpy\.float64\(0\)"):
@@ -150,6 +151,32 @@ def test_a_fill_does_not_reinterpret(device):
         device.fill(array, np.float64(3)),
     )
     assert array.to_numpy().tolist() == [3, 3]
+
+
+def test_a_view_of_the_devices_memory_can_be_filled(device):
+    array = device.array([0, 0, 0], "shared")
+    with device.queue() as queue:
+        threading.Timer(0.05, Gate(queue).open).start()
+        device.fill(np.asarray(array)[1:], np.int64(4), queue=queue)
+        assert array.to_numpy().tolist() == [0, 4, 4]
+    with pytest.raises(ArgumentError, match="holds int64, and the pattern float64"):
+        device.fill(np.asarray(array), np.float64(1))
+    with pytest.raises(ArgumentError, match="must be a Buffer"):
+        device.fill(np.zeros(1), np.float64(1))
+
+
+@pytest.mark.parametrize(
+    "floats",
+    [standard.array("f", [1, 2]), (ctypes.c_float * 2)(1, 2), memoryview(np.float32([1, 2]))],
+    ids=type,
+)
+def test_the_standard_librarys_arrays_have_a_type_too(device, floats):
+    with pytest.raises(ArgumentError, match=r"of int32, and the source \(2,\) of float32"):
+        device.copy(device.empty(2, np.int32), floats)
+    device.copy(array := device.empty(2, np.float32), floats)
+    assert array.to_numpy().tolist() == [1, 2]
+    device.copy(array, memoryview(bytes(8)))
+    assert array.to_numpy().tolist() == [0, 0]
 
 
 def test_a_copy_neither_reinterprets_nor_transposes(device):

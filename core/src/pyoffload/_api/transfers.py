@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import array
 import ctypes
 from typing import TYPE_CHECKING, Any
 
@@ -55,22 +56,24 @@ def copy(context: Context, target: Any, source: Any, queue: Worker | None) -> No
 
 
 def fill(context: Context, target: Any, pattern: Any, queue: Worker | None) -> None:
+    element = _element(target)
     if type(pattern) in (int, float, bool):
-        dtype = target.dtype if isinstance(target, Array) else "float32"
+        dtype = element or "float32"
         raise ArgumentError(
             f"the pattern is the Python {type(pattern).__name__} {pattern}, whose size is unknown",
             remedy=f"give it a type, as in numpy.{dtype}({pattern})",
         )
-    if isinstance(target, Array) and _element(pattern) not in ("", _element(target)):
-        raise ArgumentError(
-            f"the target holds {target.dtype}, and the pattern {_element(pattern)}",
-            remedy="convert the pattern, or repeat its bytes as they are through array.buffer",
-        )
-    target = buffer_of(target, "target", context, queue, written=True)
+    given = target
+    target = buffer_of(given, "target", context, queue, written=True) or _viewed(context, given)
     if not target or target.device is not context.device:
         raise ArgumentError(
             f"the target of a fill must be a Buffer on {context.device}",
             remedy="for a mapped array, pass device.mapped(array)",
+        )
+    if element and _element(pattern) not in ("", element):
+        raise ArgumentError(
+            f"the target holds {element}, and the pattern {_element(pattern)}",
+            remedy="convert the pattern, or pass a bytes object to have it repeated as it is",
         )
     item = host_item(pattern, "pattern")
     if not item.size or target.size % item.size:
@@ -84,9 +87,16 @@ def fill(context: Context, target: Any, pattern: Any, queue: Worker | None) -> N
     hand_back(memory, queue)
 
 
+def _viewed(context: Context, view: Any) -> Buffer | None:
+    """Return the device's own memory under a host array, such as a view of a shared buffer."""
+    item = host_item(view, "target", FROM)
+    memory = context.heap.holder_of(item.begin, item.size)
+    return Buffer(context, memory, item.begin, item.size, view) if memory else None
+
+
 def _check_layouts(target: Any, source: Any) -> None:
     """A copy moves bytes, which would reinterpret or transpose an array in silence."""
-    layouts = list(map(_layout, (target, source)))
+    layouts = [_layout(_typed(end)) for end in (target, source)]
     if all(layouts) and layouts[0] != layouts[1]:
         raise ArgumentError(
             f"the target is {layouts[0]}, and the source {layouts[1]}",
@@ -107,7 +117,16 @@ def _layout(value: Any) -> str:
 def _element(value: Any) -> str:
     if isinstance(value, ctypes._SimpleCData):
         value = as_numpy(value, "pattern")
-    return str(getattr(value, "dtype", "")).removeprefix("torch.")
+    return str(getattr(_typed(value), "dtype", "")).removeprefix("torch.")
+
+
+def _typed(value: Any) -> Any:
+    """Give a dtype to the standard library's arrays of numbers. Bytes stand for any type."""
+    if isinstance(value, array.array | ctypes.Array | memoryview):
+        with memoryview(value) as view:
+            if view.format.lstrip("@=<>!") in set("hHiIlLqQefd"):
+                return as_numpy(value, "array")
+    return value
 
 
 def _end(
