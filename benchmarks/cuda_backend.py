@@ -22,6 +22,11 @@ REGIONS = {
     "copied": "loop that maps and copies 3 x 8 KB",
     "reduction": "reduction across teams",
 }
+BY_VALUE = b""".version 7.0
+.target sm_80
+.address_size 64
+.visible .entry k(.param .align 2 .b8 half[2], .param .align 16 .b8 number[16]) { ret; }
+"""
 
 
 def regions():
@@ -51,6 +56,23 @@ def launches():
         for index, (work, repeat) in enumerate(list(speed.REPEATS.items())[:2]):
             both = (harness.timed(side[index], repeat=10 * repeat) for side in (ours, theirs))
             harness.compare(f"CUDA from Python: {work}", *both, peer="cuda.core", goal=1)
+        both = (harness.timed(side, repeat=1000) for side in launches_by_value(runtime))
+        work = "a launch of a half and a complex number, and its wait"
+        harness.compare(f"CUDA from Python: {work}", *both, peer="cuda.core", goal=1)
+
+
+def launches_by_value(runtime):
+    import numpy as np
+    from cuda.core import Device, LaunchConfig, ObjectCode, launch
+
+    half, number = np.float16(1), np.complex128(1j)
+    stream, shape = Device(0).create_stream(), LaunchConfig(grid=1, block=1)
+    ours = runtime.load(BY_VALUE).kernel("k", runtime.devices[0])
+    theirs = ObjectCode.from_ptx(BY_VALUE).get_kernel("k")
+    return (
+        lambda: ours.launch(half, number, groups=1, group_size=1),
+        lambda: (launch(stream, shape, theirs, half, number), stream.sync()),
+    )
 
 
 def main() -> None:

@@ -83,7 +83,7 @@ class Kernel:
         worker = None if queue is None else worker_of(queue, context)
         types, values, memory = packer.pack(arguments, worker)
         if launcher:
-            launcher.learn(arguments, types)
+            launcher.learn(arguments, types, values)
         launch = Launch(
             types, values, extent("groups", groups, unset), extent("group_size", group_size, unset)
         )

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import ctypes
 import functools
+import itertools
 import struct
 import sys
 from collections.abc import Callable, Sequence
@@ -58,26 +59,27 @@ class Launcher:
         address = int(ffi.cast("uintptr_t", native))
         self.function: Callable[..., None] = _function_maker()((address, *objects.values()))
 
-    def learn(self, arguments: Sequence[Any], codes: str) -> None:
+    def learn(self, arguments: Sequence[Any], codes: str, values: Sequence[Any]) -> None:
         """Let C take later calls with the types of these arguments, which passed the checks."""
         parameters = self._kernel.entry.signature or [Parameter()] * len(arguments)
-        dtypes = [
-            getattr(argument, "dtype", None) if parameter.element else None
-            for argument, parameter in zip(arguments, parameters, strict=True)
-        ]
-        key = *map(type, arguments), *map(id, dtypes)
+        dtypes = list(map(_deciding_dtype, arguments, codes, parameters))
+        key = codes, *map(type, arguments), *map(id, dtypes)
         if key in self._plans or len(self._plans) >= _MOST_PLANS:
             return
         slots = list(map(_slot, arguments, codes, parameters, dtypes))
-        if None in slots or len(slots) > ffi.integer_const("LAUNCHER_MOST_ARGUMENTS"):
+        sizes = list(map(_size, values, codes))
+        *starts, words = itertools.accumulate((max(-(-size // 8), 1) for size in sizes), initial=0)
+        if not all(slots) or words > ffi.integer_const("LAUNCHER_MOST_WORDS"):
             self._plans.setdefault(key, dtypes)
             return
+        for slot, start in zip(slots, starts, strict=True):
+            slot["word"] = start
         parts = (
             ffi.new("struct slot[]", slots),
-            ffi.new("uint32_t[]", list(map(struct.calcsize, codes))),
+            ffi.new("uint32_t[]", sizes),
             ffi.new("char[]", codes.encode()),
         )
-        plan = ffi.new("struct plan *", (self._native.plans, len(slots), *parts))
+        plan = ffi.new("struct plan *", (self._native.plans, len(slots), words, *parts))
         kept = plan, parts, dtypes
         if self._plans.setdefault(key, kept) is kept:  # Else another thread was quicker.
             self._native.plans = plan
@@ -104,13 +106,27 @@ class Launcher:
         return self._ops.launch_error(status, self._kernel.entry, Launch("", (), *shape))
 
 
-def _slot(argument: Any, code: str, parameter: Parameter, dtype: object) -> dict[str, Any] | None:
-    """Describe a `struct slot`, or return None for an argument that only Python can pack."""
-    if code in "se" or structures.is_aggregate(argument):
-        return None
+def _deciding_dtype(argument: Any, code: str, parameter: Parameter) -> object:
+    """Return an argument's dtype if that was checked too, and so must stay the same."""
+    is_record = code == "s" and structures.is_numpy_value(argument)
+    return getattr(argument, "dtype", None) if parameter.element or is_record else None
+
+
+def _size(value: Any, code: str) -> int:
+    return len(value) if code == "s" else struct.calcsize(code)
+
+
+def _slot(argument: Any, code: str, parameter: Parameter, dtype: object) -> dict[str, Any]:
+    """Describe a `struct slot`, or nothing for an argument that only Python can pack."""
     boxed = isinstance(argument, ctypes._SimpleCData)
     slot = {"type": pointer_to(type(argument)), "boxed": boxed}
-    if code in "fd":
+    if dtype is not None:
+        slot["dtype"] = pointer_to(dtype)
+    if code in "se":
+        if isinstance(argument, int | float | complex) and dtype is None:  # It has no bytes.
+            return {}
+        kind = "BYTES"
+    elif code in "fd":
         kind = "FLOAT" if code == "f" else "DOUBLE"
     elif code != "P" or boxed:
         kind = "INTEGER"
@@ -120,10 +136,8 @@ def _slot(argument: Any, code: str, parameter: Parameter, dtype: object) -> dict
         kind = "NULL"
     else:
         kind = "BUFFER" if isinstance(argument, DeviceMemory) else "MAPPED"
-        if dtype is not None:
-            slot["dtype"] = pointer_to(dtype)
-        elif parameter.element and kind == "MAPPED":  # Its type does not tell its elements'.
-            return None
+        if parameter.element and dtype is None and kind == "MAPPED":
+            return {}  # Its type does not tell its elements'.
     return slot | {"kind": ffi.integer_const(f"SLOT_{kind}")}
 
 

@@ -17,14 +17,14 @@ _SCALARS = {"int": "an integer", "float": "a float", **_ADDRESSES}
 _COMPLEX = {8: "=2f", 16: "=2d"}
 
 
-def _is_numpy_value(argument: Any) -> bool:
+def is_numpy_value(argument: Any) -> bool:
     """Whether it is a NumPy record or complex scalar."""
     is_scalar = any(base.__name__ == "generic" for base in type(argument).__mro__)
     return is_scalar and argument.dtype.kind in "Vc"
 
 
 def is_aggregate(argument: Any) -> bool:
-    return isinstance(argument, (*_CTYPES, complex)) or _is_numpy_value(argument)
+    return isinstance(argument, (*_CTYPES, complex)) or is_numpy_value(argument)
 
 
 def by_value(argument: Any, parameter: Parameter, label: str, is_mapped: bool) -> bytes | None:
@@ -38,7 +38,7 @@ def by_value(argument: Any, parameter: Parameter, label: str, is_mapped: bool) -
         could_be_value = parameter.kind == "any" and len(data) == 8 and not is_mapped
         if could_be_pointer and not could_be_value:
             return None
-    elif _is_numpy_value(argument):
+    elif is_numpy_value(argument):
         if argument.dtype.hasobject or argument.dtype != argument.dtype.newbyteorder("="):
             raise ArgumentError(
                 f"{label} has the dtype {argument.dtype}, which a kernel cannot read",

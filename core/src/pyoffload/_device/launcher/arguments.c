@@ -79,9 +79,25 @@ static bool note_memory(struct call *call, PyObject *memory) {
   return memory;
 }
 
-static bool read_argument(const struct slot *slot, PyObject *argument, struct call *call,
-                          uint64_t *word) {
+static PyObject *mapping_of(const struct launcher *launcher, PyObject *object) {
+  PyObject *id = PyLong_FromVoidPtr(object);
+  PyObject *entry = id ? PyDict_GetItem(launcher->mapped, id) : NULL;
+  Py_DecRef(id);
+  return entry;
+}
+
+static bool read_bytes(PyObject *object, size_t size, uint64_t *words) {
+  PyObject *bytes = PyObject_Bytes(object);
+  const bool is_read = bytes && (size_t)PyBytes_Size(bytes) == size;
+  if (is_read) memcpy(words, PyBytes_AsString(bytes), size);
+  Py_DecRef(bytes);
+  return is_read;
+}
+
+static bool read_argument(const struct slot *slot, size_t size, PyObject *argument,
+                          struct call *call) {
   const struct launcher *launcher = call->request.launcher;
+  uint64_t *word = &call->request.words[slot->word];
   *word = 0;
   switch (slot->kind) {
   case SLOT_NULL: return true;
@@ -90,12 +106,12 @@ static bool read_argument(const struct slot *slot, PyObject *argument, struct ca
            note_memory(call, attribute(argument, names.memory)) &&
            add(word, argument, names.address);
   case SLOT_MAPPED: {
-    PyObject *id = PyLong_FromVoidPtr(argument);
-    PyObject *entry = id ? PyDict_GetItem(launcher->mapped, id) : NULL;
-    Py_DecRef(id);
+    PyObject *entry = mapping_of(launcher, argument);
     return note_memory(call, entry) && add(word, entry, names.begin) &&
            add(word, entry, names.offset);
   }
+  case SLOT_BYTES: /* A structure that is mapped may stand for its address. */
+    return !mapping_of(launcher, argument) && read_bytes(argument, size, word);
   default: {
     if (!slot->boxed) return read_number(slot, argument, word);
     PyObject *value = PyObject_GetAttr(argument, names.value);
@@ -119,6 +135,6 @@ bool read_call(const struct launcher *launcher, PyObject *const *arguments, size
   while (plan && !fits(plan, arguments, count))
     plan = PyErr_Occurred() ? NULL : plan->next;
   for (size_t i = 0; plan && i < count; i++)
-    if (!read_argument(&plan->slots[i], arguments[i], call, &request->words[i])) return false;
+    if (!read_argument(&plan->slots[i], plan->sizes[i], arguments[i], call)) return false;
   return (request->plan = plan);
 }

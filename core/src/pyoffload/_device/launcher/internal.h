@@ -16,7 +16,7 @@ extern struct names {
 struct call {
   PyObject *queue; /* Borrowed, or null. */
   size_t count;
-  PyObject *memory[LAUNCHER_MOST_ARGUMENTS]; /* The resources that the arguments point into. */
+  PyObject *memory[LAUNCHER_MOST_WORDS]; /* The resources that the arguments point into. */
   struct request request;
 };
 

@@ -13,7 +13,7 @@ static unsigned forks;
 static void note_fork(void) { forks++; }
 
 static size_t size_of(const struct request *request) {
-  return offsetof(struct request, words) + request->plan->count * sizeof *request->words;
+  return offsetof(struct request, words) + request->plan->words * sizeof *request->words;
 }
 
 static int submit(const struct request *request, uintptr_t stream) {
@@ -21,7 +21,7 @@ static int submit(const struct request *request, uintptr_t stream) {
   const struct plan *plan = request->plan;
   void *values[plan->count + 1];
   for (size_t i = 0; i < plan->count; i++)
-    values[i] = (void *)&request->words[i];
+    values[i] = (void *)&request->words[plan->slots[i].word];
   values[plan->count] = NULL;
   struct engine_launch launch = {
       .kernel = launcher->kernel,

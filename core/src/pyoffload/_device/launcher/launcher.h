@@ -11,22 +11,31 @@
 
 typedef struct _object PyObject;
 
-enum { LAUNCHER_MOST_ARGUMENTS = 64 };
+enum { LAUNCHER_MOST_WORDS = 64 };
 
-enum slot_kind { SLOT_NULL, SLOT_BUFFER, SLOT_MAPPED, SLOT_INTEGER, SLOT_FLOAT, SLOT_DOUBLE };
+enum slot_kind {
+  SLOT_NULL,
+  SLOT_BUFFER,
+  SLOT_MAPPED,
+  SLOT_INTEGER,
+  SLOT_FLOAT,
+  SLOT_DOUBLE,
+  SLOT_BYTES
+};
 
-/* How one argument becomes a word. */
+/* How one argument becomes a word or, as bytes, several. */
 struct slot {
   PyObject *type;
   PyObject *dtype; /* Or null, if any will do. */
   enum slot_kind kind;
   bool boxed; /* A ctypes scalar, whose number is its `value`. */
   int64_t least, most;
+  size_t word; /* Its first, in a request. */
 };
 
 struct plan {
   const struct plan *next;
-  size_t count;
+  size_t count, words;
   const struct slot *slots;
   const uint32_t *sizes;
   const char *types;
@@ -43,13 +52,13 @@ struct launcher {
   unsigned forks;
 };
 
-/* One launch. In a lane's records, only as many words are stored as the plan has slots. */
+/* One launch. In a lane's records, only the words of its plan are stored. */
 struct request {
   const struct launcher *launcher;
   const struct plan *plan;
   uint32_t groups[3], group_size[3];
   uint64_t group_memory;
-  uint64_t words[LAUNCHER_MOST_ARGUMENTS];
+  uint64_t words[LAUNCHER_MOST_WORDS];
 };
 
 /* The tail of a queue, where launches join the open batch. */

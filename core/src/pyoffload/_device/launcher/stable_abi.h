@@ -22,6 +22,8 @@ extern PyTypeObject PyBaseObject_Type, PyLong_Type, PyTuple_Type;
 
 void Py_IncRef(PyObject *);
 void Py_DecRef(PyObject *);
+char *PyBytes_AsString(PyObject *);
+ssize_t PyBytes_Size(PyObject *);
 PyObject *PyCMethod_New(PyMethodDef *, PyObject *, PyObject *, PyTypeObject *);
 PyObject *PyDict_GetItem(PyObject *, PyObject *);
 PyObject *PyDict_New(void);
@@ -36,6 +38,7 @@ double PyFloat_AsDouble(PyObject *);
 long long PyLong_AsLongLong(PyObject *);
 void *PyLong_AsVoidPtr(PyObject *);
 PyObject *PyLong_FromVoidPtr(void *);
+PyObject *PyObject_Bytes(PyObject *);
 PyObject *PyObject_Call(PyObject *, PyObject *, PyObject *);
 PyObject *PyObject_CallMethod(PyObject *, const char *, const char *, ...);
 PyObject *PyObject_GetAttr(PyObject *, PyObject *);

@@ -1,0 +1,106 @@
+"""Structures, complex numbers and halves reach a repeated launch with no Python."""
+
+import ctypes
+
+import numpy as np
+import pytest
+
+from pyoffload.errors import ArgumentError
+from pyoffload.testing import Gate
+from tests.ptx_cpu.support import module_text
+from tests.support.calls import python_calls
+
+RECORD = np.dtype([("tag", "i4"), ("parts", "f4", 4)])
+
+
+class Record(ctypes.Structure):
+    _fields_ = (("tag", ctypes.c_int32), ("parts", ctypes.c_float * 4))
+
+
+@pytest.fixture
+def device(runtime):
+    return next(device for device in runtime.devices if device.arch == "sm_90")
+
+
+class Echo:
+    """A kernel that gives back the bytes of one argument, and those of its two neighbours."""
+
+    def __init__(self, runtime, device, size, parameter=None):
+        places = ["before", *(f"x+{index}" for index in range(size)), "after"]
+        copies = (f"ld.param.u8 %h1, [{at}]; st.u8 [%rd0+{i}], %h1;" for i, at in enumerate(places))
+        declared = ".u8 before", parameter or f".align 8 .b8 x[{size}]", ".u8 after", ".u64 data"
+        text = module_text("".join(copies), ", ".join(f".param {each}" for each in declared))
+        self.kernel = runtime.load(text.encode()).kernel("k", device)
+        self.out = device.allocate(size + 2)
+
+    def launch(self, argument, **options):
+        """Return whether that took Python."""
+        return bool(python_calls(self.kernel.launch, 1, argument, 2, self.out, **options))
+
+    def seen(self):
+        before, *seen, after = self.out.read()
+        assert (before, after) == (1, 2)
+        return bytes(seen)
+
+
+@pytest.mark.parametrize(
+    "make",
+    [
+        np.float16,
+        lambda n: np.complex64(n + 1j),
+        lambda n: np.complex128(n + 1j),
+        lambda n: np.array([(n, (1, 2, 3, n))], RECORD)[0],
+        lambda n: Record(n, (1, 2, 3, n)),
+        lambda n: (ctypes.c_int8 * 3)(1, 2, n),
+        lambda n: (ctypes.c_int64 * 61)(*range(n, n + 61)),
+    ],
+    ids=["half", "complex64", "complex128", "record", "structure", "odd size", "largest"],
+)
+def test_a_repeated_launch_takes_the_new_bytes(runtime, device, make):
+    first, second = make(3), make(4)
+    echo = Echo(runtime, device, len(bytes(first)))
+    assert (echo.launch(first), echo.seen()) == (True, bytes(first))
+    assert (echo.launch(second), echo.seen()) == (False, bytes(second))
+
+
+@pytest.mark.parametrize(
+    ("value", "size"), [((ctypes.c_int64 * 62)(*range(62)), 496), (1 + 2j, 16), (1.5, 2)], ids=type
+)
+def test_what_only_python_can_pack_arrives_too(runtime, device, value, size):
+    echo = Echo(runtime, device, size, ".b16 x" if size == 2 else None)
+    expected = np.asarray(value, "f2" if size == 2 else None).tobytes()
+    for _ in range(2):
+        assert (echo.launch(value), echo.seen()) == (True, expected)
+
+
+def test_a_held_queue_has_the_value_at_the_launch(runtime, device):
+    echo, record = Echo(runtime, device, 20), Record(1)
+    echo.launch(record)
+    with device.queue() as queue, Gate(queue):
+        for record.tag in range(2, 5):
+            took_python = echo.launch(record, queue=queue)
+        record.tag = 9
+    assert (took_python, echo.seen()) == (False, bytes(Record(4)))
+
+
+def test_a_value_of_a_known_type_is_still_checked(runtime, device):
+    echo, grown = Echo(runtime, device, 20), Record()
+    echo.launch(grown), echo.launch(np.zeros(1, RECORD)[0])
+    ctypes.resize(grown, 32)
+    for wrong, message in [
+        (grown, "32 bytes, but the kernel takes 20"),
+        (np.zeros(1, RECORD.newbyteorder())[0], "byte order"),
+        (np.zeros(1, "V16")[0], "16 bytes, but the kernel takes 20"),
+    ]:
+        with pytest.raises(ArgumentError, match=message):
+            echo.launch(wrong)
+
+
+def test_a_structure_goes_by_address_while_it_is_mapped(runtime, device):
+    echo, pair = Echo(runtime, device, 8, ".b64 x"), (ctypes.c_float * 2)(1, 2)
+    for _ in range(2):
+        echo.launch(pair)
+        assert echo.seen() == bytes(pair)
+        with device.map(to=pair):
+            echo.launch(pair)
+            assert echo.seen() == device.mapped(pair).address.to_bytes(8, "little")
