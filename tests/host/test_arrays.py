@@ -138,6 +138,17 @@ def test_reading_an_array_raises_if_its_queued_work_was_skipped(device, count):
     assert total.to_numpy().tolist() == [0]
 
 
+def test_reading_an_array_raises_if_a_copy_into_its_view_was_skipped(device):
+    array, other = device.array([0, 0], "shared"), device.array([0], "shared")
+    with Gate(queue := device.queue()):
+        queue.call(lambda: 1 / 0)
+        device.copy(np.asarray(array)[1:], np.array([5]), queue=queue)
+        device.copy(np.asarray(array)[1:], device.array([5]), queue=queue)
+    assert other.to_numpy().tolist() == [0]
+    with pytest.raises(QueueError, match="ZeroDivisionError"):
+        array.to_numpy()
+
+
 def test_a_fill_does_not_reinterpret(device):
     array = device.empty(2, np.float64)
     for pattern in np.float32(1), ctypes.c_float(1), standard.array("f", [1]):

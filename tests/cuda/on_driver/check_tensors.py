@@ -11,7 +11,7 @@ from ctypes import byref, c_size_t, c_uint64, c_void_p
 import numpy as np
 import pytest
 
-from pyoffload.errors import ArgumentError
+from pyoffload.errors import ArgumentError, QueueError
 from pyoffload.testing import Gate
 from tests.support import nvidia
 
@@ -179,6 +179,15 @@ def test_reading_an_array_waits_for_a_launch_on_its_view(churn, device, neighbou
     churn(tensor, queue)
     threading.Timer(0.1, gate.set).start()
     assert array.to_numpy().tolist() == [CHURNED]
+
+
+def test_reading_an_array_raises_if_a_launch_on_its_view_was_skipped(churn, device):
+    array = device.array(np.uint32([1]))
+    with Gate(queue := device.queue()):
+        queue.call(lambda: 1 / 0)
+        churn(Lent(array), queue)
+    with pytest.raises(QueueError, match="ZeroDivisionError"):
+        array.to_numpy()
 
 
 def test_tensors_are_the_ends_of_copies_and_fills(device, neighbour):

@@ -12,7 +12,6 @@ from pyoffload._api import dlpack
 from pyoffload._device.heap import Allocation, Memory
 from pyoffload._device.operation import Operation
 from pyoffload._device.resource import Resource, this_thread
-from pyoffload._engine.items import MapItem
 from pyoffload._native.ffi import ffi
 from pyoffload.errors import ArgumentError
 
@@ -33,6 +32,7 @@ class Loan(Resource):
     def __init__(self, tensor: dlpack.Tensor, stream: int | None = None) -> None:
         super().__init__()
         self.tensor = tensor
+        self.viewed = tensor.address, tensor.size
         self.stream = stream
         """The owner's, whose later work must follow ours."""
 
@@ -162,17 +162,12 @@ class DeviceMemory:
         self._memory.check()
         own = this_thread.worker
         found = _operations_on(self._memory)
-        found += filter(self._is_given_a_view, _operations_on(self._context))
+        found += (each for each in _operations_on(self._context) if self._overlaps(each.views()))
         for operation in found:
             operation.hurry()
         return [operation for operation in found if not (own and own.holds_up(operation))]
 
-    def _is_given_a_view(self, operation: Operation) -> bool:
-        """Such an operation holds another library's array, and not the memory behind it."""
-        tensors = (each.tensor for each in operation.resources if isinstance(each, Loan))
-        ranges = [(tensor.address, tensor.size) for tensor in tensors]
-        if isinstance(host := operation.owner, MapItem):
-            ranges.append((host.begin, host.size))
+    def _overlaps(self, ranges: list[tuple[int, int]]) -> bool:
         return any(-size < begin - self.address < self._bytes for begin, size in ranges)
 
     def _await_work(self) -> None:
@@ -181,7 +176,9 @@ class DeviceMemory:
         if (checker := self._context.checker) and isinstance(self._memory, Memory):
             checker.synchronized(self._memory)
         for worker in list(self._context.workers):
-            if (failure := worker.failure) and self._memory in failure.spoilt:
+            if (failure := worker.failure) and (
+                self._memory in failure.spoilt or self._overlaps(list(failure.spoilt_views))
+            ):
                 worker.report(failure)
                 raise failure.exception()
 

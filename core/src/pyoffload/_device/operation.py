@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING
 
 from pyoffload._device import caller, clocks
 from pyoffload._device.resource import InFlight, Resource, this_thread
+from pyoffload._engine.items import MapItem
 from pyoffload.errors import QueueError
 
 if TYPE_CHECKING:
@@ -32,6 +33,8 @@ class Failure:
         self.reported = False
         self.spoilt: set[Resource] = set()
         """The allocations that those operations were to use."""
+        self.spoilt_views: set[tuple[int, int]] = set()
+        """Their `views`. A bare address does not lead back to its allocation."""
 
     def exception(self) -> QueueError:
         exception = QueueError(self.cause)
@@ -82,6 +85,13 @@ class Operation(InFlight):
 
     def __str__(self) -> str:
         return f"{self.what}, queued at {self.origin} on {self.worker},"
+
+    def views(self) -> list[tuple[int, int]]:
+        """Return the address and size of each array that it holds in place of its memory."""
+        ranges = [each.viewed for each in self.resources if each.viewed]
+        if isinstance(host := self.owner, MapItem):
+            ranges.append((host.begin, host.size))
+        return ranges
 
     def note_device_time(self) -> None:
         if read_clock := self.read_clock:

@@ -110,6 +110,9 @@ class Resource:
 
     __slots__ = ("_parent", "_process", "_unreleased", "closed", "users")
 
+    viewed: tuple[int, int] | None = None
+    """The address and size of another library's array, if this stands for one."""
+
     def __init__(self, parent: Resource | None = None) -> None:
         self.closed = False
         self.users: set[object] = set()

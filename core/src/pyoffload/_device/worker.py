@@ -449,6 +449,7 @@ class Worker(Resource):
             operation.after.await_end()
         if operation.failure:
             operation.failure.spoilt.update(r for r in operation.resources if type(r) is Allocation)
+            operation.failure.spoilt_views.update(operation.views())
         try:
             call_all([operation.note_device_time, operation.release])
         except BaseException as error:
