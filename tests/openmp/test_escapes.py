@@ -79,6 +79,14 @@ def test_exec_needs_little_stack_and_survives_a_null_path(tmp_path):
     assert quiet_output(run(program)) == "handled\n"
 
 
+def test_exec_binds_no_symbol(tmp_path):
+    """That saves the vector registers, which overflows a small stack only with AVX-512."""
+    program = compile_c(tmp_path / "handler", SCENES / "crash_handler.c", "-Wl,-z,now")
+    done = run(program, env={"LD_DEBUG": "bindings", "PATH": str(tmp_path)})
+    _, after_start = done.stderr.split(f"transferring control: {program}")
+    assert (done.returncode, after_start.count("binding file")) == (signal.SIGUSR1, 0)
+
+
 @pytest.mark.parametrize("launcher", [[], ["env", "-u", "LD_PRELOAD"]])
 def test_a_program_with_a_shared_address_sanitizer_starts(tmp_path, launcher):
     if not os.path.isabs(subprocess.getoutput(f"{require('gcc')} -print-file-name=libasan.so")):
