@@ -319,7 +319,7 @@ def test_its_declarations_are_pythons_own(tmp_path):
         #include <stddef.h>
         #include "{ours}"
         _Static_assert(offsetof(PyObject, ob_type) == sizeof(void *), "head");
-        _Static_assert(METH_KEYWORDS == 0x2 && METH_FASTCALL == 0x80, "flags");
+        _Static_assert(METH_KEYWORDS == 0x2 && METH_FASTCALL == 0x80 && Py_EQ == 2, "flags");
         _Static_assert(offsetof(PyMethodDef, ml_flags) == 16 && sizeof(PyMethodDef) == 32, "size");
     """)
     assert compile_c(tmp_path / "both.o", "-c", f"-I{headers}", source).exists()

@@ -50,11 +50,12 @@ class Echo:
         lambda n: np.complex64(n + 1j),
         lambda n: np.complex128(n + 1j),
         lambda n: np.array([(n, (1, 2, 3, n))], RECORD)[0],
+        lambda n: np.array([(n, 2)], [("a", "i8"), ("b", "i8")])[0],
         lambda n: Record(n, (1, 2, 3, n)),
         lambda n: (ctypes.c_int8 * 3)(1, 2, n),
         lambda n: (ctypes.c_int64 * 61)(*range(n, n + 61)),
     ],
-    ids=["half", "complex64", "complex128", "record", "structure", "odd size", "largest"],
+    ids=["half", "complex64", "complex128", "record", "inline", "structure", "odd size", "largest"],
 )
 def test_a_repeated_launch_takes_the_new_bytes(runtime, device, make):
     first, second = make(3), make(4)
@@ -94,6 +95,13 @@ def test_a_value_of_a_known_type_is_still_checked(runtime, device):
     ]:
         with pytest.raises(ArgumentError, match=message):
             echo.launch(wrong)
+
+
+def test_a_mapped_structure_that_is_no_pointers_size_goes_by_value(runtime, device):
+    echo, record = Echo(runtime, device, 20), Record(7)
+    with device.map(to=record):
+        assert (echo.launch(record), echo.launch(record)) == (True, False)
+    assert echo.seen() == bytes(record)
 
 
 def test_a_structure_goes_by_address_while_it_is_mapped(runtime, device):

@@ -63,7 +63,8 @@ class Launcher:
         """Let C take later calls with the types of these arguments, which passed the checks."""
         parameters = self._kernel.entry.signature or [Parameter()] * len(arguments)
         dtypes = list(map(_deciding_dtype, arguments, codes, parameters))
-        key = codes, *map(type, arguments), *map(id, dtypes)
+        marks = (d if code == "s" else id(d) for d, code in zip(dtypes, codes, strict=True))
+        key = codes, *map(type, arguments), *marks
         if key in self._plans or len(self._plans) >= _MOST_PLANS:
             return
         slots = list(map(_slot, arguments, codes, parameters, dtypes))
@@ -108,8 +109,8 @@ class Launcher:
 
 def _deciding_dtype(argument: Any, code: str, parameter: Parameter) -> object:
     """Return an argument's dtype if that was checked too, and so must stay the same."""
-    is_record = code == "s" and structures.is_numpy_value(argument)
-    return getattr(argument, "dtype", None) if parameter.element or is_record else None
+    is_checked = structures.is_numpy_value(argument) if code == "s" else parameter.element
+    return getattr(argument, "dtype", None) if is_checked else None
 
 
 def _size(value: Any, code: str) -> int:

@@ -45,12 +45,21 @@ static bool read_keyword(PyObject *name, PyObject *value, struct call *call) {
   return !bytes || request->launcher->takes_group_memory;
 }
 
+/* Programs often spell a record's dtype anew for each value. */
+static bool has_dtype(PyObject *argument, const struct slot *slot) {
+  if (slot->kind != SLOT_BYTES) return attribute(argument, names.dtype) == slot->dtype;
+  PyObject *dtype = PyObject_GetAttr(argument, names.dtype);
+  const bool is_equal = dtype && PyObject_RichCompareBool(dtype, slot->dtype, Py_EQ) > 0;
+  Py_DecRef(dtype);
+  return is_equal;
+}
+
 static bool fits(const struct plan *plan, PyObject *const *arguments, size_t count) {
   if (plan->count != count) return false;
   for (size_t i = 0; i < count; i++) {
     const struct slot *slot = &plan->slots[i];
     if (type_of(arguments[i]) != slot->type) return false;
-    if (slot->dtype && attribute(arguments[i], names.dtype) != slot->dtype) return false;
+    if (slot->dtype && !has_dtype(arguments[i], slot)) return false;
   }
   return true;
 }
@@ -110,8 +119,9 @@ static bool read_argument(const struct slot *slot, size_t size, PyObject *argume
     return note_memory(call, entry) && add(word, entry, names.begin) &&
            add(word, entry, names.offset);
   }
-  case SLOT_BYTES: /* A structure that is mapped may stand for its address. */
-    return !mapping_of(launcher, argument) && read_bytes(argument, size, word);
+  case SLOT_BYTES: /* A mapped structure of a pointer's size may stand for its address. */
+    return !(size == sizeof *word && mapping_of(launcher, argument)) &&
+           read_bytes(argument, size, word);
   default: {
     if (!slot->boxed) return read_number(slot, argument, word);
     PyObject *value = PyObject_GetAttr(argument, names.value);

@@ -14,7 +14,7 @@ typedef struct {
   int flags;
   const char *doc;
 } PyMethodDef;
-enum { METH_KEYWORDS = 0x2, METH_FASTCALL = 0x80 };
+enum { METH_KEYWORDS = 0x2, METH_FASTCALL = 0x80, Py_EQ = 2 };
 #endif
 
 extern PyObject _Py_NoneStruct;
@@ -43,6 +43,7 @@ PyObject *PyObject_Call(PyObject *, PyObject *, PyObject *);
 PyObject *PyObject_CallMethod(PyObject *, const char *, const char *, ...);
 PyObject *PyObject_GetAttr(PyObject *, PyObject *);
 int PyObject_IsTrue(PyObject *);
+int PyObject_RichCompareBool(PyObject *, PyObject *, int);
 int PySet_Add(PyObject *, PyObject *);
 int PySet_Contains(PyObject *, PyObject *);
 int PySet_Discard(PyObject *, PyObject *);
