@@ -18,6 +18,9 @@ from tests.support.calls import python_calls
 from tests.support.processes import pytest_session, python, quiet_output
 
 ordinary = pytest.mark.parametrize("strict", [False], ids=["ordinary"])
+either_source = pytest.mark.parametrize(
+    "source", [lambda _: np.array([5]), lambda device: device.array([5])], ids=["host", "device"]
+)
 RECORD = np.dtype([("x", np.float32), ("n", np.int8)], align=True)
 
 
@@ -105,11 +108,12 @@ def test_reading_an_array_waits_for_its_queued_work(device, count):
         assert total.to_numpy().tolist() == [7]
 
 
-def test_reading_an_array_waits_for_a_copy_into_its_view(device):
+@either_source
+def test_reading_an_array_waits_for_a_copy_into_its_view(device, source):
     array, other = device.array([0, 0], "shared"), device.array([0], "shared")
     with device.queue() as queue:
         gate = Gate(queue)
-        device.copy(np.asarray(array)[1:], device.array([5]), queue=queue)
+        device.copy(np.asarray(array)[1:], source(device), queue=queue)
         assert other.to_numpy().tolist() == [0]
         threading.Timer(0.05, gate.open).start()
         assert array.to_numpy().tolist() == [0, 5]
@@ -138,15 +142,29 @@ def test_reading_an_array_raises_if_its_queued_work_was_skipped(device, count):
     assert total.to_numpy().tolist() == [0]
 
 
-def test_reading_an_array_raises_if_a_copy_into_its_view_was_skipped(device):
+@either_source
+def test_reading_an_array_raises_if_a_copy_into_its_view_was_skipped(device, source):
     array, other = device.array([0, 0], "shared"), device.array([0], "shared")
     with Gate(queue := device.queue()):
         queue.call(lambda: 1 / 0)
-        device.copy(np.asarray(array)[1:], np.array([5]), queue=queue)
-        device.copy(np.asarray(array)[1:], device.array([5]), queue=queue)
+        device.copy(np.asarray(array)[1:], source(device), queue=queue)
     assert other.to_numpy().tolist() == [0]
     with pytest.raises(QueueError, match="ZeroDivisionError"):
         array.to_numpy()
+
+
+@ordinary
+def test_an_array_that_reuses_the_memory_of_a_skipped_copy_is_not_blamed(device):
+    first, source = device.array([0], "shared"), device.array([5])
+    with Gate(queue := device.queue()):
+        queue.call(lambda: 1 / 0)
+        device.copy(np.asarray(first), source, queue=queue)
+    while device.memory_statistics("shared").in_use:
+        first.close(), gc.collect()
+    second = device.array([7], "shared")
+    assert (second.address, second.to_numpy().tolist()) == (first.address, [7])
+    with pytest.raises(QueueError, match="ZeroDivisionError"):
+        queue.synchronize()
 
 
 def test_a_fill_does_not_reinterpret(device):
@@ -172,8 +190,11 @@ def test_a_view_of_the_devices_memory_can_be_filled(device):
         assert array.to_numpy().tolist() == [0, 4, 4]
     with pytest.raises(ArgumentError, match="holds int64, and the pattern float64"):
         device.fill(np.asarray(array), np.float64(1))
-    with pytest.raises(ArgumentError, match="must be a Buffer"):
-        device.fill(np.zeros(1), np.float64(1))
+    for wrong in np.zeros(1, np.int64), np.asarray(array)[::2], b"12345678", None:
+        with pytest.raises(ArgumentError, match="must be a Buffer"):
+            device.fill(wrong, np.int64(1))
+    device.fill(np.asarray(array.buffer), np.int64(6))
+    assert array.to_numpy().tolist() == [6, 6, 6]
 
 
 @pytest.mark.parametrize(
@@ -188,6 +209,15 @@ def test_the_standard_librarys_arrays_have_a_type_too(device, floats):
     assert array.to_numpy().tolist() == [1, 2]
     device.copy(array, memoryview(bytes(8)))
     assert array.to_numpy().tolist() == [0, 0]
+
+
+def test_a_memoryview_is_refused_for_its_type_or_once_released(device):
+    array, view = device.empty(2, np.float64), memoryview(np.ones(2, np.complex64))
+    with pytest.raises(ArgumentError, match="of complex64"):
+        device.copy(array, view)
+    view.release()
+    with pytest.raises(ArgumentError, match="released"):
+        device.copy(array, view)
 
 
 def test_a_copy_neither_reinterprets_nor_transposes(device):

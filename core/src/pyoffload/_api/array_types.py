@@ -21,7 +21,7 @@ def element_check(label: str, parameter: Parameter) -> Callable[[Any], None]:
         dtype = getattr(array, "dtype", None)
         if dtype is not None and dtype is accepted:  # Launches are frequent, and a view is slow.
             return
-        if (given := _element(array)) not in ("", parameter.element):
+        if (given := element_of(array)) not in ("", parameter.element):
             raise ArgumentError(
                 f"{described(array, label)} holds {given}, but the kernel's "
                 f"{parameter.name or 'parameter'} points at {parameter.element}",
@@ -33,7 +33,7 @@ def element_check(label: str, parameter: Parameter) -> Callable[[Any], None]:
     return check
 
 
-def _element(array: Any) -> str:
+def element_of(array: Any) -> str:
     """Return "" for bytes, records and what is no array: a kernel may read those as anything."""
     try:
         view = memoryview(array)

@@ -162,13 +162,11 @@ class DeviceMemory:
         self._memory.check()
         own = this_thread.worker
         found = _operations_on(self._memory)
-        found += (each for each in _operations_on(self._context) if self._overlaps(each.views()))
+        others = _operations_on(self._context)
+        found += (each for each in others if each.has_view_of(self.address, self._bytes))
         for operation in found:
             operation.hurry()
         return [operation for operation in found if not (own and own.holds_up(operation))]
-
-    def _overlaps(self, ranges: list[tuple[int, int]]) -> bool:
-        return any(-size < begin - self.address < self._bytes for begin, size in ranges)
 
     def _await_work(self) -> None:
         for operation in self._queued_work():
@@ -176,9 +174,7 @@ class DeviceMemory:
         if (checker := self._context.checker) and isinstance(self._memory, Memory):
             checker.synchronized(self._memory)
         for worker in list(self._context.workers):
-            if (failure := worker.failure) and (
-                self._memory in failure.spoilt or self._overlaps(list(failure.spoilt_views))
-            ):
+            if (failure := worker.failure) and self._memory in failure.spoilt:
                 worker.report(failure)
                 raise failure.exception()
 

@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 import array
+import contextlib
 import ctypes
 from typing import TYPE_CHECKING, Any
 
 from pyoffload._api.array import Array
+from pyoffload._api.array_types import element_of
 from pyoffload._api.buffer import Buffer
 from pyoffload._api.exports import memory_of
 from pyoffload._api.host_arrays import as_numpy, host_item
@@ -41,7 +43,7 @@ def copy(context: Context, target: Any, source: Any, queue: Worker | None) -> No
         )
     if isinstance(to, MapItem):
         if isinstance(from_, MapItem):
-            _copy_on_host(to, from_, queue)
+            _copy_on_host(context, to, from_, queue)
         else:
             context.copy(to.begin, from_.address, size, "to_host", memory, to.name, queue, to)
     elif isinstance(from_, MapItem):
@@ -56,40 +58,49 @@ def copy(context: Context, target: Any, source: Any, queue: Worker | None) -> No
 
 
 def fill(context: Context, target: Any, pattern: Any, queue: Worker | None) -> None:
-    element = _element(target)
+    _check_pattern(target, pattern)
+    buffer = buffer_of(target, "target", context, queue, written=True) or _viewed(context, target)
+    if not buffer or buffer.device is not context.device:
+        raise ArgumentError(
+            f"the target of a fill must be a Buffer on {context.device}, an Array, or a contiguous "
+            "and writable view of one",
+            remedy="for a mapped array, pass device.mapped(array)",
+        )
+    item = host_item(pattern, "pattern")
+    if not item.size or buffer.size % item.size:
+        raise ArgumentError(
+            f"a pattern of {item.size} bytes does not divide a buffer of {buffer.size}",
+            remedy="change the pattern's type, or slice the buffer",
+        )
+    data = bytes(memory_at(item.begin, item.size))
+    memory = [memory_of(buffer)[1]]
+    context.fill(buffer.address, data, buffer.size, memory, queue)
+    hand_back(memory, queue)
+
+
+def _check_pattern(target: Any, pattern: Any) -> None:
     if type(pattern) in (int, float, bool):
-        dtype = element or "float32"
+        is_number = isinstance(target, Array) and target.dtype.kind in "iufc"
+        dtype = target.dtype if is_number else "float32"
         raise ArgumentError(
             f"the pattern is the Python {type(pattern).__name__} {pattern}, whose size is unknown",
             remedy=f"give it a type, as in numpy.{dtype}({pattern})",
         )
-    given = target
-    target = buffer_of(given, "target", context, queue, written=True) or _viewed(context, given)
-    if not target or target.device is not context.device:
+    # Other libraries have their own names for types, and see a Buffer as bytes.
+    held, given = map(_element if isinstance(target, Array) else element_of, (target, pattern))
+    if held and given and held != given:
         raise ArgumentError(
-            f"the target of a fill must be a Buffer on {context.device}",
-            remedy="for a mapped array, pass device.mapped(array)",
-        )
-    if element and _element(pattern) not in ("", element):
-        raise ArgumentError(
-            f"the target holds {element}, and the pattern {_element(pattern)}",
+            f"the target holds {held}, and the pattern {given}",
             remedy="convert the pattern, or pass a bytes object to have it repeated as it is",
         )
-    item = host_item(pattern, "pattern")
-    if not item.size or target.size % item.size:
-        raise ArgumentError(
-            f"a pattern of {item.size} bytes does not divide a buffer of {target.size}",
-            remedy="change the pattern's type, or slice the buffer",
-        )
-    data = bytes(memory_at(item.begin, item.size))
-    memory = [memory_of(target)[1]]
-    context.fill(target.address, data, target.size, memory, queue)
-    hand_back(memory, queue)
 
 
 def _viewed(context: Context, view: Any) -> Buffer | None:
     """Return the device's own memory under a host array, such as a view of a shared buffer."""
-    item = host_item(view, "target", FROM)
+    try:
+        item = host_item(view, "target", FROM)
+    except ArgumentError:  # Its remedies are for mapping.
+        return None
     memory = context.heap.holder_of(item.begin, item.size)
     return Buffer(context, memory, item.begin, item.size, view) if memory else None
 
@@ -105,7 +116,7 @@ def _check_layouts(target: Any, source: Any) -> None:
 
 
 def _layout(value: Any) -> str:
-    if not (hasattr(value, "shape") and hasattr(value, "dtype")):
+    if not (hasattr(value, "dtype") and hasattr(value, "shape")):
         return ""
     is_c_order = getattr(getattr(value, "flags", None), "c_contiguous", None)
     for method in "is_c_contiguous", "is_contiguous":  # As Numba and PyTorch say it.
@@ -115,16 +126,14 @@ def _layout(value: Any) -> str:
 
 
 def _element(value: Any) -> str:
-    if isinstance(value, ctypes._SimpleCData):
-        value = as_numpy(value, "pattern")
     return str(getattr(_typed(value), "dtype", "")).removeprefix("torch.")
 
 
 def _typed(value: Any) -> Any:
     """Give a dtype to the standard library's arrays of numbers. Bytes stand for any type."""
-    if isinstance(value, array.array | ctypes.Array | memoryview):
-        with memoryview(value) as view:
-            if view.format.lstrip("@=<>!") in set("hHiIlLqQefd"):
+    if isinstance(value, array.array | ctypes.Array | ctypes._SimpleCData | memoryview):
+        with contextlib.suppress(ValueError), memoryview(value) as view:  # It may be released.
+            if view.format.lstrip("@=<>!Z") in set("?hHiIlLqQefd"):
                 return as_numpy(value, "array")
     return value
 
@@ -138,11 +147,11 @@ def _end(
     return host_item(value, label, flags, named=context.tools is not None)
 
 
-def _copy_on_host(target: MapItem, source: MapItem, queue: Worker | None) -> None:
+def _copy_on_host(context: Context, target: MapItem, source: MapItem, queue: Worker | None) -> None:
     def work(_native: object) -> None:
         memory_at(target.begin, target.size)[:] = memory_at(source.begin, source.size)
 
     if queue:
-        queue.submit(Operation(queue, "the copy on the host", work=work))
+        queue.submit(Operation(queue, "the copy on the host", [context], work, owner=target))
     else:
         work(None)

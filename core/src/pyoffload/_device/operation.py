@@ -33,8 +33,6 @@ class Failure:
         self.reported = False
         self.spoilt: set[Resource] = set()
         """The allocations that those operations were to use."""
-        self.spoilt_views: set[tuple[int, int]] = set()
-        """Their `views`. A bare address does not lead back to its allocation."""
 
     def exception(self) -> QueueError:
         exception = QueueError(self.cause)
@@ -87,11 +85,14 @@ class Operation(InFlight):
         return f"{self.what}, queued at {self.origin} on {self.worker},"
 
     def views(self) -> list[tuple[int, int]]:
-        """Return the address and size of each array that it holds in place of its memory."""
+        """Return the address and size of each array that it holds in place of the memory."""
         ranges = [each.viewed for each in self.resources if each.viewed]
         if isinstance(host := self.owner, MapItem):
             ranges.append((host.begin, host.size))
         return ranges
+
+    def has_view_of(self, address: int, size: int) -> bool:
+        return any(-length < begin - address < size for begin, length in self.views())
 
     def note_device_time(self) -> None:
         if read_clock := self.read_clock:

@@ -442,14 +442,21 @@ class Worker(Resource):
             for operation in (*self._flying, *self._waiting):
                 operation.failure = failure
 
+    def _allocations_of(self, operation: Operation) -> list[Allocation]:
+        others = list(self.context.users) if operation.views() else []
+        return [each for each in operation.resources if type(each) is Allocation] + [
+            each
+            for each in others
+            if type(each) is Allocation and operation.has_view_of(each.address, each.size)
+        ]
+
     def _finish(self, line: deque[Operation]) -> None:
         """End the first operation of `line`, and release what it held."""
         operation = line[0]
         if operation.after:  # Even a skipped wait orders the work that comes after the failure.
             operation.after.await_end()
         if operation.failure:
-            operation.failure.spoilt.update(r for r in operation.resources if type(r) is Allocation)
-            operation.failure.spoilt_views.update(operation.views())
+            operation.failure.spoilt.update(self._allocations_of(operation))
         try:
             call_all([operation.note_device_time, operation.release])
         except BaseException as error:
