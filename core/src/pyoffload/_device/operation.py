@@ -9,6 +9,7 @@ from types import MappingProxyType
 from typing import TYPE_CHECKING
 
 from pyoffload._device import caller, clocks
+from pyoffload._device.heap import Allocation
 from pyoffload._device.resource import InFlight, Resource, this_thread
 from pyoffload._engine.items import MapItem
 from pyoffload.errors import QueueError
@@ -84,15 +85,26 @@ class Operation(InFlight):
     def __str__(self) -> str:
         return f"{self.what}, queued at {self.origin} on {self.worker},"
 
-    def views(self) -> list[tuple[int, int]]:
+    def has_view_of(self, address: int, size: int) -> bool:
+        return any(_overlap(view, address, size) for view in self._views())
+
+    def allocations(self) -> list[Allocation]:
+        """Return those that it holds, and those of its device that it has a view of."""
+        found = [each for each in self.resources if type(each) is Allocation]
+        for view in self._views():
+            found += [
+                each
+                for each in list(self.worker.context.users)
+                if type(each) is Allocation and _overlap(view, each.address, each.size)
+            ]
+        return found
+
+    def _views(self) -> list[tuple[int, int]]:
         """Return the address and size of each array that it holds in place of the memory."""
         ranges = [each.viewed for each in self.resources if each.viewed]
         if isinstance(host := self.owner, MapItem):
             ranges.append((host.begin, host.size))
         return ranges
-
-    def has_view_of(self, address: int, size: int) -> bool:
-        return any(-length < begin - address < size for begin, length in self.views())
 
     def note_device_time(self) -> None:
         if read_clock := self.read_clock:
@@ -122,3 +134,8 @@ class Operation(InFlight):
         if self.clock and self.done and this_thread.worker is None:
             clocks.note_wait(self.clock)
         return self.done
+
+
+def _overlap(view: tuple[int, int], address: int, size: int) -> bool:
+    begin, length = view
+    return -length < begin - address < size

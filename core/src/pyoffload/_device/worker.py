@@ -23,7 +23,6 @@ from typing import TYPE_CHECKING
 from pyoffload._debug import SYNC
 from pyoffload._device import clocks
 from pyoffload._device.batch import Batch, new_lane
-from pyoffload._device.heap import Allocation
 from pyoffload._device.operation import Failure, Operation
 from pyoffload._device.resource import Resource, call_all, this_thread
 from pyoffload._device.shared_stream import SharedStream
@@ -442,21 +441,13 @@ class Worker(Resource):
             for operation in (*self._flying, *self._waiting):
                 operation.failure = failure
 
-    def _allocations_of(self, operation: Operation) -> list[Allocation]:
-        others = list(self.context.users) if operation.views() else []
-        return [each for each in operation.resources if type(each) is Allocation] + [
-            each
-            for each in others
-            if type(each) is Allocation and operation.has_view_of(each.address, each.size)
-        ]
-
     def _finish(self, line: deque[Operation]) -> None:
         """End the first operation of `line`, and release what it held."""
         operation = line[0]
         if operation.after:  # Even a skipped wait orders the work that comes after the failure.
             operation.after.await_end()
         if operation.failure:
-            operation.failure.spoilt.update(self._allocations_of(operation))
+            operation.failure.spoilt.update(operation.allocations())
         try:
             call_all([operation.note_device_time, operation.release])
         except BaseException as error:
