@@ -25,6 +25,7 @@ if TYPE_CHECKING:
 
 _MOST_PLANS = 16
 """C tries them in turn."""
+_UNSTATED = Parameter()
 
 
 def can_launch(kernel: LoadedKernel) -> bool:
@@ -61,7 +62,7 @@ class Launcher:
 
     def learn(self, arguments: Sequence[Any], codes: str, values: Sequence[Any]) -> None:
         """Let C take later calls with the types of these arguments, which passed the checks."""
-        parameters = self._kernel.entry.signature or [Parameter()] * len(arguments)
+        parameters = self._kernel.entry.signature or [_UNSTATED] * len(arguments)
         dtypes = list(map(_deciding_dtype, arguments, codes, parameters))
         marks = (d if code == "s" else id(d) for d, code in zip(dtypes, codes, strict=True))
         key = codes, *map(type, arguments), *marks
