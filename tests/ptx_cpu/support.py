@@ -6,6 +6,7 @@ from pathlib import Path
 import numpy as np
 
 from pyoffload_ptx_cpu.engine import Device
+from tests.support.calls import python_calls
 
 KERNELS = Path(__file__).with_name("kernels")
 HEADER = ".version 8.8\n.target sm_90\n.address_size 64\n"
@@ -19,6 +20,27 @@ def module_text(body, parameters=".param .u64 data", before=""):
         ".reg .pred %p<9>; .reg .b16 %h<9>; .reg .b32 %r<9>; .reg .b64 %rd<9>;"
         f"{first} mov.u32 %r0, %tid.x;\n{body}\nret;\n}}\n"
     )
+
+
+class Echo:
+    """A kernel that gives back the bytes of one argument, and those of its two neighbours."""
+
+    def __init__(self, runtime, device, size, parameter=None):
+        places = ["before", *(f"x+{index}" for index in range(size)), "after"]
+        copies = (f"ld.param.u8 %h1, [{at}]; st.u8 [%rd0+{i}], %h1;" for i, at in enumerate(places))
+        declared = ".u8 before", parameter or f".align 8 .b8 x[{size}]", ".u8 after", ".u64 data"
+        text = module_text("".join(copies), ", ".join(f".param {each}" for each in declared))
+        self.kernel = runtime.load(text.encode()).kernel("k", device)
+        self.out = self.kernel.device.allocate(size + 2)
+
+    def launch(self, argument, **options):
+        """Return whether that took Python."""
+        return bool(python_calls(self.kernel.launch, 1, argument, 2, self.out, **options))
+
+    def seen(self):
+        before, *seen, after = self.out.read()
+        assert (before, after) == (1, 2)
+        return bytes(seen)
 
 
 class Gpu:

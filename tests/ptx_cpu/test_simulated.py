@@ -9,7 +9,7 @@ import pytest
 import pyoffload
 from pyoffload.errors import ArgumentError, KernelError, NoImageError, UnavailableError
 from pyoffload.rtl import KernelAttributes, MemoryFault
-from tests.ptx_cpu.support import HEADER, KERNELS, module_text
+from tests.ptx_cpu.support import HEADER, KERNELS, Echo, module_text
 from tests.support import nvidia, tools
 from tests.support.cli import pyoffload as command
 
@@ -134,14 +134,11 @@ class Two(ctypes.Structure):
 
 def echo(runtime, parameter, size):
     """Return a function that passes one argument, and gives the bytes that the kernel got."""
-    copies = "".join(f"ld.param.u8 %h1, [x+{i}]; st.u8 [%rd0+{i}], %h1;" for i in range(size))
-    text = module_text(copies, f".param .u8 before, .param {parameter}, .param .u64 data")
-    kernel = runtime.load(text.encode()).kernel("k")
+    kernel = Echo(runtime, None, size, parameter)
 
     def run(argument):
-        with kernel.device.allocate(size) as out:
-            kernel.launch(1, argument, out)
-            return out.read()
+        kernel.launch(argument)
+        return kernel.seen()
 
     return run
 

@@ -7,8 +7,7 @@ import pytest
 
 from pyoffload.errors import ArgumentError
 from pyoffload.testing import Gate
-from tests.ptx_cpu.support import module_text
-from tests.support.calls import python_calls
+from tests.ptx_cpu.support import Echo
 
 RECORD = np.dtype([("tag", "i4"), ("parts", "f4", 4)])
 
@@ -20,27 +19,6 @@ class Record(ctypes.Structure):
 @pytest.fixture
 def device(runtime):
     return next(device for device in runtime.devices if device.arch == "sm_90")
-
-
-class Echo:
-    """A kernel that gives back the bytes of one argument, and those of its two neighbours."""
-
-    def __init__(self, runtime, device, size, parameter=None):
-        places = ["before", *(f"x+{index}" for index in range(size)), "after"]
-        copies = (f"ld.param.u8 %h1, [{at}]; st.u8 [%rd0+{i}], %h1;" for i, at in enumerate(places))
-        declared = ".u8 before", parameter or f".align 8 .b8 x[{size}]", ".u8 after", ".u64 data"
-        text = module_text("".join(copies), ", ".join(f".param {each}" for each in declared))
-        self.kernel = runtime.load(text.encode()).kernel("k", device)
-        self.out = device.allocate(size + 2)
-
-    def launch(self, argument, **options):
-        """Return whether that took Python."""
-        return bool(python_calls(self.kernel.launch, 1, argument, 2, self.out, **options))
-
-    def seen(self):
-        before, *seen, after = self.out.read()
-        assert (before, after) == (1, 2)
-        return bytes(seen)
 
 
 @pytest.mark.parametrize(
